@@ -1,0 +1,5 @@
+"""`python -m pwgraph`."""
+
+from pwgraph._cli import main
+
+main()

@@ -1,0 +1,66 @@
+"""CuPy's arrays. This module is imported only where CuPy is in use."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import cupy
+
+from pwgraph._arrays.library import Description, Library
+from pwgraph._arrays.view import Device, View, alignment_of, gpu
+from pwgraph._dtypes import Array, data_type
+
+
+def _bits(array: Any) -> Any:
+    """CuPy's own kernels flush subnormals and lack some types, so they only ever see integers."""
+    return array.view(f"u{array.itemsize}")
+
+
+class CupyLibrary(Library):
+    @staticmethod
+    def signature(array: Any) -> Hashable:
+        memory = array.data
+        return array.dtype, array.shape, array.strides, memory.device_id, memory.ptr & 15
+
+    @staticmethod
+    def address(array: Any) -> int:
+        return int(array.data.ptr)
+
+    def describe(self, array: Any) -> Description:
+        element = data_type(array.dtype)
+        size, address = element.itemsize, array.data.ptr
+        strides = tuple(stride // size for stride in array.strides)
+        view = View(element, array.shape, strides, gpu(array.data.device_id), alignment_of(address))
+        return Description(view, all(offset % size == 0 for offset in (address, *array.strides)))
+
+    def allocator(self, view: View) -> Callable[[], Any]:
+        dtype, length, ordinal = view.data_type.numpy, view.reach[1], view.device.ordinal
+        strides = tuple(stride * dtype.itemsize for stride in view.strides)
+
+        def allocate() -> Any:
+            if cupy.cuda.runtime.getDevice() != ordinal:
+                with cupy.cuda.Device(ordinal):
+                    return allocate()
+            return cupy.ndarray(view.shape, dtype, cupy.cuda.alloc(length), strides)
+
+        return allocate
+
+    def assign(self, target: Any, source: Any) -> None:
+        with target.device:
+            # Byte by byte where an array is misaligned: an axis of bytes is appended to both.
+            aligned = self.describe(target).addressable and self.describe(source).addressable
+            cupy.copyto(*((_bits(x) if aligned else x[..., None].view("u1")) for x in (target, source)))
+
+    def to_numpy(self, array: Any) -> Array:
+        with array.device:
+            values: Array = _bits(array).get(order="A").view(array.dtype)
+        return values
+
+    def from_numpy(self, array: Array, device: Device) -> Any:
+        with cupy.cuda.Device(device.ordinal):
+            return cupy.asarray(_bits(array), blocking=True).view(array.dtype)
+
+    def stream_getter(self, device: Device) -> Callable[[], int]:
+        return lambda: cupy.cuda.get_current_stream(device.ordinal).ptr
+
+
+CUPY = CupyLibrary()

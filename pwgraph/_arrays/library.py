@@ -1,0 +1,54 @@
+"""What pwgraph needs from an array library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
+
+from pwgraph._arrays.view import Device, View
+from pwgraph._dtypes import Array
+
+
+class Description(NamedTuple):
+    view: View
+    addressable: bool = True
+    """False where the memory does not hold the values as the view says: swapped bytes, a lazy negation, odd strides."""
+    writable: bool = True
+
+
+class Library(ABC):
+    @staticmethod
+    @abstractmethod
+    def signature(array: Any) -> Hashable:
+        """A cheap key that is equal only for arrays with equal descriptions."""
+
+    @staticmethod
+    @abstractmethod
+    def address(array: Any) -> int:
+        """Of the first element."""
+
+    @abstractmethod
+    def describe(self, array: Any) -> Description:
+        """Raises a `pwgraph.Error` for an array that cannot be used."""
+
+    @abstractmethod
+    def allocator(self, view: View) -> Callable[[], Any]:
+        """A function that gives a new, unfilled array of that view on each call."""
+
+    @abstractmethod
+    def assign(self, target: Any, source: Any) -> None:
+        """Copy between two of its own arrays of one type, shape and device."""
+
+    @abstractmethod
+    def to_numpy(self, array: Any) -> Array:
+        """The values on the host, copied only if need be."""
+
+    @abstractmethod
+    def from_numpy(self, array: Array, device: Device) -> Any:
+        """The values as one of its own arrays, copied only if need be."""
+
+    def stream_getter(self, device: Device) -> Callable[[], int]:
+        """A function that gives the caller's current stream on a device."""
+        return int
+
+    def mark_written(self, array: Any) -> None:  # noqa: B027
+        """Tell the library that an array was written through its address."""

@@ -1,0 +1,50 @@
+"""NumPy's arrays and scalars."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from pwgraph._arrays.library import Description, Library
+from pwgraph._arrays.view import HOST, VECTOR_BYTES, Device, View, alignment_of, packed_strides
+from pwgraph._dtypes import Array, data_type
+
+
+class NumpyLibrary(Library):
+    @staticmethod
+    def signature(array: Any) -> Hashable:
+        return array.dtype, array.shape, array.strides, array.flags.num
+
+    @staticmethod
+    def address(array: Any) -> int:
+        return int(np.asarray(array).ctypes.data)
+
+    def describe(self, array: Any) -> Description:
+        element = data_type(array.dtype)
+        size = element.itemsize
+        strides = tuple(stride // size for stride in array.strides)
+        whole = all(n < 2 or stride % size == 0 for n, stride in zip(array.shape, array.strides, strict=True))
+        addressable = whole and array.dtype.isnative and array.flags.aligned
+        # Host kernels need no more than an element's own alignment, so the signature leaves the address out.
+        view = View(element, array.shape, strides, HOST, alignment_of(size))
+        return Description(view, addressable, isinstance(array, np.ndarray) and array.flags.writeable)
+
+    def allocator(self, view: View) -> Callable[[], Any]:
+        dtype = view.data_type.numpy
+        if view.strides == packed_strides(view.shape):
+            return partial(np.empty, view.shape, dtype)
+        length, strides = view.reach[1] or VECTOR_BYTES, [stride * dtype.itemsize for stride in view.strides]
+        return lambda: np.ndarray(view.shape, dtype, np.empty(length, np.uint8), strides=strides)
+
+    def assign(self, target: Any, source: Any) -> None:
+        target[...] = source
+
+    def to_numpy(self, array: Any) -> Array:
+        return np.asarray(array, array.dtype.newbyteorder("=") if not array.dtype.isnative else None)
+
+    def from_numpy(self, array: Array, device: Device) -> Any:
+        return array
+
+
+NUMPY = NumpyLibrary()

@@ -1,0 +1,85 @@
+"""torch's tensors. This module is imported only once the caller has imported torch."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from pwgraph._arrays.library import Description, Library
+from pwgraph._arrays.view import HOST, Device, View, alignment_of, gpu
+from pwgraph._dtypes import Array, DataType, data_type
+from pwgraph._errors import NotSupportedError
+
+_BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+
+
+def torch_type(element: DataType) -> Any:
+    return getattr(torch, element.value)
+
+
+def _device(device: Device) -> Any:
+    return torch.device("cpu") if device == HOST else torch.device("cuda", device.ordinal)
+
+
+class TorchLibrary(Library):
+    @staticmethod
+    def signature(array: Any) -> Hashable:
+        return (
+            array.dtype,
+            array.shape,
+            array.stride(),
+            array.device,
+            array.data_ptr() & 15,
+            array.requires_grad,
+            array.is_neg(),
+        )
+
+    address = staticmethod(torch.Tensor.data_ptr)
+
+    def describe(self, array: Any) -> Description:
+        if array.layout is not torch.strided or array.is_nested or array.is_quantized:
+            raise NotSupportedError("only dense torch tensors can be used. Make it dense first.")
+        if array.device.type not in ("cpu", "cuda"):
+            raise NotSupportedError(f"no backend runs on torch's device {array.device}. Move it to 'cpu' or 'cuda'.")
+        element = data_type(array.dtype)
+        try:
+            address = array.data_ptr()
+        except RuntimeError:
+            address = 0
+        if not address and array.numel():
+            raise NotSupportedError("this torch tensor has no memory of its own. Pass a plain tensor.")
+        device = gpu(array.device.index) if array.is_cuda else HOST
+        view = View(element, tuple(array.shape), array.stride(), device, alignment_of(address))
+        return Description(view, not array.is_neg() and address % element.itemsize == 0)
+
+    def allocator(self, view: View) -> Callable[[], Any]:
+        dtype, device = torch_type(view.data_type), _device(view.device)
+        return partial(torch.empty_strided, view.shape, view.strides, dtype=dtype, device=device)
+
+    def assign(self, target: Any, source: Any) -> None:
+        target.detach().copy_(source.detach())
+
+    def to_numpy(self, array: Any) -> Array:
+        element = data_type(array.dtype)
+        bits: Array = array.detach().resolve_neg().view(_BITS[element.itemsize]).cpu().numpy()
+        return bits.view(element.numpy)
+
+    def from_numpy(self, array: Array, device: Device) -> Any:
+        if not array.flags.writeable or any(stride < 0 or stride % array.itemsize for stride in array.strides):
+            array = array.copy("K")
+        bits = array.view(np.uint8 if array.itemsize == 1 else f"i{array.itemsize}")
+        return torch.from_numpy(bits).to(_device(device)).view(torch_type(data_type(array.dtype)))
+
+    def stream_getter(self, device: Device) -> Callable[[], int]:
+        if device == HOST:
+            return int
+        raw = getattr(torch._C, "_cuda_getCurrentRawStream", None)  # many times quicker than the public call
+        return partial(raw, device.ordinal) if raw else lambda: torch.cuda.current_stream(device.ordinal).cuda_stream
+
+    def mark_written(self, array: Any) -> None:
+        torch.autograd.graph.increment_version(array)
+
+
+TORCH = TorchLibrary()

@@ -1,0 +1,1 @@
+"""The backends behind one protocol, the choice among them, and the probe."""

@@ -1,0 +1,76 @@
+"""The backends by name, and the choice among them."""
+
+import importlib
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from pwgraph._arrays import HOST, Device
+from pwgraph._backends.protocol import Backend
+from pwgraph._errors import NotSupportedError, suggestion
+from pwgraph._kernels.job import Job
+
+# In the order in which `auto` prefers them. Each is imported when it is first asked for.
+_CLASSES = {
+    "numpy": "numpy_backend.NumpyBackend",
+}
+NAMES = tuple(_CLASSES)
+AUTO = "auto"
+
+
+@cache
+def backend_named(name: str) -> Backend:
+    if name not in _CLASSES:
+        raise NotSupportedError(f"unknown backend {name!r}.{suggestion(name, NAMES)} There are {', '.join(NAMES)}.")
+    module, kind = _CLASSES[name].split(".")
+    backend: Backend = getattr(importlib.import_module(f"pwgraph._backends.{module}"), kind)()
+    return backend
+
+
+def requested(backend: str) -> str:
+    """`PWGRAPH_BACKEND` stands in for "auto"."""
+    if not isinstance(backend, str):
+        raise NotSupportedError(f"backend must be a name such as 'cupy', or 'cudnn,cupy', but {backend!r} came.")
+    return (os.environ.get("PWGRAPH_BACKEND") or AUTO) if backend == AUTO else backend
+
+
+def parse(request: str) -> tuple[str, ...]:
+    """The names in a request such as "cudnn,cupy"."""
+    names = tuple(name.strip().lower() for name in request.split(","))
+    for name in names:
+        if name != AUTO and name not in _CLASSES:
+            backend_named(name)
+    return names
+
+
+class Choice(NamedTuple):
+    backend: Backend
+    job: Job
+    passed_over: dict[str, str]
+    """Why, for each of the other backends."""
+
+
+def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]) -> Choice:
+    """The first backend that takes the work. `job_on(on_gpu)` gives the job as it would be on that side."""
+    reasons: dict[str, str] = {}
+    for asked in names:
+        for name in NAMES if asked == AUTO else [asked]:
+            backend = backend_named(name)
+            reason = _why_not_auto(backend, device, job_on) if asked == AUTO else None
+            reason = reason or backend.unavailable() or backend.why_not(job_on(backend.on_gpu))
+            if reason is None:
+                rest = f"{name} comes first" if asked == AUTO else "it was not asked for"
+                others = {other: reasons.get(other, rest) for other in NAMES if other != name}
+                return Choice(backend, job_on(backend.on_gpu), others)
+            reasons[name] = reason
+    if len(reasons) == 1:
+        [(name, reason)] = reasons.items()
+        raise NotSupportedError(f"backend {name!r} cannot run this graph: {reason}")
+    raise NotSupportedError("no backend can run this graph:" + "".join(f"\n  {n}: {why}" for n, why in reasons.items()))
+
+
+def _why_not_auto(backend: Backend, device: Device, job_on: Callable[[bool], Job]) -> str | None:
+    if backend.on_gpu == (device == HOST):
+        return f"the arrays are on {device}, and only a backend asked for by name moves data"
+    return backend.why_not_by_default(job_on(backend.on_gpu))

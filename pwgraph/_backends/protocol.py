@@ -1,0 +1,56 @@
+"""What every backend offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias
+
+from pwgraph._dtypes import DataType
+from pwgraph._kernels.job import Job
+from pwgraph._modes import PointwiseMode
+
+Launch: TypeAlias = Callable[[Sequence[int], Sequence[int], int], None]
+"""Takes the inputs' then the outputs' addresses, the run-time scalars' words, and the stream (0 on the host).
+
+An output may be exactly an input; no other overlap reaches a backend.
+"""
+
+
+class Outline(NamedTuple):
+    """What a backend would do with a job."""
+
+    source: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+class Backend(ABC):
+    name: str
+    on_gpu: bool
+    fuses: bool = False
+    """It builds one loop, so it gets jobs with one output shape, no empty output and a bounded size."""
+
+    @abstractmethod
+    def unavailable(self) -> str | None:
+        """Why it cannot run on this machine at all. It never raises."""
+
+    def versions(self) -> dict[str, str]:
+        """The libraries, compilers and devices that it found. It never raises."""
+        return {}
+
+    def why_not_mode(self, mode: PointwiseMode | None, data_type: DataType | None) -> str | None:
+        """Why, though available, it cannot run a mode or a type that the contract defines."""
+        return None
+
+    def why_not(self, job: Job) -> str | None:
+        """Why, though available, it cannot run a job."""
+        return None
+
+    def why_not_by_default(self, job: Job) -> str | None:
+        """Why `auto` passes it over for a job, whether or not it could run it. Asked before the other questions."""
+        return None
+
+    def outline(self, job: Job) -> Outline:
+        return Outline()
+
+    @abstractmethod
+    def plan(self, job: Job) -> Launch:
+        """Build what runs a job that it has accepted."""

@@ -1,0 +1,5 @@
+"""The command line."""
+
+from pwgraph._cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,42 @@
+"""The exceptions that pwgraph raises, and help with wording them."""
+
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """The base of every error that pwgraph raises."""
+
+    __module__ = "pwgraph"
+
+
+class GraphError(Error, ValueError):
+    """A wrong graph, or data that does not fit it."""
+
+    __module__ = "pwgraph"
+
+
+class FormatError(Error, ValueError):
+    """A wrong graph file."""
+
+    __module__ = "pwgraph"
+
+
+class NotSupportedError(Error):
+    """A valid request that the chosen backend, or this machine, cannot run."""
+
+    __module__ = "pwgraph"
+
+
+class BackendError(Error):
+    """A compiler, driver or library failed on a request that it had accepted."""
+
+    __module__ = "pwgraph"
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the choice nearest to a misspelt word; else nothing."""
+    import difflib
+
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
+    return f" Did you mean {by_folded[near[0]]!r}?" if near else ""

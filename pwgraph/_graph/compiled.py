@@ -1,0 +1,96 @@
+"""`CompiledGraph`: a frozen graph as a function."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pwgraph._errors import GraphError, suggestion
+from pwgraph._graph.draft import UNBOUND
+from pwgraph._graph.packs import listed, missing_inputs
+from pwgraph._interop import explain, runner_for
+from pwgraph._program import Program
+from pwgraph._runtime import Explanation
+
+
+class CompiledGraph:
+    """What `Graph.compile` returns. It is unaffected by later edits of the graph, picklable and thread-safe."""
+
+    def __init__(self, program: Program, bound: dict[int, Any], backend: str) -> None:
+        self._runner = runner_for(program, backend)
+        self._run = self._runner.run
+        self._bound = bound
+        self._template = [bound.get(index, UNBOUND) for index in range(len(program.inputs))]
+        self._free = {spec.name: index for index, spec in enumerate(program.inputs) if index not in bound}
+        self._plain_count = -1 if bound else len(program.inputs)
+        self._single = len(program.outputs) == 1
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """The inputs that a call takes, in order."""
+        return tuple(self._free)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """The outputs, in order."""
+        program = self._runner.program
+        return tuple(program.spec(value).name for value in program.outputs)
+
+    def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:
+        """Run on the unbound inputs, in order of declaration or by name. Gives one array, or a tuple of several.
+
+        `out` is an array to write, a sequence with an array or None for each output, or a dict by output name.
+        """
+        results = self._run(
+            self._inputs(inputs, named) if named or len(inputs) != self._plain_count else inputs,
+            None if out is None else self._outs(out),
+        )
+        return results[0] if self._single else tuple(results)
+
+    def explain(self, /, *inputs: Any, out: Any = None, **named: Any) -> Explanation:
+        """How a call with these arguments would run."""
+        return explain(self._runner, self._inputs(inputs, named), None if out is None else self._outs(out))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CompiledGraph, (self._runner.program, self._bound, self._runner.backend)
+
+    def __repr__(self) -> str:
+        return f"<CompiledGraph ({', '.join(self.input_names)}) -> {', '.join(self.output_names)}>"
+
+    def _inputs(self, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
+        if len(given) > len(self._free):
+            raise GraphError(
+                f"{len(given)} inputs came, but the graph takes {len(self._free)}: {listed(list(self._free))}."
+            )
+        inputs = self._template.copy()
+        for index, value in zip(self._free.values(), given, strict=False):
+            inputs[index] = value
+        for name, value in named.items():
+            if name not in self._free:
+                names = list(self._free)
+                raise GraphError(
+                    f"the graph takes no input {name!r}.{suggestion(name, names)} It takes {listed(names)}."
+                )
+            if inputs[self._free[name]] is not UNBOUND:
+                raise GraphError(f"input {name!r} came both by position and by name. Pass it once.")
+            inputs[self._free[name]] = value
+        if len(given) + len(named) < len(self._free):
+            raise missing_inputs(self._runner.program, inputs, "Pass it by position or by name.")
+        return inputs
+
+    def _outs(self, out: Any) -> Sequence[Any]:
+        if isinstance(out, tuple | list):
+            outs = out
+        elif hasattr(out, "shape") or not isinstance(out, Mapping):
+            outs = (out,)
+        else:
+            names = list(self.output_names)
+            for name in out.keys() - set(names):
+                raise GraphError(f"the graph has no output {name!r}.{suggestion(name, names)} It has {listed(names)}.")
+            outs = [out.get(name) for name in names]
+        if len(outs) != len(self._runner.program.outputs):
+            raise GraphError(
+                f"out has {len(outs)} entries, but the outputs are {listed(list(self.output_names))}. "
+                "Pass an array or None for each."
+            )
+        return outs

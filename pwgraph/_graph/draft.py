@@ -1,0 +1,197 @@
+"""A graph under construction, and its freezing into a `Program`."""
+
+from __future__ import annotations
+
+import itertools
+import weakref
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from pwgraph._dtypes import DataType
+from pwgraph._errors import GraphError
+from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._program import Attributes, Node, Number, Program, TensorSpec
+
+UNBOUND: Any = object()
+
+
+class Entry:
+    """One input or node. It does not refer to its graph, so dropping a graph frees its bound arrays at once."""
+
+    mode: PointwiseMode | None = None
+    operands: tuple[Entry | Number, ...] = ()
+    attributes: Attributes = ()
+    compute_data_type: DataType | None = None
+    node_name = ""
+    spec = TensorSpec()
+    array: Any = UNBOUND
+    is_output = False
+    output_rank = 0
+    """Outputs are ordered by this, then by creation."""
+    readers = 0
+    by_operator = False
+    withdrawn = False
+    """It was made only to be tested for truth, so it is not an output by default."""
+    uid_is_automatic = False
+    handle: weakref.ref[Any] | None = None
+
+    def entries_read(self) -> list[Entry]:
+        return [operand for operand in self.operands if isinstance(operand, Entry)]
+
+
+class Frozen(NamedTuple):
+    program: Program
+    values: dict[Entry, int]
+    bound: tuple[Any, ...]
+    """For each input, its array or `UNBOUND`."""
+
+    def bound_arrays(self) -> dict[int, Any]:
+        return {index: array for index, array in enumerate(self.bound) if array is not UNBOUND}
+
+
+class Draft:
+    def __init__(self, settings: Program) -> None:
+        self.settings = settings
+        """A program without values: the graph's name, types and `fast_math`."""
+        self.inputs: list[Entry] = []
+        self.nodes: list[Entry] = []
+        self._by_array: dict[int, Entry] = {}
+        self._by_name: dict[str, Entry] = {}
+        self._by_uid: dict[int, Entry] = {}
+        self._next_uid = 1
+        self._frozen: Frozen | None = None
+
+    def changed(self) -> None:
+        self._frozen = None
+
+    def add_input(self, spec: TensorSpec, array: Any = UNBOUND) -> Entry:
+        entry = Entry()
+        self.declare(entry, spec)
+        self.inputs.append(entry)
+        if array is not UNBOUND:
+            entry.array = array
+            self._by_array[id(array)] = entry
+        return entry
+
+    def bind(self, array: object) -> Entry:
+        return self._by_array.get(id(array)) or self.add_input(TensorSpec(bound=True), array)
+
+    def add_node(self, entry: Entry) -> None:
+        for operand in entry.entries_read():
+            operand.readers += 1
+        self.nodes.append(entry)
+        self._frozen = None
+
+    def declare(self, entry: Entry, spec: TensorSpec) -> None:
+        """Replace what is declared about a tensor."""
+        old = entry.spec
+        if spec.name and self._by_name.get(spec.name, entry) is not entry:
+            raise GraphError(f"two tensors are named {spec.name!r}. Give each its own name.")
+        if spec.name == "out" and entry.mode is None:
+            raise GraphError("an input cannot be named 'out': that keyword takes a call's outputs. Rename it.")
+        holder = entry if spec.uid is None else self._by_uid.get(spec.uid, entry)
+        if holder is not entry and not holder.uid_is_automatic:
+            raise GraphError(f"two tensors have the uid {spec.uid}. Give each its own.")
+        entry.spec = spec
+        if spec.name != old.name:
+            self._by_name.pop(old.name, None)
+            if spec.name:
+                self._by_name[spec.name] = entry
+        if spec.uid != old.uid:
+            if old.uid is not None and self._by_uid[old.uid] is entry:
+                del self._by_uid[old.uid]
+            if spec.uid is not None:
+                self._by_uid[spec.uid] = entry
+        if holder is not entry:
+            self.assign_uid(holder)
+        self._frozen = None
+
+    def assign_uid(self, entry: Entry) -> None:
+        while self._next_uid in self._by_uid:
+            self._next_uid += 1
+        self.declare(entry, entry.spec._replace(uid=self._next_uid))
+        entry.uid_is_automatic = True
+
+    def withdraw(self, tested: Entry) -> None:
+        """Take back an expression such as `x + 1 > 0`, but not the parts of it that the user holds or has named."""
+        pending = [tested]
+        while pending:
+            entry = pending.pop()
+            held = entry is not tested and entry.handle is not None and entry.handle() is not None
+            temporary = entry.by_operator or (entry is tested and entry.mode is not None and _is_truth(entry.mode))
+            if temporary and not (held or entry.withdrawn or entry.readers or entry.is_output or entry.spec.name):
+                entry.withdrawn = True
+                for operand in entry.entries_read():
+                    operand.readers -= 1
+                    pending.append(operand)
+        self._frozen = None
+
+    def freeze(self) -> Frozen:
+        if self._frozen is None:
+            self._frozen = self._freeze(self._standing_nodes())
+        return self._frozen
+
+    def freeze_all(self) -> Frozen:
+        """With withdrawn nodes too, for questions about any tensor."""
+        frozen = self.freeze()
+        return frozen if len(frozen.program.nodes) == len(self.nodes) else self._freeze(self.nodes)
+
+    def _standing_nodes(self) -> list[Entry]:
+        if not any(entry.withdrawn for entry in self.nodes):
+            return self.nodes
+        standing: set[Entry] = set()
+        for entry in reversed(self.nodes):
+            if entry in standing or entry.is_output or entry.spec.name or not entry.withdrawn:
+                standing.update([entry, *entry.entries_read()])
+        return [entry for entry in self.nodes if entry in standing] or self.nodes
+
+    def _freeze(self, nodes: list[Entry]) -> Frozen:
+        values = {entry: index for index, entry in enumerate(self.inputs + nodes)}
+        outputs = [entry for entry in nodes if entry.is_output]
+        if not outputs:
+            read = {operand for entry in nodes for operand in entry.operands}
+            outputs = [entry for entry in nodes if entry not in read]
+        outputs.sort(key=lambda entry: entry.output_rank)
+        specs = {}
+        for entries, prefix in ((self.inputs, "input"), (outputs, "output")):
+            names = self._free_names(prefix)
+            for entry in entries:
+                specs[entry] = entry.spec if entry.spec.name else TensorSpec(next(names), *entry.spec[1:])
+        program = Program(
+            tuple([specs[entry] for entry in self.inputs]),
+            tuple([_node(entry, values, specs.get(entry, entry.spec)) for entry in nodes]),
+            tuple([values[entry] for entry in outputs]),
+            *self.settings[3:],
+        )
+        return Frozen(program, values, tuple([entry.array for entry in self.inputs]))
+
+    def _free_names(self, prefix: str) -> Iterator[str]:
+        return (name for number in itertools.count() if (name := f"{prefix}_{number}") not in self._by_name)
+
+    @staticmethod
+    def of(program: Program, bound: dict[int, Any]) -> Draft:
+        """A draft that freezes to `program`, with arrays for its bound inputs by index."""
+        draft = Draft(program._replace(inputs=(), nodes=(), outputs=()))
+        entries = [draft.add_input(spec, bound.get(index, UNBOUND)) for index, spec in enumerate(program.inputs)]
+        for node in program.nodes:
+            entry = Entry()
+            entry.mode, operands, entry.attributes, entry.compute_data_type, entry.node_name, spec = node
+            entry.operands = tuple(x if isinstance(x, Number) else entries[x] for x in operands)
+            draft.declare(entry, spec)
+            draft.add_node(entry)
+            entries.append(entry)
+        if draft.freeze().program.outputs != program.outputs:
+            for rank, value in enumerate(program.outputs, -len(program.outputs)):
+                entries[value].is_output, entries[value].output_rank = True, rank
+            draft.changed()
+        return draft
+
+
+def _node(entry: Entry, values: dict[Entry, int], result: TensorSpec) -> Node:
+    assert entry.mode is not None
+    operands = tuple([values[x] if isinstance(x, Entry) else x for x in entry.operands])
+    return Node(entry.mode, operands, entry.attributes, entry.compute_data_type, entry.node_name, result)
+
+
+def _is_truth(mode: PointwiseMode) -> bool:
+    return RECORDS[mode].rule.boolean

@@ -1,0 +1,188 @@
+"""`Graph`: declares tensors, adds nodes and runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from pwgraph import _dtypes
+from pwgraph._backends.choice import requested
+from pwgraph._dtypes import DataType, TypeLike, optional_data_type
+from pwgraph._errors import GraphError
+from pwgraph._graph.compiled import CompiledGraph
+from pwgraph._graph.draft import Draft, Frozen
+from pwgraph._graph.inference import known_dims, known_types
+from pwgraph._graph.methods import ModeMethods
+from pwgraph._graph.packs import PackReader, VariantPack
+from pwgraph._graph.tensor import Operand, Tensor, add_node
+from pwgraph._interop import explain, runner_for, view_of
+from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._program import Program, TensorSpec
+from pwgraph._program.checks import checked_attributes, checked_dim, checked_name, checked_stride, checked_uid
+from pwgraph._runtime import Explanation, Runner
+
+
+class Graph(ModeMethods):
+    """A graph of pointwise nodes.
+
+    >>> import numpy as np
+    >>> g = Graph()
+    >>> _ = g.floor_mod(np.float32([-7, 7]), np.float32([3, -3]))
+    >>> g.execute()
+    array([ 2., -2.], dtype=float32)
+
+    `io_data_type` is the type of the outputs and of every untyped, unbound input; `intermediate_data_type` that of the
+    other results; `compute_data_type` the one that nodes compute in. What is not set follows from the operands.
+    `fast_math` lets approximate modes use a GPU's hardware approximations, and changes no exact mode.
+    """
+
+    def __init__(
+        self,
+        name: str = "",
+        io_data_type: TypeLike = None,
+        intermediate_data_type: TypeLike = None,
+        compute_data_type: TypeLike = None,
+        fast_math: bool = False,
+    ) -> None:
+        types = map(optional_data_type, (io_data_type, intermediate_data_type, compute_data_type))
+        self._draft = Draft(Program._make(((), (), (), checked_name(name, "a graph"), *types, bool(fast_math))))
+        self._reader: PackReader | None = None
+        self._runners: dict[str, Runner] = {}
+
+    @classmethod
+    def _of(cls, program: Program, bound: dict[int, Any]) -> Self:
+        """The graph of a program, with arrays for its bound inputs by index."""
+        graph = cls()
+        graph._draft = Draft.of(program, bound)
+        return graph
+
+    @property
+    def name(self) -> str:
+        """The graph's name."""
+        return self._draft.settings.name
+
+    @property
+    def io_data_type(self) -> DataType | None:
+        """The type of the outputs and of untyped, unbound inputs."""
+        return self._draft.settings.io_data_type
+
+    @property
+    def intermediate_data_type(self) -> DataType | None:
+        """The type of results that are not outputs."""
+        return self._draft.settings.intermediate_data_type
+
+    @property
+    def compute_data_type(self) -> DataType | None:
+        """The type that nodes compute in."""
+        return self._draft.settings.compute_data_type
+
+    @property
+    def fast_math(self) -> bool:
+        """Whether approximate modes may use hardware approximations."""
+        return self._draft.settings.fast_math
+
+    def tensor(
+        self,
+        dim: Iterable[int | None] | None = None,
+        stride: Iterable[int] | None = None,
+        data_type: TypeLike = None,
+        name: str = "",
+        *,
+        uid: int | None = None,
+        is_pass_by_value: bool = False,
+    ) -> Tensor:
+        """Declare an input. A declared shape and type are checked; what is left out comes with the data."""
+        owner = repr(name) if checked_name(name, "a tensor") else "a tensor"
+        spec = TensorSpec(
+            name,
+            checked_dim(dim, owner),
+            checked_stride(stride, owner),
+            optional_data_type(data_type),
+            checked_uid(uid, owner),
+            bool(is_pass_by_value),
+        )
+        return Tensor(self._draft, self._draft.add_input(spec))
+
+    def tensor_like(self, array: Operand, name: str = "") -> Tensor:
+        """Declare an input with the shape and type of an array or a tensor. The array is not bound."""
+        if isinstance(array, Tensor):
+            return self.tensor(array.get_dim(), array.get_stride(), array.get_data_type(), name)
+        view = view_of(array)
+        return self.tensor(view.shape, map(abs, view.strides), view.data_type, name)
+
+    def pointwise(
+        self,
+        mode: PointwiseMode | str,
+        *operands: Operand,
+        name: str = "",
+        compute_data_type: TypeLike = None,
+        **attributes: float | None,
+    ) -> Tensor:
+        """Add a node of any mode."""
+        mode = PointwiseMode(mode)
+        ports = RECORDS[mode].ports
+        if len(operands) != len(ports):
+            raise GraphError(f"{mode} takes {len(ports)} operands ({', '.join(ports)}), but {len(operands)} came.")
+        return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(mode, attributes))
+
+    def cast(self, input: Operand, data_type: TypeLike, *, name: str = "") -> Tensor:
+        """Convert to a type with one rounding, whatever the graph's default types."""
+        target = _dtypes.data_type(data_type)
+        return self.identity(input, name=name, compute_data_type=target).set_data_type(target)
+
+    def validate(self) -> None:
+        """Raise whatever error already follows from the declarations and the bound arrays."""
+        frozen = self._frozen()
+        known_dims(frozen)
+        known_types(frozen)
+
+    def execute(
+        self,
+        variant_pack: VariantPack | None = None,
+        workspace: object = None,
+        handle: object = None,
+        *,
+        backend: str = "auto",
+    ) -> Any:
+        """Run the graph. Gives one array, or a tuple of several, of the inputs' library and device.
+
+        The pack is keyed by tensor, name or uid; an output found in it is written in place. `workspace` and `handle`
+        are there for code written for cuDNN and are not used: work runs on the arrays' current stream.
+        """
+        reader, runner = self._ready(backend)
+        results = runner.run(*reader.read(variant_pack))
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def compile(self, backend: str = "auto") -> CompiledGraph:
+        """The graph as a function `f(*inputs, out=None)`: the cheapest way to call it again and again."""
+        frozen = self._frozen()
+        return CompiledGraph(frozen.program, frozen.bound_arrays(), requested(backend))
+
+    def explain(self, variant_pack: VariantPack | None = None, *, backend: str = "auto") -> Explanation:
+        """Which backend `execute` would take, why not the others, and the generated source. Nothing runs."""
+        reader, runner = self._ready(backend)
+        return explain(runner, *reader.read(variant_pack))
+
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        return f"<Graph{name}: {len(self._draft.inputs)} inputs, {len(self._draft.nodes)} nodes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        frozen = self._draft.freeze()
+        return self._of, (frozen.program, frozen.bound_arrays())
+
+    def _frozen(self) -> Frozen:
+        frozen = self._draft.freeze()
+        if not frozen.program.outputs:
+            raise GraphError("the graph has no nodes. Add one, as in g.floor_mod(a, b).")
+        return frozen
+
+    def _ready(self, backend: str) -> tuple[PackReader, Runner]:
+        frozen, reader, backend = self._frozen(), self._reader, requested(backend)
+        if reader is None or reader.frozen is not frozen:
+            self._runners = {}
+            reader = self._reader = PackReader(frozen)
+        runner = self._runners.get(backend)
+        if runner is None:
+            runner = self._runners[backend] = runner_for(frozen.program, backend)
+        return reader, runner

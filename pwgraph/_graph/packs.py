@@ -1,0 +1,74 @@
+"""Sorts a variant pack into a program's inputs and outputs."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from pwgraph._errors import GraphError, suggestion
+from pwgraph._graph.draft import UNBOUND, Frozen
+from pwgraph._graph.tensor import Tensor
+from pwgraph._program import Program
+
+VariantPack: TypeAlias = Mapping[Any, Any]
+"""Arrays or numbers, keyed by tensor, name or uid."""
+
+
+class PackReader:
+    def __init__(self, frozen: Frozen) -> None:
+        self.frozen = frozen
+        self._unbound = [index for index, array in enumerate(frozen.bound) if array is UNBOUND]
+        self._places: dict[object, int] = {}
+
+    def read(self, pack: VariantPack | None) -> tuple[Any, list[Any] | None]:
+        """Every input, and None or an entry for each output."""
+        program, _, bound = self.frozen
+        if pack is None and not self._unbound:
+            return bound, None
+        if pack is not None and type(pack) is not dict and not isinstance(pack, Mapping):
+            raise GraphError(f"the variant pack must be a dict by tensor, name or uid, but {type(pack).__name__} came.")
+        given: dict[int, Any] = {}
+        for key, value in (pack or {}).items():
+            place = self._place(key)
+            if place in given:
+                value_index = place if place < len(bound) else program.outputs[place - len(bound)]
+                raise GraphError(f"the variant pack holds {program.label(value_index)} twice. Remove one.")
+            given[place] = value
+        inputs = [given.pop(index, array) for index, array in enumerate(bound)]
+        for index in self._unbound:
+            if inputs[index] is UNBOUND:
+                raise missing_inputs(program, inputs, "Add it to the variant pack.")
+        return inputs, [given.get(len(bound) + slot) for slot in range(len(program.outputs))] if given else None
+
+    def _place(self, key: object) -> int:
+        places = self._places or self._find_places()
+        place = places.get(key._entry if isinstance(key, Tensor) else key)
+        if place is None:
+            raise GraphError(self._why_unknown(key))
+        return place
+
+    def _find_places(self) -> dict[object, int]:
+        program, entries = self.frozen.program, list(self.frozen.values)
+        places: dict[object, int] = {}
+        for place, value in enumerate([*range(len(program.inputs)), *program.outputs]):
+            spec = program.spec(value)
+            places |= {key: place for key in (entries[value], spec.name, spec.uid) if key is not None}
+        self._places = places
+        return places
+
+    def _why_unknown(self, key: object) -> str:
+        program, values, _ = self.frozen
+        if isinstance(key, Tensor) and key._entry not in values:
+            return f"the variant pack holds {key._label()}, a tensor of another graph. Use this graph's tensors."
+        for entry, value in values.items():
+            if key._entry is entry if isinstance(key, Tensor) else key and key in (entry.spec.name, entry.spec.uid):
+                return f"the variant pack holds {program.label(value)}, which is not an output. Call set_output(True)."
+        names = [name for name in self._places if isinstance(name, str)]
+        return f"the graph has no input or output {key!r}.{suggestion(key, names)} It has {listed(names)}."
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "") if names else "none"
+
+
+def missing_inputs(program: Program, inputs: list[Any], way_out: str) -> GraphError:
+    names = [spec.name for spec, value in zip(program.inputs, inputs, strict=True) if value is UNBOUND]
+    return GraphError(f"missing input {listed(names)}. {way_out}")
