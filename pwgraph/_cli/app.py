@@ -1,15 +1,22 @@
 """The `pwgraph` command: its subcommands, and how errors reach the terminal."""
 
+import io
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 from pwgraph import Error, __version__
-
-USER_ERROR = 2
+from pwgraph._cli.explain import explain
+from pwgraph._cli.run import run
+from pwgraph._cli.terminal import USER_ERROR, described, tell
+from pwgraph._cli.validate import validate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command()(run)
+app.command()(explain)
+app.command()(validate)
 
 
 def _print_version(asked: bool) -> None:
@@ -28,8 +35,12 @@ def _options(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="pwgraph")
-    except Error as error:
-        print(f"pwgraph: {error}", file=sys.stderr)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
+            app(prog_name="pwgraph")
+    except (Error, OSError, MemoryError) as error:
+        tell(described(error))
         sys.exit(USER_ERROR)

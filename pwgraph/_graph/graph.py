@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Any, Self
 
@@ -162,6 +163,43 @@ class Graph(ModeMethods):
         """Which backend `execute` would take, why not the others, and the generated source. Nothing runs."""
         reader, runner = self._ready(backend)
         return explain(runner, *reader.read(variant_pack))
+
+    def to_json(self, format: str = "pwgraph", *, include_data: bool = False) -> str:
+        """The graph as JSON text, in our format or as "cudnn-1.0" or "cudnn-2.0".
+
+        A bound array is written as an input of its type, or with `include_data` as data. A bound NumPy scalar is a
+        constant, and is always written. What `from_json` would refuse raises `FormatError` here.
+        """
+        from pwgraph import _formats
+
+        frozen = self._frozen()
+        return _formats.dumps(_formats.Contents(frozen.program, frozen.bound_arrays()), format, include_data)
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """The graph of a JSON text, in our format or cuDNN frontend's. A wrong text raises `FormatError`.
+
+        >>> Graph.from_json('{"nodes": [{"mode": "floor_mod", "inputs": ["x", 3]}]}').execute({"x": -7})
+        array(2)
+        """
+        from pwgraph import _formats
+
+        return cls._of(*_formats.loads(text))
+
+    def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool = False) -> None:
+        """Write `to_json` to a file as UTF-8. If that fails, a file that was there stays whole."""
+        from pwgraph._formats.atomic import replacing
+
+        text = self.to_json(format, include_data=include_data)
+        with replacing(os.fspath(path)) as file:
+            file.write(text.encode())
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
+        from pwgraph import _formats
+
+        return cls._of(*_formats.load(path))
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""

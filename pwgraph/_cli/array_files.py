@@ -1,0 +1,110 @@
+"""NumPy's .npy and .npz files, read without unpickling."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+import numpy as np
+
+from pwgraph import DataType, FormatError
+from pwgraph._convert import convert
+from pwgraph._dtypes import FLOAT8S, Array
+from pwgraph._fenv import exact_arithmetic
+
+NOT_IN_NUMPY = frozenset({DataType.BFLOAT16, *FLOAT8S})
+
+_NPY_MAGIC = np.lib.format.MAGIC_PREFIX
+_ZIP_MAGIC = b"PK"
+_PATH_CHARACTERS = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]|%(?=[0-9A-F]{2})")
+# `numpy.save` records only the size of these types.
+_BY_SIZE = {np.dtype("V2"): DataType.BFLOAT16, np.dtype("V1"): DataType.FLOAT8_E4M3FN}
+
+
+def member_name(name: str) -> str:
+    """A tensor's key in an .npz file. An archive's member is a path once unpacked, so separators are %-encoded."""
+    return _PATH_CHARACTERS.sub(lambda found: quote(found[0], safe=""), name)
+
+
+def read(path: Path) -> Array | Mapping[str, Array]:
+    """A .npy file is memory-mapped. The members of an .npz file are read as they are asked for."""
+    with open(path, "rb") as file:
+        if not path.is_file():
+            raise FormatError(f"{path} is a pipe or a device, which cannot be memory-mapped. Save it as a file.")
+        if not file.read(len(_NPY_MAGIC)).startswith((_NPY_MAGIC, _ZIP_MAGIC)):
+            raise FormatError(f"{path} is not a .npy or .npz file. Write it with numpy.save or numpy.savez.")
+    with _reading(str(path)):
+        found = np.load(path, mmap_mode="r", allow_pickle=False)
+    return found if isinstance(found, np.ndarray) else _Archive(path, found)
+
+
+def restored(array: Array, declared: DataType | None) -> Array:
+    """In the type that the file could not record: from raw bytes, or from float32 that holds its values exactly."""
+    if array.dtype in _BY_SIZE:
+        narrow = declared if declared in NOT_IN_NUMPY and declared.itemsize == array.itemsize else _BY_SIZE[array.dtype]
+        return array.view(narrow.numpy)
+    if declared in NOT_IN_NUMPY and array.dtype == np.float32:
+        with exact_arithmetic():
+            narrowed = convert(np.asarray(array), DataType.FLOAT32, declared)
+            if np.array_equal(narrowed.astype(np.float32), array, equal_nan=True):
+                return narrowed
+    return array
+
+
+def storable(array: Array) -> Array:
+    """As float32 where `numpy.load` would not know the type. No value changes."""
+    with exact_arithmetic():
+        return array.astype(np.float32) if DataType(array.dtype) in NOT_IN_NUMPY else array
+
+
+def write_npy(file: BinaryIO, array: Array) -> None:
+    np.save(file, storable(array), allow_pickle=False)
+
+
+def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
+    """`numpy.savez` would take an array named `file` or `allow_pickle` for its own argument."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{member_name(name)}.npy", "w", force_zip64=True) as member:
+                np.save(member, storable(array), allow_pickle=False)
+
+
+class _Archive(Mapping[str, Array]):
+    def __init__(self, path: Path, members: Mapping[str, object]) -> None:
+        self._path, self._members = path, members
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._members
+
+    def __getitem__(self, key: str) -> Array:
+        where = f"{self._path}, member {key!r}"
+        with _reading(where):
+            array = self._members[key]
+        if not isinstance(array, np.ndarray):
+            raise FormatError(f"{where} is not an array. Write the file with numpy.savez.")
+        return array
+
+
+@contextmanager
+def _reading(where: str) -> Iterator[None]:
+    """A damaged file can make NumPy, and the parsers and decompressors below it, raise nearly anything."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
+    except Exception as error:
+        if "Python objects" in str(error) or "allow_pickle" in str(error):
+            raise FormatError(f"{where} holds Python objects, which are never unpickled. Save numbers.") from None
+        if "'<f1'" in str(error):
+            raise FormatError(f"{where}: NumPy cannot read float8_e5m2 back. Save the values as float32.") from None
+        raise FormatError(f"{where} cannot be read, and may be cut off or damaged: {error}") from None

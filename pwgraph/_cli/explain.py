@@ -1,0 +1,78 @@
+"""`pwgraph explain`."""
+
+from typing import Any
+
+import numpy as np
+
+from pwgraph import DataType, Graph, GraphError
+from pwgraph._arrays import packed_strides
+from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
+from pwgraph._dtypes import Array, Shape
+from pwgraph._graph.inference import known_dims
+from pwgraph._program import Dims, TensorSpec
+
+_FREE_SIZE = 1024
+_UNDECLARED_TYPES = (DataType.FLOAT32, DataType.INT32)
+
+
+def explain(graph_file: GraphFile, inputs: Assignments = None, backend: BackendName = "auto") -> None:
+    """Show the backend that would run a graph file, and its source.
+
+    It also says why each other backend is passed over. Nothing runs. An input that is not given is assumed to be as
+    declared; else float32, with 1024 for a free size.
+
+    \b
+    Examples:
+      pwgraph explain samples/floor_mod.json
+      pwgraph explain graph.json x=x.npy --backend cupy
+    """
+    graph = Graph.load(graph_file)
+    pack = read_inputs(graph, inputs or [])
+    errors = []
+    for data_type in _UNDECLARED_TYPES:
+        assumed = _stand_ins(graph, pack, data_type)
+        try:
+            explanation = graph.explain(pack | assumed, backend=backend)
+        except GraphError as error:
+            errors.append(f"{error}{' Inputs were assumed: pass them as NAME=FILE.npy.' if assumed else ''}")
+        else:
+            if assumed:
+                print("assumed inputs:", *(f"  {n!r}: {x.dtype} {x.shape}" for n, x in assumed.items()), sep="\n")
+            print(explanation)
+            return
+    raise GraphError(errors[0])
+
+
+def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict[str, Array]:
+    frozen = graph._frozen()
+    program, bound = frozen.program, frozen.bound_arrays()
+    common = _common_shape([*known_dims(frozen), *(np.shape(value) for value in pack.values())])
+    return {
+        spec.name: _stand_in(spec, program.input_type(index) or undeclared, common)
+        for index, spec in enumerate(program.inputs)
+        if index not in bound and spec.name not in pack
+    }
+
+
+def _common_shape(known: list[Dims | None]) -> Shape:
+    """One that broadcasts with all that is known."""
+    sizes: dict[int, int] = {}
+    for dims in known:
+        sizes |= {axis: size for axis, size in enumerate(reversed(dims or ())) if size is not None and size != 1}
+    rank = max(len(dims or ()) for dims in known) or 1
+    return tuple(sizes.get(axis, _FREE_SIZE if axis < 2 else 2) for axis in reversed(range(rank)))
+
+
+def _stand_in(spec: TensorSpec, data_type: DataType, common: Shape) -> Array:
+    """It has no memory behind it, and is only looked at."""
+    dims = spec.dim
+    if dims is None:
+        dims = () if spec.is_pass_by_value else (None,) * len(common if spec.stride is None else spec.stride)
+    padded = (1,) * len(dims) + common
+    shape = tuple(padded[axis] if size is None else size for axis, size in enumerate(dims, -len(dims)))
+    strides = [step * data_type.itemsize for step in spec.stride or packed_strides(shape)]
+    try:
+        raw = np.lib.stride_tricks.as_strided(np.zeros(1, f"u{data_type.itemsize}"), shape, strides, writeable=False)
+    except (OverflowError, ValueError):
+        raise GraphError(f"input {spec.name!r} is declared larger than any array can be. Correct its dim.") from None
+    return raw.view(data_type.numpy)

@@ -1,0 +1,106 @@
+"""From the command line's NAME=VALUE arguments to a graph's inputs."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from pwgraph import DataType, FormatError, Graph, GraphError
+from pwgraph._cli import array_files
+from pwgraph._dtypes import KIND, Array, Kind, PythonNumber
+from pwgraph._errors import suggestion
+from pwgraph._formats import loads_array
+from pwgraph._formats.numbers import lost_in_float64
+from pwgraph._graph.packs import listed
+
+GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH.json", help="A graph in pwgraph's or cuDNN's JSON.")]
+Assignments = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[INPUT]...",
+        help="NAME=FILE.npy, NAME=FILE.npz, NAME=NUMBER, NAME=[NUMBER,...], or FILE.npz for all of its arrays.",
+    ),
+]
+BackendName = Annotated[
+    str, typer.Option("--backend", "-b", metavar="NAME", help="A backend, or a list such as cudnn,cupy.")
+]
+
+_BARE_NON_FINITE = re.compile(r'(?<![\w"+-])[+-]?(?:nan|inf)\b', re.IGNORECASE)
+_INTEGER = re.compile(r"[+-]?[0-9]+")
+
+
+def read_inputs(graph: Graph, arguments: list[str]) -> dict[str, Any]:
+    """By name. It need not be complete."""
+    program = graph._frozen().program
+    types = {spec.name: program.input_type(index) for index, spec in enumerate(program.inputs)}
+    given: dict[str, Any] = {}
+    for argument in arguments:
+        for name, value in _assignments(argument, types):
+            if name in given:
+                raise GraphError(f"input {name!r} is given twice. Remove one.")
+            given[name] = value
+    return given
+
+
+def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[tuple[str, Any]]:
+    """A name or a path may hold an equals sign too."""
+    splits = [(argument[: sign.start()], argument[sign.end() :]) for sign in re.finditer("=", argument)]
+    for name, text in reversed(splits):
+        if name in types:
+            yield name, _value(name, text, types[name])
+            return
+    if splits and not Path(argument).exists():
+        raise _no_such_input(splits[0][0], types, "")
+    archive = array_files.read(Path(argument)) if argument.lower().endswith(".npz") else None
+    if not isinstance(archive, Mapping):
+        raise GraphError(f"{argument!r} does not say which input it is. Write NAME=VALUE; they are {_all(types)}.")
+    names = {array_files.member_name(name): name for name in types} | {name: name for name in types}
+    for key in archive:
+        if key not in names:
+            raise _no_such_input(key, types, f" To take only some arrays, write NAME={argument} for each.")
+        yield names[key], array_files.restored(archive[key], types[names[key]])
+
+
+def _all(types: dict[str, DataType | None]) -> str:
+    return listed(list(types))
+
+
+def _no_such_input(name: str, types: dict[str, DataType | None], way_out: str) -> GraphError:
+    return GraphError(f"the graph has no input {name!r}.{suggestion(name, types)} It has {_all(types)}.{way_out}")
+
+
+def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Array:
+    number = _number(name, text, declared)
+    if number is not None:
+        return number
+    if text.lstrip().startswith("[") and not Path(text).exists():
+        return _listed_array(name, text, declared)
+    path = Path(text).expanduser()
+    if not text or (path.suffix.lower() not in (".npy", ".npz") and not path.exists()):
+        raise GraphError(f"input {name!r}: {text!r} is not a file, a number such as -2.5, or a list such as [1,2].")
+    found = array_files.read(path)
+    if isinstance(found, Mapping):
+        keys = [key for key in found if len(found) == 1 or key in (name, array_files.member_name(name))]
+        if not keys:
+            raise FormatError(f"{path} has no array {name!r}. It has {listed(list(found))}.")
+        found = found[keys[0]]
+    return array_files.restored(found, declared)
+
+
+def _number(name: str, text: str, declared: DataType | None) -> PythonNumber | None:
+    if text.lower() in ("true", "false") or (declared is DataType.BOOL and text in ("0", "1")):
+        return text.lower() in ("true", "1")
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    if fault := lost_in_float64(text, number):
+        raise GraphError(f"input {name!r}: {fault}")
+    negative_zero = text.startswith("-") and not number and (declared is None or KIND[declared] is Kind.FLOAT)
+    return int(text) if _INTEGER.fullmatch(text) and not negative_zero else number
+
+
+def _listed_array(name: str, text: str, declared: DataType | None) -> Array:
+    return loads_array(_BARE_NON_FINITE.sub(r'"\g<0>"', text), declared, f"input {name!r}")

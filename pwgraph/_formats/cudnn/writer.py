@@ -1,0 +1,194 @@
+"""From a program to a text that cuDNN's frontend reads. It infers and promotes nothing, so all is spelt out."""
+
+import itertools
+import json
+from typing import Any, cast
+
+from pwgraph._arrays import packed_strides
+from pwgraph._dtypes import DataType, PythonNumber, Shape
+from pwgraph._fenv import exact_arithmetic
+from pwgraph._formats.contents import Contents
+from pwgraph._formats.cudnn import scalars
+from pwgraph._formats.cudnn.models import ATTRIBUTE_FIELDS, PORTS
+from pwgraph._formats.cudnn.names import UniqueNames
+from pwgraph._formats.problems import Problem
+from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._program import Node, Number, TensorSpec
+from pwgraph._program.scalars import checked_word, from_word
+
+# Those that every release knows. A reader takes a name that it does not know for a type that is not set.
+_TYPE_NAMES = {
+    DataType[name]: name
+    for name in ("FLOAT", "DOUBLE", "HALF", "BFLOAT16", "INT8", "UINT8", "INT32", "INT64", "BOOLEAN")
+} | {DataType.FP8_E4M3: "FP8_E4M3", DataType.FP8_E5M2: "FP8_E5M2"}
+_BACKEND_ONLY = frozenset({PointwiseMode.FLOOR_MOD, PointwiseMode.ATAN2})
+_ON_BOOL = {
+    PointwiseMode.BITWISE_AND: PointwiseMode.LOGICAL_AND,
+    PointwiseMode.BITWISE_OR: PointwiseMode.LOGICAL_OR,
+    PointwiseMode.BITWISE_INVERT: PointwiseMode.LOGICAL_NOT,
+}
+_OUR_FORMAT = "Save the graph in pwgraph's own format"
+
+
+def write(contents: Contents, version: str, include_data: bool) -> str:
+    try:
+        document = _Writer(contents, version, include_data).document()
+    except ValueError as error:
+        raise Problem((), str(error)) from None
+    return json.dumps(document, indent=4, sort_keys=True, allow_nan=False) + "\n"
+
+
+class _Writer:
+    def __init__(self, contents: Contents, version: str, include_data: bool) -> None:
+        self._contents, self._program = contents, contents.program
+        self._version, self._include_data = version, include_data
+        self._dims, self._types = contents.known_dims(), contents.known_types()
+        self._outputs = set(self._program.outputs)
+        specs = [self._program.spec(value) for value in range(len(self._dims))]
+        self._names = UniqueNames(spec.name for spec in specs)
+        taken = {spec.uid for spec in specs}
+        self._free_uids = (uid for uid in itertools.count(1) if uid not in taken)
+        self._tensors: list[dict[str, Any]] = []
+        self._references: list[int | str] = []
+
+    def document(self) -> dict[str, Any]:
+        program = self._program
+        values = range(len(program.inputs), len(self._dims))
+        modes = [self._mode(value) for value in values]
+        read = {operand for node in program.nodes for operand in node.operands}
+        for index in range(len(program.inputs)):
+            if index not in read:
+                raise ValueError(f"no node reads input {program.label(index)}, so cuDNN would drop it. Remove it.")
+            self._references.append(self._input(index))
+        nodes = [self._node(value, mode) for value, mode in zip(values, modes, strict=True)]
+        defaults = ("io_data_type", "intermediate_data_type", "compute_data_type")
+        context = {field: _TYPE_NAMES.get(getattr(program, field)) for field in defaults}
+        document = {
+            "json_version": self._version,
+            "context": {**context, "name": program.name, "sm_count": -1},
+            "nodes": nodes,
+        }
+        if self._version == "1.0":
+            return {**document, "tensors": {tensor["name"]: tensor for tensor in self._tensors}}
+        return {**document, "gid": 0, "tensors": sorted(self._tensors, key=lambda tensor: tensor["uid"])}
+
+    def _mode(self, value: int) -> PointwiseMode:
+        mode = self._program.node(value).mode
+        if self._types.compute[value] is DataType.BOOL:
+            mode = _ON_BOOL.get(mode, mode)
+        if mode in _BACKEND_ONLY or RECORDS[mode].cudnn is None:
+            raise ValueError(
+                f"{self._program.node_label(value)}: cuDNN's frontend has no mode {mode}, and its reader would "
+                f"silently drop it. {_OUR_FORMAT}."
+            )
+        return mode
+
+    def _input(self, index: int) -> int | str:
+        spec, label = self._program.inputs[index], f"input {self._program.label(index)}"
+        data_type, shape = self._data_type(index, label), self._shape(index, label)
+        if index in self._contents.bound and (self._include_data or self._contents.is_constant(index)):
+            if set(shape) - {1}:
+                raise ValueError(
+                    f"{label} has shape {shape}, and cuDNN's JSON holds only scalars. {_OUR_FORMAT}, or without data."
+                )
+            with exact_arithmetic():
+                number = self._contents.on_host(index).item()
+            return self._constant(spec, scalars.Scalar(data_type, number), len(shape), label)
+        by_value = (spec.is_pass_by_value or not shape) and not set(shape) - {1}
+        return self._tensor(spec, data_type, shape, label, is_pass_by_value=by_value)
+
+    def _node(self, value: int, mode: PointwiseMode) -> dict[str, Any]:
+        node, label = self._program.node(value), self._program.node_label(value)
+        data_type, shape = self._data_type(value, label), self._shape(value, label)
+        compute = data_type if mode is PointwiseMode.GEN_INDEX else self._types.compute[value]
+        assert compute is not None
+        name = node.name or str(value - len(self._program.inputs))
+        inputs = {}
+        for port, operand in enumerate(node.operands):
+            if isinstance(operand, Number):
+                held = DataType.BOOL if port in RECORDS[mode].rule.truth_ports else compute
+                spec = TensorSpec(self._names.invent(f"{name}::{PORTS[port]}"))
+                inputs[PORTS[port]] = self._constant(spec, _rounded(operand.value, held, label), len(shape), label)
+            else:
+                inputs[PORTS[port]] = self._references[operand]
+        result = node.result._replace(name=node.result.name or self._names.invent(f"{name}::OUT_0"))
+        self._references.append(self._tensor(result, data_type, shape, label, is_virtual=value not in self._outputs))
+        return {
+            "tag": "POINTWISE",
+            "mode": mode.name,
+            "name": name,
+            "inputs": inputs,
+            "outputs": {"OUT_0": self._references[value]},
+            "compute_data_type": _type_name(compute, label),
+            **dict.fromkeys(ATTRIBUTE_FIELDS),
+            **_attributes(node, compute, label),
+        }
+
+    def _data_type(self, value: int, label: str) -> DataType:
+        found = self._types.values[value]
+        if found is None:
+            raise ValueError(f"{label} has no declared type, and cuDNN needs one. Set its data_type, or io_data_type.")
+        if found.weak:
+            raise ValueError(f"{label} reads only Python numbers, which cuDNN has no type for. Work it out in Python.")
+        return found.data_type
+
+    def _shape(self, value: int, label: str) -> Shape:
+        dims = self._dims[value]
+        if dims is None or not all(dims):
+            has = "no declared dim" if dims is None else f"dim {dims}"
+            raise ValueError(f"{label} has {has}, and cuDNN needs every size fixed and above 0. Declare them.")
+        return cast(Shape, dims)
+
+    def _constant(self, spec: TensorSpec, scalar: scalars.Scalar, rank: int, label: str) -> int | str:
+        scalar = scalars.portable(scalar, self._version)
+        embedded = {"is_pass_by_value": True, "pass_by_value": scalars.written(scalar)}
+        return self._tensor(spec._replace(stride=None), scalar.data_type, (1,) * rank, label, **embedded)
+
+    def _tensor(self, spec: TensorSpec, data_type: DataType, shape: Shape, label: str, **fields: Any) -> int | str:
+        """Gives the reference to it. In form "1.0" that is the name, which every release can read."""
+        dim = shape or (1,)
+        tensor = {
+            "name": spec.name,
+            "data_type": _type_name(data_type, label),
+            "dim": dim,
+            "stride": spec.stride or packed_strides(dim),
+            "is_virtual": False,
+            "is_pass_by_value": False,
+            "pass_by_value": None,
+            "reordering_type": "NONE",
+            **fields,
+        }
+        self._tensors.append(tensor)
+        if self._version == "1.0":
+            tensor |= {"uid": spec.uid or 0, "uid_assigned": spec.uid is not None}
+            return spec.name
+        uid = tensor["uid"] = next(self._free_uids) if spec.uid is None else spec.uid
+        return uid
+
+
+def _type_name(data_type: DataType, label: str) -> str:
+    if data_type not in _TYPE_NAMES:
+        raise ValueError(f"{label} uses {data_type}, which cuDNN's readers may silently drop. {_OUR_FORMAT}.")
+    return _TYPE_NAMES[data_type]
+
+
+def _rounded(number: PythonNumber, data_type: DataType, label: str) -> scalars.Scalar:
+    """A Python number, as the node would take it."""
+    if data_type is DataType.BOOL:
+        return scalars.Scalar(data_type, number != 0)
+    with exact_arithmetic():
+        return scalars.Scalar(data_type, from_word(checked_word(label, data_type, number), data_type).item())
+
+
+def _attributes(node: Node, compute: DataType, label: str) -> dict[str, object]:
+    records = {attribute.name: attribute for attribute in RECORDS[node.mode].attributes}
+    fields: dict[str, object] = {}
+    for name, held in node.attributes:
+        number, attribute = held.value, records[name]
+        if compute is DataType.FLOAT64 and not attribute.is_axis and scalars.exactly(number, DataType.FLOAT32) is None:
+            raise ValueError(
+                f"{label} computes in float64, and cuDNN would round its {name} of {number!r} to float32. "
+                f"{_OUR_FORMAT}."
+            )
+        fields[attribute.cudnn_field] = number if attribute.is_axis else scalars.hex_float(number)
+    return fields

@@ -1,0 +1,86 @@
+"""Tells the dialects apart, and turns a problem into an error that names the file and the place."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from pwgraph._dtypes import Array, DataType
+from pwgraph._errors import FormatError, suggestion
+from pwgraph._formats import cudnn, native
+from pwgraph._formats.contents import Contents
+from pwgraph._formats.limits import MAX_BYTES
+from pwgraph._formats.numbers import read_array
+from pwgraph._formats.problems import Problem, shown, spelt
+from pwgraph._formats.text import Unparsable, decoded, line_of, parsed
+
+T = TypeVar("T")
+
+NATIVE = "pwgraph"
+FORMATS = (NATIVE, *(f"cudnn-{version}" for version in cudnn.VERSIONS))
+
+_LONGEST_MESSAGE = 1000
+_FILE_NAME = re.compile(r"[^{\n]{1,500}\.json")
+
+
+def load(path: str | os.PathLike[str]) -> Contents:
+    if isinstance(path, str) and path.lstrip().startswith("{") and not os.path.exists(path):
+        raise FormatError("JSON text came in place of a path. Read it with Graph.from_json.")
+    with open(os.fspath(path), "rb") as file:
+        source = file.read(MAX_BYTES + 1)
+    name = os.fsdecode(path)
+    return _located(source, name if name.isprintable() else repr(name), _read)
+
+
+def loads(source: str | bytes) -> Contents:
+    if not isinstance(source, str | bytes | bytearray):
+        raise FormatError(f"expected JSON text, but {type(source).__name__} came. Read a file with Graph.load.")
+    if isinstance(source, str) and _FILE_NAME.fullmatch(source):
+        raise FormatError(f"{shown(source)} is not JSON text. Read a file with Graph.load.")
+    return _located(source if isinstance(source, str) else bytes(source), "the JSON text", _read)
+
+
+def loads_array(source: str, data_type: DataType | None, origin: str) -> Array:
+    """Nested lists, spelt as an input's data."""
+    return _located(source, origin, lambda text: read_array(parsed(text), data_type, ()))
+
+
+def dumps(contents: Contents, format: str, include_data: bool) -> str:
+    """What it writes, it reads back, and so refuses whatever `loads` would."""
+    if format not in FORMATS:
+        raise FormatError(f"unknown format {format!r}.{suggestion(format, FORMATS)} There are {', '.join(FORMATS)}.")
+    try:
+        if format == NATIVE:
+            text = native.write(contents, include_data)
+        else:
+            text = cudnn.write(contents, format.removeprefix("cudnn-"), include_data)
+        _read(decoded(text))
+    except Problem as problem:
+        place = f"{spelt(problem.place)}: " if problem.place else ""
+        raise FormatError(_clipped(f"cannot write the graph in the {format} format: {place}{problem}")) from None
+    return text
+
+
+def _located(source: str | bytes, origin: str, read: Callable[[str], T]) -> T:
+    text = ""
+    try:
+        text = decoded(source)
+        return read(text)
+    except Unparsable as error:
+        message = f"{origin}, line {error.line}, column {error.column}: {error}"
+    except Problem as problem:
+        place = f", line {line_of(text, problem.place)}, at {spelt(problem.place)}" if problem.place else ""
+        message = f"{origin}{place}: {problem}"
+    raise FormatError(_clipped(message))
+
+
+def _read(text: str) -> Contents:
+    document = parsed(text)
+    if not isinstance(document, dict):
+        raise Problem((), f'a graph is an object with a list of "nodes", but {shown(document)} came.')
+    return cudnn.read(document) if cudnn.recognises(document) else native.read(document)
+
+
+def _clipped(message: str) -> str:
+    half = _LONGEST_MESSAGE // 2
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]}...{message[-half:]}"

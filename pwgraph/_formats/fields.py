@@ -1,0 +1,125 @@
+"""What the pydantic models of both dialects share: strictness, kinds of field, and the wording of errors."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema, model_validator
+
+from pwgraph._dtypes import SHORT_NAME, DataType, optional_data_type
+from pwgraph._formats.limits import MAX_NAME_LENGTH
+from pwgraph._formats.problems import Problem, nearest, shown
+from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._program.checks import MAX_RANK
+
+_EXPECTED = {
+    "bool_type": "true or false",
+    "dict_type": "an object",
+    "int_type": "a whole number",
+    "list_type": "a list",
+    "model_type": "an object",
+    "string_type": "a string",
+    "string_unicode": "Unicode text",
+    "greater_than_equal": "a whole number from 0 up",
+    "less_than": "a whole number below 2**63",
+}
+
+
+class _UnknownField(ValueError):
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    @classmethod
+    def read(cls, value: object) -> Self:
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            raise _problem(error) from None
+
+    @classmethod
+    def _expanded(cls, value: Any) -> Any:
+        """The object that a shorthand stands for."""
+        return value
+
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        """For a field that is not this model's, where it belongs."""
+        return ""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _only_known_fields(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
+        """A misspelt field also shows as a missing one, and the spelling is what to report."""
+        value = cls._expanded(value)
+        try:
+            return validate(value)
+        except ValidationError:
+            known = [field.alias or name for name, field in cls.model_fields.items()]
+            for key in value if isinstance(value, dict) else ():
+                if key not in known:
+                    advice = cls._advice(key) or nearest(key, known)
+                    message = f"unknown field {shown(key)}.{advice} The fields are {', '.join(known)}."
+                    raise _UnknownField(key, message) from None
+            raise
+
+
+def _problem(error: ValidationError) -> Problem:
+    first = error.errors(include_url=False)[0]
+    place, kind, context = first["loc"], first["type"], first.get("ctx", {})
+    cause = context.get("error")
+    if isinstance(cause, ValueError):
+        return Problem((*place, cause.key) if isinstance(cause, _UnknownField) else place, str(cause))
+    if kind == "missing":
+        return Problem(place[:-1], f"the field {place[-1]!r} is missing. Add it.")
+    if kind == "too_long":
+        return Problem(place, f"it has {len(first['input']):,} entries, and the limit is {context['max_length']:,}.")
+    if kind == "too_short":
+        return Problem(place, "the list is empty. It needs at least one entry.")
+    return Problem(
+        place, f"expected {_EXPECTED.get(kind) or context.get('expected')}, but {shown(first['input'])} came."
+    )
+
+
+def expected(what: str, value: object) -> ValueError:
+    return ValueError(f"expected {what}, but {shown(value)} came.")
+
+
+def checked_name(value: object) -> str:
+    if not isinstance(value, str):
+        raise expected("a name in quotes", value)
+    if len(value) > MAX_NAME_LENGTH:
+        raise ValueError(f"the name has {len(value):,} characters, and the limit is {MAX_NAME_LENGTH:,}. Shorten it.")
+    if not value.isascii() and any("\ud800" <= character <= "\udfff" for character in value):
+        raise ValueError(f"the name {shown(value)} holds half of a surrogate pair, which is not text. Rename it.")
+    return value
+
+
+def _mode(value: object) -> PointwiseMode:
+    if not isinstance(value, str):
+        raise expected('a mode such as "FLOOR_MOD"', value)
+    return PointwiseMode(value)
+
+
+def optional_type(value: object) -> DataType | None:
+    if value is not None and not isinstance(value, str):
+        raise expected('a type such as "float32"', value)
+    return optional_data_type(value)
+
+
+def _spellings(*names: str) -> list[str]:
+    return list(dict.fromkeys(spelling for name in names for spelling in (name, name.lower(), name.upper())))
+
+
+MODE_NAMES = _spellings(*PointwiseMode.__members__, *(record.function for record in RECORDS.values()))
+TYPE_NAMES = _spellings(*map(str, DataType), *DataType.__members__, *SHORT_NAME.values())
+NAME_SCHEMA = {"type": "string", "maxLength": MAX_NAME_LENGTH}
+
+Name = Annotated[str, PlainValidator(checked_name), WithJsonSchema(NAME_SCHEMA)]
+Mode = Annotated[PointwiseMode, PlainValidator(_mode), WithJsonSchema({"enum": MODE_NAMES})]
+OptionalType = Annotated[DataType | None, PlainValidator(optional_type), WithJsonSchema({"enum": [*TYPE_NAMES, None]})]
+Whole = Annotated[int, Field(ge=0, lt=2**63)]
+Axes = Field(max_length=MAX_RANK, fail_fast=True)
