@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from pwgraph import Error, __version__
+from pwgraph._cli.bench.command import bench
 from pwgraph._cli.explain import explain
 from pwgraph._cli.run import run
 from pwgraph._cli.terminal import USER_ERROR, described, tell
@@ -17,6 +18,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(run)
 app.command()(explain)
 app.command()(validate)
+app.command()(bench)
 
 
 def _print_version(asked: bool) -> None:

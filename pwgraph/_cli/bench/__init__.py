@@ -1,0 +1,1 @@
+"""`pwgraph bench`: speed and correctness, beside the libraries that are installed."""

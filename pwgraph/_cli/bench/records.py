@@ -1,0 +1,103 @@
+"""What a run measured. The JSON file is these records, field for field."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pwgraph import NotSupportedError
+
+OURS = "pwgraph"
+OURS_ON_TORCH = "pwgraph (torch)"
+OUR_NAMES = (OURS, OURS_ON_TORCH, "cudnn")
+
+
+@dataclass
+class Accuracy:
+    wrong: float
+    """The share of results whose value is not the numpy backend's."""
+    zero_sign: float
+    """The further share that differ only in the sign of a zero."""
+    worst_ulp: float | None
+    """For approximate rows, the largest distance from the numpy backend's result."""
+
+
+@dataclass
+class Result:
+    """One library on one row."""
+
+    seconds: float | None = None
+    speed: float | None = None
+    """Bytes moved per second, over those of the copy."""
+    spread: float | None = None
+    """The interquartile range of the timings, over their median."""
+    first_call_seconds: float | None = None
+    extra_bytes: int | None = None
+    """Peak memory beyond the inputs and outputs, on a CPU under Linux."""
+    accuracy: Accuracy | None = None
+    unsupported: str | None = None
+    failed: str | None = None
+
+    def stop(self, error: Exception) -> None:
+        if isinstance(error, NotSupportedError):
+            self.unsupported = reason_of(error)
+        else:
+            self.failed = reason_of(error)
+
+
+@dataclass
+class RowResult:
+    name: str
+    exact: bool
+    bytes_moved: int = 0
+    copy_bytes_per_second: float | None = None
+    results: dict[str, Result] = field(default_factory=dict)
+    failed: str | None = None
+
+    def best_peer(self) -> tuple[str, float] | None:
+        """The fastest other library, and its speed. On an exact row it must have the values right."""
+        speeds = {
+            name: result.speed
+            for name, result in self.results.items()
+            if name not in OUR_NAMES and result.speed and result.accuracy and not (self.exact and result.accuracy.wrong)
+        }
+        return max(speeds.items(), key=lambda item: item[1], default=None)
+
+
+@dataclass
+class Latency:
+    name: str
+    seconds: float | None = None
+    ratio: float | None = None
+    relative_to: str | None = None
+    cache_files_written: int | None = None
+    failed: str | None = None
+
+
+@dataclass
+class Report:
+    command: str
+    date: str
+    device: str
+    backend: str
+    arrays: str
+    size: int
+    hardware: dict[str, Any]
+    versions: dict[str, str]
+    absent: dict[str, str] = field(default_factory=dict)
+    """Libraries that could not take part, and why."""
+    rows: list[RowResult] = field(default_factory=list)
+    latency: list[Latency] = field(default_factory=list)
+    run_seconds: float = 0.0
+    complete: bool = False
+
+    def libraries(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.results))
+
+    def save(self, path: Path) -> None:
+        path.write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
+
+
+def reason_of(error: Exception) -> str:
+    text = " ".join(str(error).split())[:400]
+    return text if isinstance(error, NotSupportedError) else f"{type(error).__name__}: {text}"
