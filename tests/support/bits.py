@@ -20,3 +20,20 @@ def assert_same_bits(actual, expected, *operands):
     if wrong.any():
         shown = [np.broadcast_to(x, wrong.shape)[wrong][:4].tolist() for x in (actual, expected, *operands)]
         raise AssertionError(f"{wrong.sum()} of {wrong.size} differ: got {shown[0]}, not {shown[1]}, for {shown[2:]}")
+
+
+def assert_each(check, names):
+    """Calls `check` with every name, and reports all that fail at once."""
+    failures = []
+    for name in names:
+        try:
+            check(name)
+        except AssertionError as error:
+            failures.append(f"{name}: {error}")
+    assert not failures, "\n".join(["", *failures])
+
+
+def assert_same_outputs(actual, expected, *operands):
+    """`assert_same_bits`, for outputs by name."""
+    assert expected and list(actual) == list(expected)
+    assert_each(lambda name: assert_same_bits(actual[name], expected[name], *operands), expected)
