@@ -13,6 +13,8 @@ from pwgraph._kernels.job import Job
 
 # In the order in which `auto` prefers them. Each is imported when it is first asked for.
 _CLASSES = {
+    "cupy": "cupy_backend.CupyBackend",
+    "cpu": "cpu_backend.CpuBackend",
     "numpy": "numpy_backend.NumpyBackend",
 }
 NAMES = tuple(_CLASSES)

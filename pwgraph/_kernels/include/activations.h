@@ -1,0 +1,137 @@
+// The approximate activations and their gradients, in forms that hold in both tails.
+
+namespace pw {
+
+// Unlike min and max, these let a NaN through at the price of one comparison.
+template <class F> PW_FN F at_least(F x, F bound) { return x < bound ? bound : x; }
+template <class F> PW_FN F within(F x, F bound) { return x < -bound ? -bound : x > bound ? bound : x; }
+
+template <class F> PW_FN Lanes<F> scaled(Lanes<F> x, F beta) {
+  if (beta == 0) PW_EACH x[i] = x[i] == x[i] ? 0 : x[i];
+  else if (beta != 1) PW_EACH x[i] *= beta;
+  return x;
+}
+
+// exp(-|z|) as two factors. Multiplying by `scale` last keeps the digits of a product far in the tail.
+template <class F> struct Decay {
+  Lanes<F> e, scale;
+  PW_FN explicit Decay(const Lanes<F>& z) {
+    constexpr F shift = is<F, f32> ? 64 : 512, shifted = is<F, f32> ? 1.603810890548638e-28 : 4.377491037053051e-223;
+    PW_EACH {
+      const F size = magnitude(z[i]);
+      e[i] = size > shift ? shift - size : -size;
+      scale[i] = size > shift ? shifted : 1;
+    }
+    e = exp(e);
+  }
+};
+
+template <class F> PW_FN Lanes<F> sigmoid(const Lanes<F>& x) {
+  Lanes<F> r = exp(neg(abs(x)));
+  PW_EACH r[i] = ratio(x[i] < 0 ? r[i] : 1, 1 + r[i]);
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> sigmoid_slope(const Lanes<F>& x) {
+  Lanes<F> r = exp(neg(abs(x)));
+  PW_EACH r[i] = ratio(r[i], fused(r[i], 2 + r[i], F(1)));
+  return r;
+}
+
+// x * sigmoid(z)
+template <class F> PW_FN Lanes<F> gate(const Lanes<F>& x, const Lanes<F>& z) {
+  const Decay<F> d(z);
+  Lanes<F> r;
+  PW_EACH {
+    const F share = ratio(z[i] < 0 ? d.e[i] : 1, fused(d.e[i], d.scale[i], F(1)));
+    r[i] = z[i] < 0 ? within(x[i], largest<F>()) * share * d.scale[i] : x[i] * share;
+  }
+  return r;
+}
+
+// The derivative of x * sigmoid(z), given x * dz/dx.
+template <class F> PW_FN Lanes<F> gate_slope(const Lanes<F>& z, const Lanes<F>& x_dz) {
+  Lanes<F> r = exp(neg(abs(z)));
+  PW_EACH {
+    const F high = ratio(F(1), 1 + r[i]), low = r[i] * high;
+    r[i] = fused(within(x_dz[i], largest<F>()), low * high, z[i] < 0 ? low : high);
+  }
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> elu(const Lanes<F>& x, F alpha) {
+  Lanes<F> r = expm1(neg(abs(x)));
+  PW_EACH r[i] = x[i] < 0 ? alpha * r[i] : x[i];
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> softplus(const Lanes<F>& x, F beta) {
+  const Lanes<F> z = scaled(x, beta);
+  const Decay<F> d(z);
+  Lanes<F> r = log1p(d.e);
+  PW_EACH {
+    const F rest = (d.scale[i] == 1 ? r[i] : d.e[i]) / beta * d.scale[i];
+    r[i] = z[i] > 0 ? x[i] + rest : rest;
+  }
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> swish(const Lanes<F>& x, F beta) { return gate(x, scaled(x, beta)); }
+
+template <class F> PW_FN Lanes<F> twice_normal_cdf(const Lanes<F>& x) { return erfc(mul(x, splat<F>(-0.7071067811865476))); }
+
+template <class F> PW_FN Lanes<F> gelu(const Lanes<F>& x) {
+  Lanes<F> r = twice_normal_cdf(x);
+  PW_EACH r[i] = at_least(x[i], -largest<F>()) * (F(0.5) * r[i]);
+  return r;
+}
+
+// Twice the argument of tanh in GELU's tanh form. With the cubic term tripled, it is x times its own derivative.
+template <class F> PW_FN Lanes<F> gelu_cubic(const Lanes<F>& x, F cubic_times) {
+  Lanes<F> z;
+  PW_EACH {
+    const F c = within(x[i], F(40));
+    z[i] = c * fused(c * c, cubic_times * F(0.07135481627260025), F(1.5957691216057308));
+  }
+  return z;
+}
+
+template <class F> PW_FN Lanes<F> gelu_approx_tanh(const Lanes<F>& x) { return gate(x, gelu_cubic(x, F(1))); }
+
+template <class F> PW_FN Lanes<F> tanh_backward(const Lanes<F>& gradient, const Lanes<F>& x) {
+  return mul(gradient, mul(splat<F>(4), sigmoid_slope(add(x, x))));
+}
+
+template <class F> PW_FN Lanes<F> sigmoid_backward(const Lanes<F>& gradient, const Lanes<F>& x) {
+  return mul(gradient, sigmoid_slope(x));
+}
+
+template <class F> PW_FN Lanes<F> elu_backward(const Lanes<F>& gradient, const Lanes<F>& x, F alpha) {
+  const Decay<F> d(x);
+  Lanes<F> r;
+  PW_EACH r[i] = x[i] >= 0 ? gradient[i] : gradient[i] * (alpha * d.e[i] * d.scale[i]);
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> softplus_backward(const Lanes<F>& gradient, const Lanes<F>& x, F beta) {
+  return mul(gradient, sigmoid(scaled(x, beta)));
+}
+
+template <class F> PW_FN Lanes<F> swish_backward(const Lanes<F>& gradient, const Lanes<F>& x, F beta) {
+  const Lanes<F> z = scaled(x, beta);
+  return mul(gradient, gate_slope(z, z));
+}
+
+template <class F> PW_FN Lanes<F> gelu_backward(const Lanes<F>& gradient, const Lanes<F>& x) {
+  Lanes<F> c, r;
+  PW_EACH c[i] = within(x[i], F(40)), r[i] = F(-0.5) * c[i] * c[i];
+  const Lanes<F> bell = exp(r), cdf = twice_normal_cdf(c);
+  PW_EACH r[i] = gradient[i] * fused(c[i] * F(0.3989422804014327), bell[i], F(0.5) * cdf[i]);
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> gelu_approx_tanh_backward(const Lanes<F>& gradient, const Lanes<F>& x) {
+  return mul(gradient, gate_slope(gelu_cubic(x, F(1)), gelu_cubic(x, F(3))));
+}
+
+}  // namespace pw

@@ -1,0 +1,39 @@
+// With fast_math, these take the place of the float32 library functions on a GPU. No exact mode calls any of them.
+
+#define PW_FAST(name, ...)                     \
+  PW_FN Lanes<f32> name(const Lanes<f32>& x) { \
+    Lanes<f32> r;                              \
+    PW_EACH {                                  \
+      const f32 a = x[i];                      \
+      r[i] = __VA_ARGS__;                      \
+    }                                          \
+    return r;                                  \
+  }
+
+PW_FN f32 ratio(f32 x, f32 y) { return x * hardware_reciprocal(y); }
+PW_FN f32 hardware_exp(f32 x) { return hardware_exp2(x * 1.44269504f); }
+
+// The quotient of exponentials cancels near zero, where the series is short.
+PW_FN f32 hardware_tanh(f32 x) {
+  const f32 e = hardware_exp(-2 * magnitude(x)), square = x * x;
+  const f32 series = x * fused(square, fused(square, 2.0f / 15, -1.0f / 3), 1.0f);
+  return magnitude(x) < 0.125f ? series : with_sign(ratio(1 - e, 1 + e), x);
+}
+
+// Abramowitz and Stegun's formula 7.1.26.
+PW_FN f32 hardware_erfc(f32 x) {
+  const f32 t = hardware_reciprocal(fused(0.3275911f, magnitude(x), 1.0f));
+  const f32 cubic = fused(t, fused(t, fused(t, 1.061405429f, -1.453152027f), 1.421413741f), -0.284496736f);
+  const f32 tail = t * fused(t, cubic, 0.254829592f) * hardware_exp(-x * x);
+  return x < 0 ? 2 - tail : tail;
+}
+
+PW_FAST(exp, hardware_exp(a))
+PW_FAST(log, hardware_log2(a) * 0.693147181f)
+PW_FAST(log2, hardware_log2(a))
+PW_FAST(log10, hardware_log2(a) * 0.301029996f)
+PW_FAST(sin, hardware_sin(a))
+PW_FAST(cos, hardware_cos(a))
+PW_FAST(rsqrt, hardware_rsqrt(a))
+PW_FAST(tanh, hardware_tanh(a))
+PW_FAST(erfc, hardware_erfc(a))

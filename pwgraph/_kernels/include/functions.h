@@ -1,0 +1,46 @@
+// The approximate modes that are elementary functions. The prelude binds the platform's math library.
+
+namespace pw {
+
+PW_COMMON1(exp) PW_COMMON1(log) PW_COMMON1(sin) PW_COMMON1(cos)
+PW_LIBRARY1(expm1) PW_LIBRARY1(log1p) PW_LIBRARY1(log2) PW_LIBRARY1(log10) PW_LIBRARY1(erf) PW_LIBRARY1(erfc)
+PW_LIBRARY1(tan) PW_LIBRARY1(asin) PW_LIBRARY1(acos) PW_LIBRARY1(atan) PW_LIBRARY2(atan2) PW_LIBRARY2(hypot)
+PW_LIBRARY1(sinh) PW_LIBRARY1(cosh) PW_LIBRARY1(tanh) PW_LIBRARY1(asinh) PW_LIBRARY1(acosh) PW_LIBRARY1(atanh)
+PW_UNARY(rsqrt, T, 1 / root(a))
+
+namespace library {
+PW_COMMON2(pow)
+}
+
+#if PW_FAST_MATH
+#include "fast_math.h"
+#endif
+
+template <class T> PW_FN T whole_power(T base, T exponent) {
+  if (exponent < 0) return base == 1 || base == T(-1) ? (exponent & 1 ? base : 1) : 0;
+  Wrapping<T> result = 1;
+  for (Wrapping<T> square = base; exponent; exponent >>= 1, square *= square) result *= exponent & 1 ? square : 1;
+  return T(result);
+}
+
+template <class T> PW_FN Lanes<T> pow(const Lanes<T>& x, const Lanes<T>& y) {
+  Lanes<T> r;
+  if constexpr (is_float<T>) r = library::pow(x, y);
+  else PW_EACH r[i] = whole_power(x[i], y[i]);
+  return r;
+}
+
+template <class F> PW_FN Lanes<F> logaddexp(const Lanes<F>& x, const Lanes<F>& y) {
+  Lanes<F> gap;
+  PW_EACH gap[i] = x[i] == y[i] ? 0 : -magnitude(x[i] - y[i]);
+  return add(max(x, y), log1p(exp(gap)));
+}
+
+// Any function of one 16-bit value, from a table of its 65,536 results.
+template <class T> PW_FN Lanes<T> look_up(const Lanes<T>& x, i64 table) {
+  Lanes<T> r;
+  PW_EACH r[i] = table_entry(reinterpret_cast<const u16*>(table), x[i]);
+  return r;
+}
+
+}  // namespace pw

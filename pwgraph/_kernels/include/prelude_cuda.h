@@ -1,0 +1,104 @@
+// What is particular to NVIDIA GPUs. NVRTC knows all of it without a toolkit header.
+
+#define PW_FN __device__ __forceinline__
+#define PW_COLD __device__ __noinline__
+#define PW_UNROLL _Pragma("unroll")
+#define PW_EACH PW_UNROLL for (int i = 0; i < N; ++i)
+#define PW_C(name) ::name
+#define PW_KERNEL extern "C" __global__ __launch_bounds__(PW_THREADS)
+#define PW_SHARED __shared__
+
+#include "lanes.h"
+
+namespace pw {
+
+PW_FN u32 thread_index() { return threadIdx.x; }
+PW_FN u32 block_index() { return blockIdx.x; }
+PW_FN void block_barrier() { __syncthreads(); }
+PW_FN u32 high_product(u32 a, u32 b) { return __umulhi(a, b); }
+PW_FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
+PW_FN u16 table_entry(const u16* table, u16 index) { return __ldg(table + index); }
+
+// Aligned accesses of 1 to 16 bytes. Streaming ones leave the L1 cache to the tables.
+template <int Bytes> using Chunk = Either<Bytes == 16, uint4, Unsigned<Bytes>>;
+template <bool Streaming, class C> PW_FN C read_chunk(const C* from) { return Streaming ? __ldcs(from) : *from; }
+template <bool Streaming, class C> PW_FN void write_chunk(C* to, C chunk) { Streaming ? __stcs(to, chunk) : __stwb(to, chunk); }
+
+// The only instruction of an exact mode that flushes: it gives estimates, never results.
+PW_FN f32 reciprocal_estimate(f32 x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+PW_FN f32 quotient_estimate(f32 x, f32 y) { return fused(x, reciprocal_estimate(y), 0x1p23f) - 0x1p23f; }
+
+template <class T> PW_FN u32 pair(const Lanes<T>& x, int i) {
+  u32 both;
+  asm("mov.b32 %0, {%1, %2};" : "=r"(both) : "h"(x[i]), "h"(x[i + 1]));
+  return both;
+}
+template <class T> PW_FN void set_pair(Lanes<T>& x, int i, u32 both) {
+  asm("mov.b32 {%0, %1}, %2;" : "=h"(x[i]), "=h"(x[i + 1]) : "r"(both));
+}
+
+PW_FN Lanes<f32> widen(const Lanes<f16>& x) {
+  Lanes<f32> r;
+  PW_EACH asm("cvt.f32.f16 %0, %1;" : "=f"(r[i]) : "h"(x[i]));
+  return r;
+}
+PW_FN Lanes<f32> widen(const Lanes<bf16>& x) {
+  Lanes<f32> r;
+  PW_EACH r[i] = bit_cast<f32>(i % 2 ? pair(x, i - 1) & 0xFFFF0000 : pair(x, i) << 16);
+  return r;
+}
+
+#define PW_NARROW_PAIRS(T)                                                            \
+  PW_FN void narrow(Lanes<T>& r, const Lanes<f32>& x) {                               \
+    PW_EACH if (i % 2) {                                                              \
+      u32 both;                                                                       \
+      asm("cvt.rn." #T "x2.f32 %0, %1, %2;" : "=r"(both) : "f"(x[i]), "f"(x[i - 1])); \
+      set_pair(r, i - 1, both);                                                       \
+    }                                                                                 \
+  }
+
+// One rounding to 16 bits equals a rounding to float32 and another to 16 bits, as 24 >= 2 * 11 + 2.
+#define PW_PACKED(name, T)                                                                          \
+  PW_FN Lanes<T> name(const Lanes<T>& x, const Lanes<T>& y) {                                       \
+    Lanes<T> r;                                                                                     \
+    PW_EACH if (i % 2 == 0) {                                                                       \
+      u32 both;                                                                                     \
+      asm(#name ".rn." #T "x2 %0, %1, %2;" : "=r"(both) : "r"(pair(x, i)), "r"(pair(y, i)));        \
+      set_pair(r, i, both);                                                                         \
+    }                                                                                               \
+    return r;                                                                                       \
+  }
+
+#if __CUDA_ARCH__ >= 800
+PW_NARROW_PAIRS(f16) PW_NARROW_PAIRS(bf16)
+PW_PACKED(add, f16) PW_PACKED(sub, f16) PW_PACKED(mul, f16)
+#else
+PW_FN void narrow(Lanes<f16>& r, const Lanes<f32>& x) { PW_EACH asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r[i]) : "f"(x[i])); }
+#endif
+#if __CUDA_ARCH__ >= 900
+PW_PACKED(add, bf16) PW_PACKED(sub, bf16) PW_PACKED(mul, bf16)
+#endif
+
+#define PW_LIBRARY1(name) PW_UNARY(name, T, is<T, f32> ? ::name##f(a) : ::name(f64(a)))
+#define PW_LIBRARY2(name) PW_BINARY(name, T, is<T, f32> ? ::name##f(a, b) : ::name(f64(a), f64(b)))
+#define PW_COMMON1 PW_LIBRARY1
+#define PW_COMMON2 PW_LIBRARY2
+
+#if PW_FAST_MATH
+#define PW_HARDWARE(name, instruction)            \
+  PW_FN f32 hardware_##name(f32 x) {              \
+    asm(instruction ".f32 %0, %0;" : "+f"(x));    \
+    return x;                                     \
+  }
+PW_HARDWARE(exp2, "ex2.approx.ftz")
+PW_HARDWARE(log2, "lg2.approx")
+PW_HARDWARE(reciprocal, "rcp.approx.ftz")
+PW_HARDWARE(rsqrt, "rsqrt.approx")
+PW_HARDWARE(sin, "sin.approx")
+PW_HARDWARE(cos, "cos.approx")
+#endif
+
+}  // namespace pw
