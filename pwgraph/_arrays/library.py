@@ -46,6 +46,10 @@ class Library(ABC):
     def from_numpy(self, array: Array, device: Device) -> Any:
         """The values as one of its own arrays, copied only if need be."""
 
+    def signer(self, array: Any) -> Callable[[Any], Hashable]:
+        """What gives the signature of arrays of this one's class."""
+        return self.signature
+
     def stream_getter(self, device: Device) -> Callable[[], int]:
         """A function that gives the caller's current stream on a device."""
         return int

@@ -37,4 +37,4 @@ SIGNERS: dict[type, Callable[[Any], Hashable]] = {}
 def register(value: object) -> None:
     """A value that is not an array is known by its class alone."""
     library = library_of(value)
-    SIGNERS[type(value)] = library.signature if library else type
+    SIGNERS[type(value)] = library.signer(value) if library else type

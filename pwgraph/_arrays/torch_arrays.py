@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
 from pwgraph._arrays.library import Description, Library
 from pwgraph._arrays.view import HOST, Device, View, alignment_of, gpu
@@ -13,6 +14,7 @@ from pwgraph._dtypes import Array, DataType, data_type
 from pwgraph._errors import NotSupportedError
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
+_in_functorch = torch._C._are_functorch_transforms_active
 
 
 def torch_type(element: DataType) -> Any:
@@ -21,6 +23,16 @@ def torch_type(element: DataType) -> Any:
 
 def _device(device: Device) -> Any:
     return torch.device("cpu") if device == HOST else torch.device("cuda", device.ordinal)
+
+
+def is_traced(tensor: Any) -> bool:
+    """Whether its class handles torch's ops itself, as those of torch.compile do. It then has no memory to use."""
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not tensor.is_nested
+
+
+def is_transforming() -> bool:
+    """Whether forward mode or `torch.func` is at work. No cheap property of a tensor shows that it has a tangent."""
+    return bool(forward_ad._current_level >= 0 or _in_functorch())
 
 
 class TorchLibrary(Library):
@@ -34,9 +46,13 @@ class TorchLibrary(Library):
             array.data_ptr() & 15,
             array.requires_grad,
             array.is_neg(),
+            forward_ad._current_level >= 0 or _in_functorch(),  # is_transforming(), without the call
         )
 
     address = staticmethod(torch.Tensor.data_ptr)
+
+    def signer(self, array: Any) -> Callable[[Any], Hashable]:
+        return type if is_traced(array) else self.signature
 
     def describe(self, array: Any) -> Description:
         if array.layout is not torch.strided or array.is_nested or array.is_quantized:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from sys import modules
 from typing import Any
 
 from pwgraph._errors import GraphError, suggestion
 from pwgraph._graph.draft import UNBOUND
 from pwgraph._graph.packs import listed, missing_inputs
-from pwgraph._interop import explain, runner_for
+from pwgraph._interop import dynamo, explain, runner_for
 from pwgraph._program import Program
 from pwgraph._runtime import Explanation
 
@@ -41,7 +42,8 @@ class CompiledGraph:
 
         `out` is an array to write, a sequence with an array or None for each output, or a dict by output name.
         """
-        results = self._run(
+        run = self._run_whole if "torch._dynamo" in modules and dynamo.is_tracing() else self._run
+        results = run(
             self._inputs(inputs, named) if named or len(inputs) != self._plain_count else inputs,
             None if out is None else self._outs(out),
         )
@@ -56,6 +58,9 @@ class CompiledGraph:
 
     def __repr__(self) -> str:
         return f"<CompiledGraph ({', '.join(self.input_names)}) -> {', '.join(self.output_names)}>"
+
+    def _run_whole(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Any:
+        return dynamo.call_whole(self._runner.token, "run", inputs, outs)
 
     def _inputs(self, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         if len(given) > len(self._free):
@@ -79,7 +84,7 @@ class CompiledGraph:
         return inputs
 
     def _outs(self, out: Any) -> Sequence[Any]:
-        if isinstance(out, tuple | list):
+        if isinstance(out, (tuple, list)):  # torch.compile cannot trace a union
             outs = out
         elif hasattr(out, "shape") or not isinstance(out, Mapping):
             outs = (out,)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from sys import modules
 from typing import Any, Self
 
 from pwgraph import _dtypes
@@ -16,11 +17,11 @@ from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.methods import ModeMethods
 from pwgraph._graph.packs import PackReader, VariantPack
 from pwgraph._graph.tensor import Operand, Tensor, add_node
-from pwgraph._interop import explain, runner_for, view_of
+from pwgraph._interop import RoutedRunner, dynamo, explain, runner_for, view_of
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Program, TensorSpec
 from pwgraph._program.checks import checked_attributes, checked_dim, checked_name, checked_stride, checked_uid
-from pwgraph._runtime import Explanation, Runner
+from pwgraph._runtime import Explanation
 
 
 class Graph(ModeMethods):
@@ -48,7 +49,7 @@ class Graph(ModeMethods):
         types = map(optional_data_type, (io_data_type, intermediate_data_type, compute_data_type))
         self._draft = Draft(Program._make(((), (), (), checked_name(name, "a graph"), *types, bool(fast_math))))
         self._reader: PackReader | None = None
-        self._runners: dict[str, Runner] = {}
+        self._runners: dict[str, RoutedRunner] = {}
 
     @classmethod
     def _of(cls, program: Program, bound: dict[int, Any]) -> Self:
@@ -150,8 +151,13 @@ class Graph(ModeMethods):
         The pack is keyed by tensor, name or uid; an output found in it is written in place. `workspace` and `handle`
         are there for code written for cuDNN and are not used: work runs on the arrays' current stream.
         """
-        reader, runner = self._ready(backend)
-        results = runner.run(*reader.read(variant_pack))
+        if "torch._dynamo" in modules and dynamo.is_tracing():
+            self._get_ready(backend)
+            reader, runner = self._ready(backend)
+            results = dynamo.call_whole(runner.token, "run", *reader.read(variant_pack))
+        else:
+            reader, runner = self._ready(backend)
+            results = runner.run(*reader.read(variant_pack))
         return results[0] if len(results) == 1 else tuple(results)
 
     def compile(self, backend: str = "auto") -> CompiledGraph:
@@ -215,7 +221,12 @@ class Graph(ModeMethods):
             raise GraphError("the graph has no nodes. Add one, as in g.floor_mod(a, b).")
         return frozen
 
-    def _ready(self, backend: str) -> tuple[PackReader, Runner]:
+    @dynamo.run_while_tracing
+    def _get_ready(self, backend: str) -> bool:
+        """Leaves torch.compile nothing to trace but lookups."""
+        return bool(self._ready(backend)[0].find_places())
+
+    def _ready(self, backend: str) -> tuple[PackReader, RoutedRunner]:
         frozen, reader, backend = self._frozen(), self._reader, requested(backend)
         if reader is None or reader.frozen is not frozen:
             self._runners = {}

@@ -39,13 +39,13 @@ class PackReader:
         return inputs, [given.get(len(bound) + slot) for slot in range(len(program.outputs))] if given else None
 
     def _place(self, key: object) -> int:
-        places = self._places or self._find_places()
+        places = self._places or self.find_places()
         place = places.get(key._entry if isinstance(key, Tensor) else key)
         if place is None:
             raise GraphError(self._why_unknown(key))
         return place
 
-    def _find_places(self) -> dict[object, int]:
+    def find_places(self) -> dict[object, int]:
         program, entries = self.frozen.program, list(self.frozen.values)
         places: dict[object, int] = {}
         for place, value in enumerate([*range(len(program.inputs)), *program.outputs]):

@@ -199,7 +199,9 @@ class Tensor:
     __neg__, __pos__ = _unary(M.NEG), _unary(M.IDENTITY)
     __abs__, __invert__ = _unary(M.ABS), _unary(M.BITWISE_INVERT)
     __rpow__ = _reflected(M.POW)
-    __hash__ = object.__hash__
+
+    def __hash__(self) -> int:
+        return id(self)  # torch.compile cannot trace `object.__hash__`
 
     def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
         return self._equality(M.CMP_EQ, other)

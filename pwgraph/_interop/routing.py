@@ -1,20 +1,19 @@
 """Hands out runners, and finds the call for arguments that the runtime cannot take as they are."""
 
+import sys
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 from pwgraph._arrays import View, library_of
-from pwgraph._interop import dlpack, gradients
+from pwgraph._interop import dlpack
+from pwgraph._interop.routed import RoutedRunner, shared_runner
 from pwgraph._program import Program
 from pwgraph._runtime import Call, Explanation, Runner
 from pwgraph._runtime.operands import examine_array
 
 
-@lru_cache(maxsize=256)
-def runner_for(program: Program, backend: str) -> Runner:
-    """Shared across the process, so that a graph that is built again finds its plans."""
-    return Runner(program, backend, _route)
+def runner_for(program: Program, backend: str) -> RoutedRunner:
+    return shared_runner(program, backend, _route)
 
 
 def is_array(value: object) -> bool:
@@ -30,10 +29,12 @@ def explain(runner: Runner, inputs: Sequence[Any], outs: Sequence[Any] | None) -
     return runner.explain(dlpack.imported_inputs(runner.program, inputs), outs)
 
 
-def _route(runner: Runner, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call | None:
+def _route(runner: RoutedRunner, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call | None:
     values = (*inputs, *(outs or ()))
     if any(map(dlpack.is_foreign, values)):
         return dlpack.foreign_call(runner)
-    if any(map(gradients.requires_grad, values)):
-        return gradients.guarded_call(runner)
+    if (torch := sys.modules.get("torch")) and any(isinstance(value, torch.Tensor) for value in values):
+        from pwgraph._interop.torch_calls import watched_call
+
+        return watched_call(runner, inputs, outs)
     return None

@@ -12,8 +12,8 @@ import numpy as np
 from pwgraph._dtypes import Array
 
 _LARGEST = np.finfo(np.float64).max
-_GELU_LINEAR = 1.5957691216057308  # 2 * sqrt(2 / pi)
-_GELU_CUBIC = 0.07135481627260025  # 0.044715 times that
+GELU_LINEAR = 1.5957691216057308  # 2 * sqrt(2 / pi)
+GELU_CUBIC = 0.07135481627260025  # 0.044715 times that
 
 
 def _each(function: Callable[[float], float], x: Array) -> Array:
@@ -87,7 +87,7 @@ def gelu(x: Array) -> Any:
 
 def gelu_approx_tanh(x: Array) -> Any:
     c = np.clip(x, -40, 40)
-    return _gate(x, c * (_GELU_LINEAR + _GELU_CUBIC * (c * c)))
+    return _gate(x, c * (GELU_LINEAR + GELU_CUBIC * (c * c)))
 
 
 def tanh_backward(gradient: Array, x: Array) -> Any:
@@ -119,5 +119,5 @@ def gelu_backward(gradient: Array, x: Array) -> Any:
 
 def gelu_approx_tanh_backward(gradient: Array, x: Array) -> Any:
     c = np.clip(x, -40, 40)
-    cubic = _GELU_CUBIC * (c * c)
-    return gradient * _gate_slope(c * (_GELU_LINEAR + cubic), c * (_GELU_LINEAR + 3 * cubic))
+    cubic = GELU_CUBIC * (c * c)
+    return gradient * _gate_slope(c * (GELU_LINEAR + cubic), c * (GELU_LINEAR + 3 * cubic))

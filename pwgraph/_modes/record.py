@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pwgraph._dtypes import Array, Kind
+from pwgraph._modes.derivatives import RULES, Rule
 
 
 @dataclass(frozen=True)
@@ -87,3 +88,8 @@ class Record:
     @property
     def exact(self) -> bool:
         return self.accuracy is Accuracy.EXACT
+
+    @property
+    def derivative(self) -> Rule | None:
+        """None where the result is never a float."""
+        return None if self.rule.boolean or Kind.FLOAT not in self.rule.kinds else RULES[self.function]

@@ -43,7 +43,7 @@ def lower(program: Program, inputs: tuple[InputType, ...]) -> Lowered:
     return _Lowering(program, inputs).run()
 
 
-def _value_type(program: Program, index: int, given: InputType) -> ValueType:
+def value_type(program: Program, index: int, given: InputType) -> ValueType:
     declared = program.input_type(index)
     if declared is None:
         return ValueType(given.data_type, weak=given.form is Form.NUMBER)
@@ -108,7 +108,7 @@ class _Lowering:
     def __init__(self, program: Program, inputs: tuple[InputType, ...]) -> None:
         self._program = program
         self._inputs = inputs
-        self._types = infer_types(program, [_value_type(program, index, given) for index, given in enumerate(inputs)])
+        self._types = infer_types(program, [value_type(program, index, given) for index, given in enumerate(inputs)])
         self._host = HostWork(len(inputs))
         self._values: list[Value] = []
         self._origins: list[int | None] = []

@@ -46,6 +46,11 @@ class TensorSpec(NamedTuple):
     bound: bool = False
     """An input whose array came with the graph; `io_data_type` does not apply to it."""
 
+    @property
+    def number_shape(self) -> tuple[int, ...]:
+        """A number stands for the one element of a tensor that is declared with nothing but ones."""
+        return (1,) * len(self.dim) if self.dim and set(self.dim) == {1} else ()
+
 
 class Node(NamedTuple):
     mode: PointwiseMode

@@ -57,8 +57,7 @@ def _input(program: Program, index: int, value: Any) -> Operand:
     spec = program.inputs[index]
     label = f"input {spec.name!r}"
     if is_python_number(value):
-        # A number stands for the one element of a tensor that is declared with nothing but ones.
-        shape = (1,) * len(spec.dim) if spec.dim and set(spec.dim) == {1} else ()
+        shape = spec.number_shape
         return Operand(label, Form.NUMBER, NUMPY, Description(View(number_type(value), shape, (0,) * len(shape))))
     operand = examine_array(label, value)
     view = operand.view

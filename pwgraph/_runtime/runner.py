@@ -65,7 +65,7 @@ class Runner:
             signature = tuple(SIGNERS[type(value)](value) for value in values)
         except RuntimeError:
             signature = None
-        call = (self._route and self._route(self, inputs, outs)) or self._prepare(inputs, outs)
+        call = (self._route and self._route(self, inputs, outs)) or self.prepare(inputs, outs)
         if signature is not None:
             with self._lock:
                 if len(self._calls) >= MAX_SIGNATURES:
@@ -73,7 +73,8 @@ class Runner:
                 self._calls[signature] = call
         return call
 
-    def _prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+    def prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        """The call that launches on arguments of this signature, whatever the router would say."""
         operands = examine(self.program, inputs, outs)
         if len(self._shapes_met) <= FEW_SHAPES:
             self._shapes_met.add(tuple(operands.input_shapes()))

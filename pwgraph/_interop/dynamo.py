@@ -1,0 +1,40 @@
+"""Keeps torch.compile's bytecode tracer out of pwgraph: a call enters its graph whole, by a token.
+
+This module loads no torch. Callers test `"torch._dynamo" in sys.modules and is_tracing()`, the first half inline, so
+that an ordinary call pays for one dictionary lookup.
+"""
+
+import itertools
+import sys
+import weakref
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_COUNTER = itertools.count()
+CALLEES: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
+
+
+def token_for(callee: object) -> str:
+    """A string, as the tracer guards on a string's value and would make a changing integer symbolic."""
+    token = f"pwgraph-{next(_COUNTER)}"
+    CALLEES[token] = callee
+    return token
+
+
+def is_tracing() -> bool:
+    return bool(sys.modules["torch"].compiler.is_dynamo_compiling())
+
+
+def run_while_tracing(method: _Function) -> _Function:
+    """What `torch.compiler.assume_constant_result` does, without importing torch."""
+    method._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return method
+
+
+def call_whole(token: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    """`callee.method(*args, **kwargs)` as one node. torch's later stages trace through it to the custom op."""
+    from pwgraph._interop import torch_compile
+
+    return torch_compile.call(token, method, torch_compile.as_tensors(args), torch_compile.as_tensors(kwargs))

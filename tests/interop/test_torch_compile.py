@@ -1,0 +1,78 @@
+"""Graphs inside torch.compile(fullgraph=True)."""
+
+import numpy as np
+import pytest
+import torch
+
+from pwgraph import Graph
+from pwgraph._interop import runner_for, torch_op
+from tests.interop.test_autograd import compiled, sample, several_shapes
+from tests.support.bits import assert_same_bits
+
+
+@pytest.fixture(autouse=True)
+def _fresh_dynamo():
+    torch.compiler.reset()
+
+
+def whole(function, backend="aot_eager", **options):
+    return torch.compile(function, fullgraph=True, backend=backend, **options)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_forward_and_backward(dynamic):
+    f = compiled(several_shapes, 3)
+
+    def model(a, b, k):
+        small, large, mask = f(a * 2, b, k)
+        return (small * mask).sum() + large.sum()
+
+    fast = whole(model, dynamic=dynamic)
+    for rows, k in [(4, 1.5), (6, 2.5), (7, 3)]:
+        inputs = sample(3), sample(rows, 3)
+        ours, eager = fast(*inputs, k), model(*inputs, k)
+        torch.testing.assert_close(ours, eager)
+        torch.testing.assert_close(torch.autograd.grad(ours, inputs), torch.autograd.grad(eager, inputs))
+
+
+def test_inductor_accepts_the_predicted_strides():
+    f, x, b = compiled(lambda g, x, b: g.gelu(x + b), 2), sample(4, 6), sample(4)
+    ours, eager = whole(lambda x, b: f(x.T, b), "inductor")(x, b), f(x.T, b)
+    assert ours.stride() == eager.stride() == (1, 6)
+    assert_same_bits(ours, eager)
+
+
+def test_execute_follows_edits_and_bound_arrays():
+    g, x = Graph(), sample(3)
+    given = g.tensor()
+    y = given * np.arange(3.0)
+    fast = whole(lambda x: g.execute({given: x}, backend="numpy"))
+    assert_same_bits(fast(x), x * torch.arange(3.0))
+    g.neg(y)
+    assert_same_bits(fast(x), -(x * torch.arange(3.0)))
+
+
+def test_two_graphs_through_one_function():
+    fast, x = whole(lambda f, x: f(x)), sample(3)
+    assert_same_bits(fast(compiled(lambda g, x: x * 2, 1), x), x * 2)
+    assert_same_bits(fast(compiled(lambda g, x: x * 3, 1), x), x * 3)
+
+
+def test_out():
+    f, x = compiled(lambda g, x: x % 2.0, 1), sample(5).detach()
+    expected = f(x)
+    whole(lambda x: f(x, out=x))(x)
+    assert_same_bits(x, expected)
+
+
+@pytest.mark.parametrize("transform", [torch.func.jacfwd, torch.func.jacrev, torch.func.vmap])
+def test_torch_func_inside(transform):
+    f, x = compiled(lambda g, x: g.sin(x) * x, 1), sample(3).detach()
+    torch.testing.assert_close(whole(transform(lambda x: f(x)))(x), transform(lambda x: x.sin() * x)(x))
+
+
+def test_opcheck():
+    program = compiled(several_shapes, 3)._runner.program
+    key = torch_op._key(runner_for(program, "numpy"), (True, True, False))
+    report = torch.library.opcheck(torch_op._OP, (key, [sample(3).detach(), sample(3, 4).detach().T], [2.0]))
+    assert set(report.values()) == {"SUCCESS"}
