@@ -1,27 +1,47 @@
 """Tests skip by the probe, with its reason, and in no other way."""
 
+import importlib.util
 import os
+import shutil
 
 import pytest
 
 import pwgraph
 
 
+# Tests that only inspect generated code are collected where their compiler is installed.
+INSPECTORS = {
+    "clang": shutil.which("clang-19"),
+    "nvrtc": importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"),
+}
+
+
 def pytest_addoption(parser):
-    parser.addoption("--require", default="", help="backends, such as cupy,cudnn, whose absence fails the run")
+    parser.addoption("--require", default="", help="backends and compilers (cupy,clang) whose absence fails the run")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(backend, mode=None, data_type=None): skip unless the probe supports it")
+    config.addinivalue_line("markers", "inspector(name): the compiler that the test inspects code with")
     os.environ.pop("PWGRAPH_BACKEND", None)
     os.environ.setdefault("PWGRAPH_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "pwgraph"))
 
 
 def pytest_sessionstart(session):
-    for backend in filter(None, session.config.getoption("--require").split(",")):
-        reason = pwgraph.probe().reason(backend)
+    for name in filter(None, session.config.getoption("--require").split(",")):
+        reason = (not INSPECTORS[name] and "not installed") if name in INSPECTORS else pwgraph.probe().reason(name)
         if reason:
-            pytest.exit(f"--require {backend}: {reason}", returncode=pytest.ExitCode.TESTS_FAILED)
+            pytest.exit(f"--require {name}: {reason}", returncode=pytest.ExitCode.TESTS_FAILED)
+
+
+def pytest_report_header():
+    return [f"{name} is not installed, so its tests are left out" for name, found in INSPECTORS.items() if not found]
+
+
+def pytest_collection_modifyitems(config, items):
+    absent = {item for item in items for mark in item.iter_markers("inspector") if not INSPECTORS[mark.args[0]]}
+    config.hook.pytest_deselected(items=list(absent))
+    items[:] = [item for item in items if item not in absent]
 
 
 def pytest_runtest_setup(item):

@@ -119,5 +119,10 @@ def _fall_back(path: Path, error: OSError) -> Path:
 @cache
 def _temporary_directory(process: int) -> Path:
     path = tempfile.mkdtemp(prefix="pwgraph-")
-    atexit.register(lambda: os.getpid() == process and shutil.rmtree(path, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == process:  # and not a forked child
+            shutil.rmtree(path, ignore_errors=True)
+
     return Path(path)

@@ -34,7 +34,7 @@ template <class F> PW_FN Lanes<F> remainder_of_magnitudes(const Lanes<F>& a, con
     const F x = magnitude(a[i]), y = magnitude(b[i]);
     const F rest = fused(-quotient_estimate(x, y), y, x);
     r[i] = x < y ? x : rest < 0 ? rest + y : rest;
-    missed |= !((r[i] >= 0) & (r[i] < y));
+    missed |= !(magnitude(rest) < y);
   }
   if (missed) {
     PW_EACH if (!(r[i] >= 0 && r[i] < magnitude(b[i]))) r[i] = long_remainder(magnitude(a[i]), magnitude(b[i]));

@@ -22,7 +22,10 @@ PW_FN u16 table_entry(const u16* table, u16 index) { return __ldg(table + index)
 // Aligned accesses of 1 to 16 bytes. Streaming ones leave the L1 cache to the tables.
 template <int Bytes> using Chunk = Either<Bytes == 16, uint4, Unsigned<Bytes>>;
 template <bool Streaming, class C> PW_FN C read_chunk(const C* from) { return Streaming ? __ldcs(from) : *from; }
-template <bool Streaming, class C> PW_FN void write_chunk(C* to, C chunk) { Streaming ? __stcs(to, chunk) : __stwb(to, chunk); }
+template <bool Streaming, class C> PW_FN void write_chunk(C* to, C chunk) {
+  if (Streaming) __stcs(to, chunk);
+  else *to = chunk;
+}
 
 // The only instruction of an exact mode that flushes: it gives estimates, never results.
 PW_FN f32 reciprocal_estimate(f32 x) {
