@@ -48,7 +48,7 @@ def test_a_transposed_input(torch):
 
 def test_few_elements_far_apart(torch):
     values = np.uint8([11, 22, 33, 44])
-    a = torch.zeros(2**32 + 64, dtype=torch.uint8, device="cuda")[:: 2**30 + 1]
+    a = torch.zeros(2**32 + 64, dtype=torch.uint8, device="cuda")[:: 2**32 // 3 + 1]
     a.copy_(GPU_TORCH.put(values))
     traced(lambda g, a: a % 7).compile("cupy")(a, out=a)
     assert_same_bits(a, values % 7)

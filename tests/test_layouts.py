@@ -23,6 +23,11 @@ def table(layouts, targets):
     return pytest.mark.parametrize(("target", "layout"), rows)
 
 
+def assert_same_buffer(buffer, expected):
+    """As elements, so that any NaN matches any other."""
+    assert_same_bits(to_numpy(buffer).view(expected.dtype), buffer_of(expected)[0].view(expected.dtype))
+
+
 @pytest.mark.parametrize(
     "names", [("int8", "int8"), ("bfloat16", "bfloat16"), ("float32", "float32"), ("float16", "float64")], ids="-".join
 )
@@ -40,7 +45,7 @@ def test_out_is_written_and_its_gaps_are_not(target, layout, name):
     out, buffer = target.mirror(expected)
     assert FLOOR_MOD.compile(target.backend)(target.put(a), target.put(b), out=out) is out
     expected[...] = floor_mod(a, b)
-    assert_same_bits(buffer, buffer_of(expected)[0])
+    assert_same_buffer(buffer, expected)
 
 
 @table(OUTPUTS, ALL)
@@ -50,7 +55,7 @@ def test_in_place(target, layout):
     a, buffer = target.mirror(expected)
     traced(lambda g, a, b: (a + 1) % b + a).compile(target.backend)(a, target.put(b), out=a)
     expected += floor_mod(expected + 1, b)
-    assert_same_bits(buffer, buffer_of(expected)[0])
+    assert_same_buffer(buffer, expected)
 
 
 @on(ALL)
@@ -75,7 +80,7 @@ def test_lengths_around_vectors_blocks_and_threads(target, name):
         out, buffer = target.mirror(expected)
         function(target.put(a), target.put(b), out=out)
         expected[...] = floor_mod(a, b)
-        assert_same_bits(buffer, buffer_of(expected)[0])
+        assert_same_buffer(buffer, expected)
 
 
 SIDES = (2, 3, 16, 31, 32, 33, 64, 65, 129)

@@ -51,9 +51,10 @@ class CupyLibrary(Library):
             cupy.copyto(*((_bits(x) if aligned else x[..., None].view("u1")) for x in (target, source)))
 
     def to_numpy(self, array: Any) -> Array:
+        order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
         with array.device:
-            values: Array = _bits(array).get(order="A").view(array.dtype)
-        return values
+            values: Array = _bits(array).transpose(order).get().view(array.dtype)
+        return values.transpose([order.index(axis) for axis in range(array.ndim)])
 
     def from_numpy(self, array: Array, device: Device) -> Any:
         with cupy.cuda.Device(device.ordinal):

@@ -61,6 +61,16 @@ def rsqrt(x: Array) -> Any:
     return 1 / np.sqrt(x)
 
 
+def logaddexp(x: Array, y: Array) -> Any:
+    """With what the subtraction loses put back: the exponential would magnify that."""
+    high, low = np.maximum(x, y), np.minimum(x, y)
+    gap = np.where(low == high, 0.0, low - high)
+    taken = low - gap
+    lost = (low - (gap + taken)) + (taken - high)
+    e = np.exp(gap)
+    return high + np.log1p(np.where(np.isfinite(lost), e + e * lost, e))
+
+
 def sigmoid(x: Array) -> Any:
     e = np.exp(-np.abs(x))
     return np.where(x < 0, e, 1.0) / (1 + e)

@@ -22,5 +22,7 @@ def evaluate(mode: PointwiseMode, compute: DataType, operands: list[Array], attr
         return result if record.rule.boolean else convert(result, working, compute)
     # NumPy picks other loops, with other last bits, for strided and broadcast operands.
     spread = np.broadcast_arrays(*operands)
-    flat = [np.ascontiguousarray(x, np.float64).ravel() for x in spread]
+    flat = [x.astype(np.float64, order="C").ravel() for x in spread]
+    for x in flat:
+        x *= 1  # quiets signalling NaNs, to which C99's special cases do not apply
     return convert(record.reference(*flat, *constants), DataType.FLOAT64, compute).reshape(spread[0].shape)

@@ -117,7 +117,7 @@ class PointwiseMode(enum.Enum):
     LOG1P = Record("log1p", _X, FLOAT, np.log1p, _FUNCTION)
     LOG2 = Record("log2", _X, FLOAT, np.log2, _FUNCTION)
     LOG10 = Record("log10", _X, FLOAT, np.log10, _FUNCTION)
-    LOGADDEXP = Record("logaddexp", _PAIR, FLOAT, np.logaddexp, Accuracy.LOG_SUM)
+    LOGADDEXP = Record("logaddexp", _PAIR, FLOAT, approximate.logaddexp, Accuracy.LOG_SUM)
     POW = Record("pow", _PAIR, NUMBER, exact.power, _FUNCTION, cudnn=8)
     RSQRT = Record("rsqrt", _X, FLOAT, approximate.rsqrt, _FUNCTION, cudnn=17)
     HYPOT = Record("hypot", _PAIR, FLOAT, np.hypot, _FUNCTION)

@@ -4,12 +4,12 @@ namespace pw {
 
 PW_COMMON1(exp) PW_COMMON1(log) PW_COMMON1(sin) PW_COMMON1(cos)
 PW_LIBRARY1(expm1) PW_LIBRARY1(log1p) PW_LIBRARY1(log2) PW_LIBRARY1(log10) PW_LIBRARY1(erf) PW_LIBRARY1(erfc)
-PW_LIBRARY1(tan) PW_LIBRARY1(asin) PW_LIBRARY1(acos) PW_LIBRARY1(atan) PW_LIBRARY2(atan2) PW_LIBRARY2(hypot)
+PW_LIBRARY1(tan) PW_LIBRARY1(asin) PW_LIBRARY1(acos) PW_LIBRARY1(atan) PW_LIBRARY2(atan2)
 PW_LIBRARY1(sinh) PW_LIBRARY1(cosh) PW_LIBRARY1(tanh) PW_LIBRARY1(asinh) PW_LIBRARY1(acosh) PW_LIBRARY1(atanh)
 PW_UNARY(rsqrt, T, 1 / root(a))
 
 namespace library {
-PW_COMMON2(pow)
+PW_COMMON2(pow) PW_LIBRARY2(hypot)
 }
 
 #if PW_FAST_MATH
@@ -23,17 +23,39 @@ template <class T> PW_FN T whole_power(T base, T exponent) {
   return T(result);
 }
 
+// Where C99 lets one operand decide, some libraries still pass on a signalling NaN from the other.
 template <class T> PW_FN Lanes<T> pow(const Lanes<T>& x, const Lanes<T>& y) {
   Lanes<T> r;
-  if constexpr (is_float<T>) r = library::pow(x, y);
-  else PW_EACH r[i] = whole_power(x[i], y[i]);
+  if constexpr (is_float<T>) {
+    r = library::pow(x, y);
+    PW_EACH r[i] = (x[i] == 1) | (y[i] == 0) ? 1 : r[i];
+  } else {
+    PW_EACH r[i] = whole_power(x[i], y[i]);
+  }
   return r;
 }
 
+// CUDA's can round the largest number up to infinity beside an operand too small to count.
+template <class F> PW_FN Lanes<F> hypot(const Lanes<F>& x, const Lanes<F>& y) {
+  Lanes<F> r = library::hypot(x, y);
+  PW_EACH {
+    const F a = magnitude(x[i]), b = magnitude(y[i]), negligible = is<F, f32> ? 0x1p-13 : 0x1p-28;
+    r[i] = (a == infinity<F>()) | (b < a * negligible) ? a : (b == infinity<F>()) | (a < b * negligible) ? b : r[i];
+  }
+  return r;
+}
+
+// In float64, and with what the subtraction loses put back: the exponential would magnify that.
 template <class F> PW_FN Lanes<F> logaddexp(const Lanes<F>& x, const Lanes<F>& y) {
-  Lanes<F> gap;
-  PW_EACH gap[i] = x[i] == y[i] ? 0 : -magnitude(x[i] - y[i]);
-  return add(max(x, y), log1p(exp(gap)));
+  const Lanes<f64> high = convert<f64>(max(x, y)), low = convert<f64>(min(x, y));
+  Lanes<f64> gap;
+  PW_EACH gap[i] = low[i] == high[i] ? 0 : low[i] - high[i];
+  Lanes<f64> e = exp(gap);
+  PW_EACH {
+    const f64 taken = low[i] - gap[i], lost = (low[i] - (gap[i] + taken)) + (taken - high[i]);
+    e[i] = is_finite(lost) ? fused(e[i], lost, e[i]) : e[i];
+  }
+  return convert<F>(add(high, log1p(e)));
 }
 
 // Any function of one 16-bit value, from a table of its 65,536 results.
