@@ -8,7 +8,6 @@ import pytest
 
 import pwgraph
 
-
 # Tests that only inspect generated code are collected where their compiler is installed.
 INSPECTORS = {
     "clang": shutil.which("clang-19"),

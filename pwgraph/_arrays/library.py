@@ -1,11 +1,14 @@
 """What pwgraph needs from an array library."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 from pwgraph._arrays.view import Device, View
 from pwgraph._dtypes import Array
+
+Recognizer: TypeAlias = Callable[[Sequence[Any]], list[int] | None]
+"""Gives the addresses of arrays that it recognises, and None for any others."""
 
 
 class Description(NamedTuple):
@@ -49,6 +52,10 @@ class Library(ABC):
     def signer(self, array: Any) -> Callable[[Any], Hashable]:
         """What gives the signature of arrays of this one's class."""
         return self.signature
+
+    def recognizer(self, arrays: Sequence[Any]) -> Recognizer | None:
+        """Where the library can tell, quicker than by signatures, that other arrays are just like these."""
+        return None
 
     def stream_getter(self, device: Device) -> Callable[[], int]:
         """A function that gives the caller's current stream on a device."""

@@ -1,14 +1,15 @@
 """torch's tensors. This module is imported only once the caller has imported torch."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from math import gcd
 from typing import Any
 
 import numpy as np
 import torch
 from torch.autograd import forward_ad
 
-from pwgraph._arrays.library import Description, Library
+from pwgraph._arrays.library import Description, Library, Recognizer
 from pwgraph._arrays.view import HOST, Device, View, alignment_of, gpu
 from pwgraph._dtypes import Array, DataType, data_type
 from pwgraph._errors import NotSupportedError
@@ -53,6 +54,31 @@ class TorchLibrary(Library):
 
     def signer(self, array: Any) -> Callable[[Any], Hashable]:
         return type if is_traced(array) else self.signature
+
+    def recognizer(self, arrays: Sequence[Any]) -> Recognizer | None:
+        """torch.compile's own guard compares class, type, device, shape, strides and dispatch keys in one C++ call."""
+        address = self.address
+        try:
+            sizes, strides = [list(x.shape) for x in arrays], [list(x.stride()) for x in arrays]
+            guard = torch._C._dynamo.guards.TensorGuards(
+                *arrays, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides
+            )
+            alike = guard.check
+            if not alike(*arrays) or is_transforming() or gcd(*map(address, arrays)) & 15:
+                return None
+        except (AttributeError, RuntimeError, TypeError):  # It is private to torch, and signatures do without it.
+            return None
+
+        def recognize(others: Sequence[Any]) -> list[int] | None:
+            if not alike(*others) or forward_ad._current_level >= 0:
+                return None
+            addresses, low_bits = [], 0
+            for other in others:
+                addresses.append(found := address(other))
+                low_bits |= found
+            return None if low_bits & 15 else addresses
+
+        return recognize
 
     def describe(self, array: Any) -> Description:
         if array.layout is not torch.strided or array.is_nested or array.is_quantized:

@@ -1,13 +1,13 @@
 """The `cupy` backend: one fused CuPy RawKernel, built with NVRTC or, on ROCm, with hipRTC."""
 
+import struct
+import threading
+from array import array
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pwgraph._arrays.streams import cupy_stream
 from pwgraph._backends.protocol import Backend, Launch, Outline
 from pwgraph._errors import BackendError
 from pwgraph._kernels import cache as disk
@@ -52,15 +52,16 @@ class CupyBackend(Backend):
         failures = (cupy.cuda.driver.CUDADriverError, runtime.CUDARuntimeError)
         layout = gpu_layout(job)
         kernel = render(job.program, layout.kind, _dialect())
+        count = kernel.word_arguments
         try:
             with cupy.cuda.Device(ordinal):
-                # RawKernel's own call finds this function anew for the current device each time.
                 function = _raw_kernel(kernel.source, ordinal).kernel
                 words = layout.words() + kernel.fixed_words(lambda table: _uploaded(table, ordinal).ptr)
+                arguments = _Arguments(count, words)
         except failures as error:
             raise BackendError(f"cannot load a kernel on {job.device}: {error}") from error
-        loop = np.array([word % 2**64 for word in words], np.uint64).view([("words", np.uint64, len(words))])
-        grid, block = (layout.blocks, 1, 1), (GPU_THREADS, 1, 1)
+        fill = struct.Struct(f"{count}q").pack_into
+        start, handle, blocks = cupy.cuda.driver.launchKernel, function.ptr, layout.blocks
         current_device = runtime.getDevice if runtime.getDeviceCount() > 1 else None
         with_inverses = kernel.with_inverses if kernel.inverted else None
 
@@ -68,14 +69,32 @@ class CupyBackend(Backend):
             if current_device and current_device() != ordinal:
                 with cupy.cuda.Device(ordinal):
                     return launch(addresses, scalars, stream)
-            if with_inverses:
-                scalars = with_inverses(scalars)
+            if scalars:
+                addresses = (*addresses, *(with_inverses(scalars) if with_inverses else scalars))
+            memory, pointers = arguments.place
+            fill(memory, 0, *addresses)
             try:
-                function(grid, block, (*addresses, *scalars, loop), 0, cupy_stream(stream))
+                start(handle, blocks, 1, 1, GPU_THREADS, 1, 1, 0, stream, pointers, 0)
             except failures as error:
                 raise BackendError(f"a launch on {job.device} failed: {error}") from error
 
         return launch
+
+
+class _Arguments(threading.local):
+    """A kernel's arguments as the driver reads them, once for each thread.
+
+    RawKernel's own call would convert every argument again each time, which costs more than the launch.
+    """
+
+    def __init__(self, count: int, loop: list[int]) -> None:
+        import cupy
+
+        # A new thread has no current context until the runtime gives it one.
+        cupy.cuda.runtime.setDevice(cupy.cuda.runtime.getDevice())
+        memory = array("Q", [0] * count + [word % 2**64 for word in loop])
+        self._pointers = array("Q", [memory.buffer_info()[0] + 8 * place for place in range(count + 1)])
+        self.place = memory, self._pointers.buffer_info()[0]
 
 
 @cache
@@ -125,8 +144,9 @@ def _binary(text: str, ordinal: int) -> Path:
     return disk.fetch(key, f".{form.lower()}", lambda: nvrtc.build(text, arch, form))
 
 
-@lru_cache(maxsize=1024)
+@cache
 def _raw_kernel(source: str, ordinal: int) -> Any:
+    """Never unloaded: queued work, or a captured CUDA graph, may still need it."""
     import cupy
 
     return cupy.RawModule(path=str(_binary(expanded(source), ordinal))).get_function(ENTRY)

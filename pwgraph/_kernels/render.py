@@ -26,6 +26,8 @@ class Kernel(NamedTuple):
     """Its arguments are the arrays' addresses, the scalars' words, their inverses, and the struct `Loop`."""
 
     source: str
+    word_arguments: int
+    """How many come before `Loop`."""
     fixed: tuple[int | Table, ...]
     """The words at the end of `Loop`; a table stands for its address."""
     inverted: tuple[Scalar, ...]
@@ -66,7 +68,7 @@ def render(program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> Kern
         "}",
         "",
     ]
-    return Kernel("\n".join(lines), tuple(body.fixed), tuple(body.inverted))
+    return Kernel("\n".join(lines), len(body.parameters()), tuple(body.fixed), tuple(body.inverted))
 
 
 def _gpu_entry(parameters: list[tuple[str, str]], statements: list[str]) -> list[str]:

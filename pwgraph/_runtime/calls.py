@@ -14,6 +14,32 @@ from pwgraph._runtime.stages import Plan
 
 Call: TypeAlias = Callable[[Sequence[Any], Sequence[Any] | None], list[Any]]
 """Takes every input, and None or an entry for each output (an array to write, or None). Gives every output."""
+Shortcut: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
+"""A call without outs that has its own guard. It gives None, having done nothing, for inputs of another signature."""
+
+
+def shortcut(operands: Operands, inputs: Sequence[Any], lowered: Lowered, job: Job, plan: Plan) -> Shortcut | None:
+    """For the commonest call: nothing but arrays of one library."""
+    library = operands.library
+    plain = len(lowered.arrays) == len(inputs) and all(operand.library is library for operand in operands.inputs)
+    recognize = library.recognizer(inputs) if inputs and plain and not lowered.host else None
+    if recognize is None:
+        return None
+    launch, stream, address = plan.launch, library.stream_getter(job.device), library.address
+    allocators = [library.allocator(view) for view in job.outputs]
+
+    def call(inputs: Sequence[Any]) -> list[Any] | None:
+        addresses = recognize(inputs)
+        if addresses is None:
+            return None
+        results = []
+        for allocate in allocators:
+            results.append(result := allocate())
+            addresses.append(address(result))
+        launch(addresses, (), stream())
+        return results
+
+    return call
 
 
 def direct_call(operands: Operands, lowered: Lowered, job: Job, plan: Plan, rerun: Call) -> Call:

@@ -15,7 +15,7 @@ from pwgraph._errors import GraphError
 from pwgraph._kernels.job import Job
 from pwgraph._program import Form, Lowered, Program, infer_shapes, lower
 from pwgraph._runtime import calls, stages
-from pwgraph._runtime.calls import Call
+from pwgraph._runtime.calls import Call, Shortcut
 from pwgraph._runtime.explanation import Explanation
 from pwgraph._runtime.operands import Operands, check_out, examine
 
@@ -32,18 +32,22 @@ class Runner:
         self.backend = backend
         self._names = parse(backend)
         self._route = route
-        self._calls: dict[Hashable, Call] = {}
+        self._calls: dict[Hashable, tuple[Call, Shortcut | None]] = {}
+        self._shortcut: Shortcut | None = None
         self._lower = lru_cache(maxsize=64)(partial(lower, program))
         self._shapes_met: set[tuple[Shape, ...]] = set()
         self._lock = threading.Lock()
 
     def run(self, inputs: Sequence[Any], outs: Sequence[Any] | None = None) -> list[Any]:
         """Takes every input, and None or an entry for each output (an array to write, or None). Gives every output."""
+        shortcut = self._shortcut
+        if shortcut and outs is None and (results := shortcut(inputs)):
+            return results
         try:
             signature = []
             for value in inputs if outs is None else (*inputs, *outs):
                 signature.append(SIGNERS[type(value)](value))
-            call = self._calls[tuple(signature)]
+            call, self._shortcut = self._calls[tuple(signature)]
         except (KeyError, RuntimeError):  # torch raises the second for tensors without strides or memory
             call = None
         return (call or self._first_call(inputs, outs))(inputs, outs)
@@ -65,26 +69,32 @@ class Runner:
             signature = tuple(SIGNERS[type(value)](value) for value in values)
         except RuntimeError:
             signature = None
-        call = (self._route and self._route(self, inputs, outs)) or self.prepare(inputs, outs)
+        routed = self._route and self._route(self, inputs, outs)
+        call, shortcut = (routed, None) if routed else self._prepare(inputs, outs)
         if signature is not None:
             with self._lock:
                 if len(self._calls) >= MAX_SIGNATURES:
                     del self._calls[next(iter(self._calls))]
-                self._calls[signature] = call
+                self._calls[signature] = call, shortcut
         return call
 
     def prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
         """The call that launches on arguments of this signature, whatever the router would say."""
+        return self._prepare(inputs, outs)[0]
+
+    def _prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> tuple[Call, Shortcut | None]:
         operands = examine(self.program, inputs, outs)
         if len(self._shapes_met) <= FEW_SHAPES:
             self._shapes_met.add(tuple(operands.input_shapes()))
         lowered, (backend, job, _) = self._choose(operands)
         if job.device != operands.device:
             fresh = [view._replace(device=operands.device) for view in job.outputs]
-            return calls.moving_call(operands, job.device, fresh, Runner(self.program, backend.name).run)
+            return calls.moving_call(operands, job.device, fresh, Runner(self.program, backend.name).run), None
         if not all(x.description.addressable for x in [*operands.inputs, *operands.outs] if x and x.form is Form.ARRAY):
-            return calls.tidying_call(operands, self.run)
-        return calls.direct_call(operands, lowered, job, stages.plan(backend, job, operands.library), self.run)
+            return calls.tidying_call(operands, self.run), None
+        plan = stages.plan(backend, job, operands.library)
+        shortcut = calls.shortcut(operands, inputs, lowered, job, plan) if outs is None else None
+        return calls.direct_call(operands, lowered, job, plan, self.run), shortcut
 
     def _choose(self, operands: Operands) -> tuple[Lowered, Choice]:
         shapes = infer_shapes(self.program, operands.input_shapes())

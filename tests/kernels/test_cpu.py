@@ -17,7 +17,7 @@ import torch
 import pwgraph
 from pwgraph import Graph, NotSupportedError
 from pwgraph._backends import cpu_backend
-from pwgraph._interop import runner_for
+from pwgraph._interop.routed import shared_runner
 from pwgraph._kernels.compilers.cxx import find_compiler
 from pwgraph._kernels.render import Dialect
 from tests.kernels.graphs import blank, graph_of, remainder
@@ -30,9 +30,9 @@ X86 = platform.machine() == "x86_64"
 
 @pytest.fixture(autouse=True)
 def _fresh_plans():
-    runner_for.cache_clear()
+    shared_runner.cache_clear()
     yield
-    runner_for.cache_clear()
+    shared_runner.cache_clear()
 
 
 def operands(size, data_type=np.float32):
@@ -142,7 +142,10 @@ def thread_counts(monkeypatch):
     counts, load = [], cpu_backend._function
 
     def recording(compiler, source):
-        return lambda arguments, loop, threads: (counts.append(threads), load(compiler, source)(arguments, loop, threads))
+        return lambda arguments, loop, threads: (
+            counts.append(threads),
+            load(compiler, source)(arguments, loop, threads),
+        )
 
     monkeypatch.setattr(cpu_backend, "_function", recording)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(6)), raising=False)
