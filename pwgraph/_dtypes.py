@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 from typing import Any, TypeAlias
 
@@ -76,7 +77,10 @@ FLOAT16S = frozenset({DataType.FLOAT16, DataType.BFLOAT16})
 FLOAT8S = frozenset({DataType.FLOAT8_E4M3FN, DataType.FLOAT8_E5M2})
 DEFAULT_TYPE = {Kind.BOOL: DataType.BOOL, Kind.INTEGER: DataType.INT64, Kind.FLOAT: DataType.FLOAT64}
 
-_BY_NAME = {name.lower(): t for name, t in DataType.__members__.items()} | {SHORT_NAME[t]: t for t in DataType}
+ABBREVIATIONS = {name: t for t, name in SHORT_NAME.items() if name not in ("i8", "u8")}
+"""The short names that a user may write. To NumPy, "i8" and "u8" have 8 bytes."""
+
+_BY_NAME = {name.lower(): t for name, t in DataType.__members__.items()} | ABBREVIATIONS
 
 
 def optional_data_type(spec: TypeLike) -> DataType | None:
@@ -108,7 +112,8 @@ def _name_of(spec: object) -> str:
     if isinstance(spec, str):
         return spec.lower()
     if isinstance(spec, type | np.dtype):
-        return np.dtype(spec).name
+        with contextlib.suppress(TypeError):  # an abstract class such as numpy.floating
+            return np.dtype(spec).name
     name = getattr(spec, "name", None)  # cuDNN's enum has one; a torch type prints as "torch.float32"
     return name.lower() if isinstance(name, str) else str(spec).removeprefix("torch.")
 

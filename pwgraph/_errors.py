@@ -1,5 +1,7 @@
 """The exceptions that pwgraph raises, and help with wording them."""
 
+import sys
+import warnings
 from collections.abc import Iterable
 
 
@@ -31,6 +33,14 @@ class BackendError(Error):
     """A compiler, driver or library failed on a request that it had accepted."""
 
     __module__ = "pwgraph"
+
+
+def warn(message: str) -> None:
+    """Warns at the first line outside pwgraph, where the user can act on it."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pwgraph":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, UserWarning, stacklevel=level)
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:

@@ -79,7 +79,8 @@ def test_16_bit_functions_of_one_operand_have_the_same_bits_everywhere(target, n
 @pytest.mark.parametrize("name", FLOATS)
 @on(ALL)
 def test_zeros_infinities_and_nan(target, name):
-    values = as_type([0.0, -0.0, INF, -INF, NAN, 1, -1, 0.5, -0.5, 2, -2, 3, -3], name)
+    values = as_type([INF, 0.0, -0.0, INF, -INF, NAN, 1, -1, 0.5, -0.5, 2, -2, 3, -3], name)
+    values.view(f"u{values.itemsize}")[0] += 1  # a signalling NaN
     a, b = np.repeat(values, values.size), np.tile(values, values.size)
     results = run_all(target, a, b)
 

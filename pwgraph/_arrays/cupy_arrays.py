@@ -30,7 +30,8 @@ class CupyLibrary(Library):
         size, address = element.itemsize, array.data.ptr
         strides = tuple(stride // size for stride in array.strides)
         view = View(element, array.shape, strides, gpu(array.data.device_id), alignment_of(address))
-        return Description(view, all(offset % size == 0 for offset in (address, *array.strides)))
+        whole = all(stride % size == 0 for stride in array.strides)
+        return Description(view, whole and address % size == 0, byte_strides=None if whole else array.strides)
 
     def allocator(self, view: View) -> Callable[[], Any]:
         dtype, length, ordinal = view.data_type.numpy, view.reach[1], view.device.ordinal

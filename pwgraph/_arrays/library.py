@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from pwgraph._arrays.view import Device, View
-from pwgraph._dtypes import Array
+from pwgraph._dtypes import Array, DataType
 
 Recognizer: TypeAlias = Callable[[Sequence[Any]], list[int] | None]
 """Gives the addresses of arrays that it recognises, and None for any others."""
@@ -16,6 +16,16 @@ class Description(NamedTuple):
     addressable: bool = True
     """False where the memory does not hold the values as the view says: swapped bytes, a lazy negation, odd strides."""
     writable: bool = True
+    byte_strides: tuple[int, ...] | None = None
+    """Given where they are not whole elements, so that the view's are only roughly right."""
+
+    @property
+    def footprint(self) -> View:
+        """A view of exactly the memory that the array takes, for questions of overlap."""
+        view = self.view
+        if self.byte_strides is None:
+            return view
+        return View(DataType.UINT8, (*view.shape, view.data_type.itemsize), (*self.byte_strides, 1), view.device, 1)
 
 
 class Library(ABC):

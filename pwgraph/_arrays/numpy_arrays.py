@@ -10,6 +10,9 @@ from pwgraph._arrays.library import Description, Library
 from pwgraph._arrays.view import HOST, VECTOR_BYTES, Device, View, alignment_of, packed_strides
 from pwgraph._dtypes import Array, data_type
 
+_WRITEABLE = 0x400
+"""NPY_ARRAY_WRITEABLE. Reading `flags.writeable` warns on what `numpy.broadcast_arrays` returns."""
+
 
 class NumpyLibrary(Library):
     @staticmethod
@@ -28,7 +31,8 @@ class NumpyLibrary(Library):
         addressable = whole and array.dtype.isnative and array.flags.aligned
         # Host kernels need no more than an element's own alignment, so the signature leaves the address out.
         view = View(element, array.shape, strides, HOST, alignment_of(size))
-        return Description(view, addressable, isinstance(array, np.ndarray) and array.flags.writeable)
+        writable = isinstance(array, np.ndarray) and bool(array.flags.num & _WRITEABLE)
+        return Description(view, addressable, writable, None if whole else array.strides)
 
     def allocator(self, view: View) -> Callable[[], Any]:
         dtype = view.data_type.numpy

@@ -44,7 +44,7 @@ class TorchLibrary(Library):
             array.shape,
             array.stride(),
             array.device,
-            array.data_ptr() & 15,
+            address & 15 if (address := array.data_ptr()) else None,
             array.requires_grad,
             array.is_neg(),
             forward_ad._current_level >= 0 or _in_functorch(),  # is_transforming(), without the call
@@ -90,7 +90,7 @@ class TorchLibrary(Library):
             address = array.data_ptr()
         except RuntimeError:
             address = 0
-        if not address and array.numel():
+        if address in (0, array.storage_offset() * element.itemsize) and array.numel():
             raise NotSupportedError("this torch tensor has no memory of its own. Pass a plain tensor.")
         device = gpu(array.device.index) if array.is_cuda else HOST
         view = View(element, tuple(array.shape), array.stride(), device, alignment_of(address))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema, model_validator
 
-from pwgraph._dtypes import SHORT_NAME, DataType, optional_data_type
+from pwgraph._dtypes import ABBREVIATIONS, DataType, optional_data_type
 from pwgraph._formats.limits import MAX_NAME_LENGTH
 from pwgraph._formats.problems import Problem, nearest, shown
 from pwgraph._modes import RECORDS, PointwiseMode
@@ -115,7 +115,7 @@ def _spellings(*names: str) -> list[str]:
 
 
 MODE_NAMES = _spellings(*PointwiseMode.__members__, *(record.function for record in RECORDS.values()))
-TYPE_NAMES = _spellings(*map(str, DataType), *DataType.__members__, *SHORT_NAME.values())
+TYPE_NAMES = _spellings(*map(str, DataType), *DataType.__members__, *ABBREVIATIONS)
 NAME_SCHEMA = {"type": "string", "maxLength": MAX_NAME_LENGTH}
 
 Name = Annotated[str, PlainValidator(checked_name), WithJsonSchema(NAME_SCHEMA)]

@@ -234,6 +234,9 @@ class Tensor:
             "binary_select(x, y, mask), combine conditions with & | ~, and compare tensors themselves with `is`."
         )
 
+    def __array__(self, *args: object, **kwargs: object) -> NoReturn:
+        raise GraphError("a graph tensor has no values while the graph is built. Use the graph's methods, or run it.")
+
     def __repr__(self) -> str:
         entry = self._entry
         return (

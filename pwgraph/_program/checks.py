@@ -1,5 +1,6 @@
 """Checks what a user declares, and puts it into the form that a `Program` holds."""
 
+import contextlib
 import math
 import numbers
 import operator
@@ -55,13 +56,14 @@ def _attribute_value(function: str, attribute: Attribute, value: object) -> int 
 
 
 def _whole(value: Any, where: str, expected: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not 0 <= operator.index(value) < 2**63:
-        raise GraphError(f"{where} must be a whole number {expected}, but {value!r} came.")
-    return operator.index(value)
+    with contextlib.suppress(TypeError):
+        if not isinstance(value, bool) and 0 <= operator.index(value) < 2**63:
+            return operator.index(value)
+    raise GraphError(f"{where} must be a whole number {expected}, but {value!r} came.")
 
 
 def _entries(values: object, where: str) -> tuple[object, ...]:
-    if isinstance(values, str) or not isinstance(values, Iterable):
+    if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise GraphError(f"{where} must be a list with an entry for each axis, but {values!r} came.")
     entries = tuple(values)
     if len(entries) > MAX_RANK:
@@ -85,7 +87,11 @@ def checked_stride(stride: object, owner: str) -> tuple[int, ...] | None:
 
 def checked_uid(uid: object, owner: str) -> int | None:
     """cuDNN writes -1 for a uid that is not set."""
-    return None if uid is None or uid == -1 else _whole(uid, f"uid of {owner}", "from 0 up")
+    return (
+        None
+        if uid is None or (isinstance(uid, numbers.Integral) and int(uid) == -1)
+        else _whole(uid, f"uid of {owner}", "from 0 up")
+    )
 
 
 def checked_name(name: object, owner: str) -> str:

@@ -2,14 +2,13 @@
 
 import math
 import struct
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pwgraph._dtypes import KIND, SIGNED, Array, DataType, Kind, PythonNumber, float_limits
-from pwgraph._errors import GraphError
+from pwgraph._errors import GraphError, warn
 from pwgraph._fenv import exact_arithmetic, flushes_subnormals
 
 
@@ -104,8 +103,7 @@ def checked_word(where: str, data_type: DataType, number: PythonNumber) -> int:
             "Set a wider compute_data_type."
         )
     if vanishes(number, data_type):
-        message = f"{where}: {number!r} rounds to zero in {data_type}. Set a wider compute_data_type."
-        warnings.warn(message, UserWarning, stacklevel=2)
+        warn(f"{where}: {number!r} rounds to zero in {data_type}. Set a wider compute_data_type.")
     return to_word(number, data_type)
 
 

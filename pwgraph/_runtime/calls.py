@@ -145,7 +145,7 @@ def _tidier(operand: Operand) -> Callable[[Any], Any]:
 
 
 def _alias_check(operands: Operands, inputs: Sequence[View], in_place: bool) -> AliasCheck:
-    outs = {len(inputs) + slot: (out.label, out.view) for slot, out in enumerate(operands.outs) if out}
+    outs = {len(inputs) + slot: (out.label, out.description.footprint) for slot, out in enumerate(operands.outs) if out}
     return AliasCheck(inputs, outs, in_place)
 
 

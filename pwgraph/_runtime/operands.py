@@ -94,5 +94,5 @@ def check_out(out: Operand, wanted: View) -> None:
         )
     if not out.description.writable:
         raise GraphError(f"{out.label} is read-only. Pass a writable array, or leave it out.")
-    if out.description.addressable and overlaps_itself(view):
+    if overlaps_itself(out.description.footprint):
         raise GraphError(f"{out.label} overlaps itself (strides {view.strides}). Give each element its own memory.")
