@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from pwgraph import Error, __version__
+from pwgraph._cli.audit.command import audit
 from pwgraph._cli.bench.command import bench
 from pwgraph._cli.explain import explain
 from pwgraph._cli.run import run
@@ -19,6 +20,7 @@ app.command()(run)
 app.command()(explain)
 app.command()(validate)
 app.command()(bench)
+app.command()(audit)
 
 
 def _print_version(asked: bool) -> None:

@@ -15,6 +15,7 @@ import numpy as np
 from pwgraph import DataType, NotSupportedError
 from pwgraph._arrays import HOST
 from pwgraph._cli.bench.rows import Random
+from pwgraph._dtypes import Array
 
 Call = Callable[[], Any]
 
@@ -42,6 +43,10 @@ class Device(ABC):
     @abstractmethod
     def random(self, spec: Random) -> Any:
         """A fresh array, made on the device."""
+
+    @abstractmethod
+    def from_numpy(self, array: Array) -> Any:
+        """A copy on the device."""
 
     @abstractmethod
     def copy(self, array: Any) -> Any: ...
@@ -83,6 +88,9 @@ class Host(Device):
         if spec.signed:
             values *= generator.integers(0, 2, spec.shape, np.int8) * 2 - 1
         return values.astype(dtype, copy=False)
+
+    def from_numpy(self, array: Array) -> Any:
+        return array.copy()
 
     def copy(self, array: Any) -> Any:
         return array.copy()
@@ -146,6 +154,9 @@ class TorchGpu(_Gpu):
             values *= torch.randint(0, 2, spec.shape, dtype=torch.int8, device=self._where) * 2 - 1
         return values
 
+    def from_numpy(self, array: Array) -> Any:
+        return Host().to_torch(array.copy()).to(self._where)
+
     def copy(self, array: Any) -> Any:
         return array.clone()
 
@@ -204,6 +215,9 @@ class CupyGpu(_Gpu):
         values = self._cupy.empty(spec.shape, "float32" if truncated else spec.data_type)
         self._uniform(np.uint64(secrets.randbits(64)), float(spec.low), float(spec.high), spec.signed, values)
         return values.view("u2")[..., 1::2].copy().view(DataType.BFLOAT16.numpy) if truncated else values
+
+    def from_numpy(self, array: Array) -> Any:
+        return self._cupy.asarray(array.view(f"u{array.itemsize}"), blocking=True).view(array.dtype)
 
     def copy(self, array: Any) -> Any:
         return array.copy()

@@ -75,7 +75,7 @@ class Pwgraph(Peer):
     def __init__(self, device: Device, backend: str, on_torch: bool = False) -> None:
         super().__init__(device)
         self._backend, self._on_torch = backend, on_torch
-        if reason := pwgraph.probe().reason(backend):
+        if backend != "auto" and (reason := pwgraph.probe().reason(backend)):
             raise NotSupportedError(reason)
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:

@@ -1,0 +1,1 @@
+"""`pwgraph audit`: which of the installed libraries get the hard cases wrong."""

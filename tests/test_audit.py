@@ -1,0 +1,77 @@
+"""`pwgraph audit`: its answers are right, and it finds what is wrong."""
+
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from pwgraph._cli.app import app
+from pwgraph._cli.audit import run, tables
+from pwgraph._cli.audit.cases import cases
+from pwgraph._cli.bench.devices import Host, device_for
+from pwgraph._cli.bench.peers import Peer
+
+
+def audit(*arguments):
+    return CliRunner().invoke(app, ["audit", "--device", "cpu", *arguments])
+
+
+def remainder_by(function, monkeypatch):
+    class Library(Peer):
+        def prepare(self, row, arrays):
+            return lambda: function(*arrays)
+
+    monkeypatch.setitem(run.LIBRARIES, "mine", Library)
+    return run.audit("mine", Host(), cases()[:1])
+
+
+def test_numpy_and_pwgraph_get_every_case_right(tmp_path, monkeypatch):
+    monkeypatch.setenv("PWGRAPH_BACKEND", "numpy")
+    done = audit("--library", "pwgraph,numpy", "--markdown", "--json", tmp_path / "audit.json")
+    assert done.exit_code == 0 and "| a % b | bfloat16 | ok | ok |" in done.stdout
+    audits = json.loads((tmp_path / "audit.json").read_text())["audits"]
+    assert [len(entry["scores"]) for entry in audits] == [len(cases())] * 2
+    for score in (score for entry in audits for score in entry["scores"]):
+        assert list(score["wrong"].values()) == [0, 0, 0] and score["zero_sign"] == 0, score
+
+
+@pytest.mark.needs("cupy")
+def test_pwgraph_gets_every_case_right_on_a_gpu():
+    found = run.audit("pwgraph", device_for("gpu"), cases())
+    assert found.scores and all(score.wrong and not score.example and not score.zero_sign for score in found.scores)
+
+
+def test_the_textbook_remainder_is_found_with_an_example(monkeypatch):
+    found = remainder_by(lambda a, b: a - np.floor(a / b) * b, monkeypatch)
+    [score] = found.scores
+    assert min(score.wrong.values()) > 0.3 and score.example in tables.text([found], "", markdown=False)
+
+
+def test_flushed_subnormals_are_found(monkeypatch):
+    [score] = remainder_by(lambda a, b: (a % b) * (abs(a % b) >= np.finfo(a.dtype).tiny), monkeypatch).scores
+    assert score.wrong["ordinary"] == 0 < score.wrong["random bits"]
+
+
+def test_the_sign_of_a_zero_is_only_a_convention(monkeypatch):
+    found = remainder_by(lambda a, b: a % b + 0, monkeypatch)
+    assert found.scores[0].zero_sign > 0 and found.scores[0].example is None
+    assert "| a % b | float32 | ±0 |" in tables.text([found], "", markdown=True)
+
+
+def test_a_library_that_raises_is_reported(monkeypatch):
+    found = remainder_by(lambda a, b: a.no_such_thing, monkeypatch)
+    assert "mine (cpu) failed: AttributeError" in tables.text([found], "", markdown=False)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--library", "nunpy"], "Did you mean 'numpy'?"),
+        (["--library", "triton"], "GPU only"),
+        (["--json", "."], "write"),
+    ],
+)
+def test_bad_options(arguments, message):
+    done = audit(*arguments)
+    assert done.exit_code == 2 and message in done.stderr
