@@ -1,0 +1,1 @@
+"""The exhaustive checks: `python -m tests.exhaustive`. docs/verification.md describes them."""
