@@ -3,10 +3,20 @@
 from collections.abc import Callable
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, WithJsonSchema, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 
 from pwgraph._dtypes import ABBREVIATIONS, DataType, optional_data_type
 from pwgraph._formats.limits import MAX_NAME_LENGTH
+from pwgraph._formats.numbers import as_integer
 from pwgraph._formats.problems import Problem, nearest, shown
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program.checks import MAX_RANK
@@ -121,5 +131,6 @@ NAME_SCHEMA = {"type": "string", "maxLength": MAX_NAME_LENGTH}
 Name = Annotated[str, PlainValidator(checked_name), WithJsonSchema(NAME_SCHEMA)]
 Mode = Annotated[PointwiseMode, PlainValidator(_mode), WithJsonSchema({"enum": MODE_NAMES})]
 OptionalType = Annotated[DataType | None, PlainValidator(optional_type), WithJsonSchema({"enum": [*TYPE_NAMES, None]})]
-Whole = Annotated[int, Field(ge=0, lt=2**63)]
+Integer = Annotated[int, BeforeValidator(as_integer)]
+Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(as_integer)]
 Axes = Field(max_length=MAX_RANK, fail_fast=True)

@@ -25,6 +25,11 @@ def read_number(value: object) -> PythonNumber | None:
     return value if isinstance(value, int | float) else None
 
 
+def as_integer(value: object) -> object:
+    """To JSON, and to some of its writers, 2.0 is the integer 2. A longer float may have lost digits."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 def lost_in_float64(digits: str, number: float) -> str | None:
     """What is wrong, where a decimal number came out as an infinity or a zero that it is not."""
     if math.isinf(number) and not NON_FINITE.fullmatch(digits):
@@ -53,13 +58,16 @@ def read_array(data: object, data_type: DataType | None, place: Place) -> Array:
         raise problem(numbers.index(None), 'is not a number. Write a plain number, true, false, "nan" or "inf".')
     kinds = {KIND[number_type(kind())] for kind in set(map(type, numbers))}
     data_type = data_type or DEFAULT_TYPE[max(kinds, default=Kind.FLOAT)]
+    whole = KIND[data_type] is not Kind.FLOAT
     with exact_arithmetic():
         for index, number in enumerate(numbers):
-            if not fits(number, data_type) or (KIND[data_type] is not Kind.FLOAT and number % 1):
+            if not fits(number, data_type) or (whole and number % 1):
                 raise problem(index, f"does not fit {data_type}. Correct it, or declare another data_type.")
+            if whole and isinstance(as_integer(number), float):
+                raise problem(index, f"is a float that may have lost digits. Write the {data_type} without a point.")
             if vanishes(number, data_type):
                 raise problem(index, f"would round to zero in {data_type}. Write 0, or declare a wider data_type.")
-        if KIND[data_type] is not Kind.FLOAT:
+        if whole:
             return np.array([int(number) for number in numbers], data_type.numpy).reshape(shape)
         # A long integer must not be rounded twice on its way through float64.
         floats = [x if abs(x) < 2**53 or isinstance(x, float) else _rounded(x, data_type) for x in numbers]

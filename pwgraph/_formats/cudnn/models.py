@@ -6,8 +6,9 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from pwgraph._dtypes import DataType
 from pwgraph._formats.cudnn import scalars
-from pwgraph._formats.fields import Axes, Mode, Model, Name, Whole, checked_name, expected, optional_type
+from pwgraph._formats.fields import Axes, Integer, Mode, Model, Name, Whole, checked_name, expected, optional_type
 from pwgraph._formats.limits import MAX_INPUTS, MAX_NODES
+from pwgraph._formats.numbers import as_integer
 from pwgraph._formats.problems import shown
 
 VERSIONS = ("1.0", "2.0")
@@ -31,6 +32,7 @@ def _data_type(value: object) -> DataType | None:
 
 
 def _reference(value: object) -> int | str:
+    value = as_integer(value)
     if isinstance(value, bool) or not isinstance(value, int | str):
         raise expected("a tensor's uid or name", value)
     return value if isinstance(value, int) else checked_name(value)
@@ -67,7 +69,7 @@ class Context(Model):
     intermediate_data_type: Type = None
     compute_data_type: Type = None
     # These steer cuDNN's choice of an engine, and change no result.
-    sm_count: int = -1
+    sm_count: Integer = -1
     is_dynamic_shape_enabled: bool = False
     is_override_shape_enabled: bool = False
 
@@ -88,7 +90,7 @@ class Tensor(Model):
     dim: Annotated[list[Whole], Axes]
     stride: Annotated[list[Whole], Axes] = Field(default_factory=list)
     is_virtual: bool
-    uid: Annotated[int, Field(ge=-(2**63), lt=2**63)] | None = None
+    uid: Integer | None = None
     uid_assigned: bool | None = None
     is_pass_by_value: bool = False
     pass_by_value: Passed | None = None
@@ -118,7 +120,7 @@ class Node(Model):
     inputs: Inputs
     outputs: Outputs
     compute_data_type: Type = None
-    axis: int | None = None
+    axis: Integer | None = None
     relu_lower_clip: HexFloat | None = None
     relu_upper_clip: HexFloat | None = None
     relu_lower_clip_slope: HexFloat | None = None
@@ -129,7 +131,7 @@ class Node(Model):
 
 class _Graph(Model):
     json_version: str
-    cudnn_frontend_version: int = 0
+    cudnn_frontend_version: Integer = 0
     cudnn_backend_version: str = ""
     context: Context = Field(default_factory=Context)
     nodes: Annotated[
@@ -138,10 +140,10 @@ class _Graph(Model):
 
 
 class Form1(_Graph):
-    graph_uid: int = 0
+    graph_uid: Integer = 0
     tensors: Annotated[dict[Name, Tensor], Field(max_length=_MAX_TENSORS)]
 
 
 class Form2(_Graph):
-    gid: int = 0
+    gid: Integer = 0
     tensors: Annotated[list[Tensor], Field(max_length=_MAX_TENSORS, fail_fast=True)]

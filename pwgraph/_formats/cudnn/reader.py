@@ -133,8 +133,10 @@ def _names(inputs: list[_Entry], outputs: list[_Entry], entries: list[_Entry]) -
 def _spec(entry: _Entry, name: str) -> TensorSpec:
     """Before `validate`, a result's dims and strides are empty."""
     tensor = entry.tensor
-    if entry.uid is not None and entry.uid < 0:
-        raise Problem((*entry.place, "uid"), f"the uid {entry.uid} is negative. Number the tensors from 0 up.")
+    if entry.uid is not None and not 0 <= entry.uid < 2**63:
+        raise Problem(
+            (*entry.place, "uid"), f"the uid {shown(entry.uid)} is out of range. Use one from 0 to 2**63 - 1."
+        )
     return TensorSpec(name, tuple(tensor.dim) or None, tuple(tensor.stride) or None, tensor.data_type, entry.uid)
 
 

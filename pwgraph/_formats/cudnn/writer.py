@@ -43,6 +43,7 @@ class _Writer:
         self._contents, self._program = contents, contents.program
         self._version, self._include_data = version, include_data
         self._dims, self._types = contents.known_dims(), contents.known_types()
+        self._read = {operand for node in self._program.nodes for operand in node.operands}
         self._outputs = set(self._program.outputs)
         specs = [self._program.spec(value) for value in range(len(self._dims))]
         self._names = UniqueNames(spec.name for spec in specs)
@@ -55,12 +56,11 @@ class _Writer:
         program = self._program
         values = range(len(program.inputs), len(self._dims))
         modes = [self._mode(value) for value in values]
-        read = {operand for node in program.nodes for operand in node.operands}
         for index in range(len(program.inputs)):
-            if index not in read:
+            if index not in self._read:
                 raise ValueError(f"no node reads input {program.label(index)}, so cuDNN would drop it. Remove it.")
             self._references.append(self._input(index))
-        nodes = [self._node(value, mode) for value, mode in zip(values, modes, strict=True)]
+        nodes = [node for value, mode in zip(values, modes, strict=True) for node in self._nodes(value, mode)]
         defaults = ("io_data_type", "intermediate_data_type", "compute_data_type")
         context = {field: _TYPE_NAMES.get(getattr(program, field)) for field in defaults}
         document = {
@@ -97,7 +97,7 @@ class _Writer:
         by_value = (spec.is_pass_by_value or not shape) and not set(shape) - {1}
         return self._tensor(spec, data_type, shape, label, is_pass_by_value=by_value)
 
-    def _node(self, value: int, mode: PointwiseMode) -> dict[str, Any]:
+    def _nodes(self, value: int, mode: PointwiseMode) -> list[dict[str, Any]]:
         node, label = self._program.node(value), self._program.node_label(value)
         data_type, shape = self._data_type(value, label), self._shape(value, label)
         compute = data_type if mode is PointwiseMode.GEN_INDEX else self._types.compute[value]
@@ -111,18 +111,19 @@ class _Writer:
                 inputs[PORTS[port]] = self._constant(spec, _rounded(operand.value, held, label), len(shape), label)
             else:
                 inputs[PORTS[port]] = self._references[operand]
-        result = node.result._replace(name=node.result.name or self._names.invent(f"{name}::OUT_0"))
-        self._references.append(self._tensor(result, data_type, shape, label, is_virtual=value not in self._outputs))
-        return {
-            "tag": "POINTWISE",
-            "mode": mode.name,
-            "name": name,
-            "inputs": inputs,
-            "outputs": {"OUT_0": self._references[value]},
-            "compute_data_type": _type_name(compute, label),
-            **dict.fromkeys(ATTRIBUTE_FIELDS),
-            **_attributes(node, compute, label),
-        }
+        is_output = value in self._outputs
+        # The readers of form "1.0" count an output that a node reads twice, and then find its uid taken.
+        copied = is_output and self._version == "1.0" and node.result.uid is not None and value in self._read
+        result = TensorSpec() if copied else node.result
+        result = result._replace(name=result.name or self._names.invent(f"{name}::OUT_0"))
+        reference = self._tensor(result, data_type, shape, label, is_virtual=copied or not is_output)
+        self._references.append(reference)
+        nodes = [_node(mode, name, inputs, reference, _type_name(compute, label)) | _attributes(node, compute, label)]
+        if copied:
+            output = self._tensor(node.result, data_type, shape, label)
+            copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, _TYPE_NAMES[data_type])
+            nodes.append(copy)
+        return nodes
 
     def _data_type(self, value: int, label: str) -> DataType:
         found = self._types.values[value]
@@ -164,6 +165,12 @@ class _Writer:
             return spec.name
         uid = tensor["uid"] = next(self._free_uids) if spec.uid is None else spec.uid
         return uid
+
+
+def _node(mode: PointwiseMode, name: str, inputs: object, output: object, compute: str) -> dict[str, Any]:
+    """A reader needs every field, even one that is null."""
+    fields = {"tag": "POINTWISE", "mode": mode.name, "name": name, "compute_data_type": compute}
+    return {**fields, "inputs": inputs, "outputs": {"OUT_0": output}, **dict.fromkeys(ATTRIBUTE_FIELDS)}
 
 
 def _type_name(data_type: DataType, label: str) -> str:

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, GetJsonSchemaHandler, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, PlainValidator, WithJsonSchema
 
 from pwgraph._dtypes import PythonNumber
 from pwgraph._formats.fields import NAME_SCHEMA, Axes, Mode, Model, Name, OptionalType, Whole, checked_name, expected
 from pwgraph._formats.limits import MAX_INPUTS, MAX_NODES
-from pwgraph._formats.numbers import NON_FINITE, read_number
+from pwgraph._formats.numbers import NON_FINITE, as_integer, read_number
 from pwgraph._formats.problems import shown
 from pwgraph._modes import RECORDS
 from pwgraph._program import Number
@@ -114,7 +114,7 @@ class Node(Model):
     """The mode's constants."""
     compute_data_type: OptionalType = None
     """The type that the operands are converted to."""
-    name: Name = ""
+    name: Name | None = None
     """Shown in messages. Other nodes refer to the output's name, not to this."""
 
     @classmethod
@@ -131,9 +131,9 @@ class Graph(Model):
 
     schema_: str | None = Field(default=None, alias="$schema")
     """Where an editor finds this schema. pwgraph never opens it."""
-    format_version: Literal[1] = 1
+    format_version: Annotated[Literal[1], BeforeValidator(as_integer)] = 1
     """The version of the format. A file without it is of version 1."""
-    name: Name = ""
+    name: Name | None = None
     """The graph's name."""
     io_data_type: OptionalType = None
     """The type of the outputs and of untyped inputs."""

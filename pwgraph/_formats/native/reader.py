@@ -9,7 +9,7 @@ from pwgraph._dtypes import Array, DataType
 from pwgraph._formats.contents import Contents, embedded
 from pwgraph._formats.native import models
 from pwgraph._formats.native.names import is_label, name_of
-from pwgraph._formats.numbers import read_array
+from pwgraph._formats.numbers import as_integer, read_array
 from pwgraph._formats.problems import Place, Problem, at, nearest, shown, spelt
 from pwgraph._formats.wiring import LooseInput, LooseNode, check_operand_count, wire
 from pwgraph._modes import RECORDS
@@ -19,7 +19,7 @@ from pwgraph._version import __version__
 
 
 def read(document: dict[str, Any]) -> Contents:
-    _check_version(document.get("format_version", 1))
+    _check_version(as_integer(document.get("format_version", 1)))
     graph = models.Graph.read(document)
     nodes = [_node(node, ("nodes", index)) for index, node in enumerate(graph.nodes)]
     if graph.inputs is None:
@@ -28,7 +28,7 @@ def read(document: dict[str, Any]) -> Contents:
         inputs = [_input(each, graph.io_data_type, ("inputs", index)) for index, each in enumerate(graph.inputs)]
     _check_names(inputs, nodes)
     types = (graph.io_data_type, graph.intermediate_data_type, graph.compute_data_type)
-    settings = Program((), (), (), graph.name, *types, graph.fast_math)
+    settings = Program((), (), (), graph.name or "", *types, graph.fast_math)
     return wire(settings, inputs, nodes, _outputs(graph.outputs, inputs, nodes))
 
 
@@ -86,10 +86,11 @@ def _node(given: models.Node, place: Place) -> LooseNode:
     check_operand_count(given.mode, len(given.inputs), (*place, "inputs"))
     attributes: Attributes = ()
     if given.attributes or RECORDS[given.mode].attributes:
+        values = {key: as_integer(value) if key == "axis" else value for key, value in given.attributes.items()}
         with at((*place, "attributes")):
-            attributes = checked_attributes(given.mode, given.attributes)
+            attributes = checked_attributes(given.mode, values)
     result = given.output or models.Result()
-    node = Node(given.mode, (), attributes, given.compute_data_type, given.name, _spec(result))
+    node = Node(given.mode, (), attributes, given.compute_data_type, given.name or "", _spec(result))
     return LooseNode(result.name or _unreachable_key(place), given.inputs, node, place)
 
 
