@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph import DataType, Graph, GraphError
+from pwgraph import DataType, Graph, GraphError, PointwiseMode
 from pwgraph._arrays import packed_strides
 from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
 from pwgraph._dtypes import Array, Shape
 from pwgraph._graph.inference import known_dims
 from pwgraph._program import Dims, TensorSpec
+from pwgraph._program.checks import MAX_RANK
 
 _FREE_SIZE = 1024
 _UNDECLARED_TYPES = (DataType.FLOAT32, DataType.INT32)
@@ -46,7 +47,9 @@ def explain(graph_file: GraphFile, inputs: Assignments = None, backend: BackendN
 def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict[str, Array]:
     frozen = graph._frozen()
     program, bound = frozen.program, frozen.bound_arrays()
-    common = _common_shape([*known_dims(frozen), *(np.shape(value) for value in pack.values())])
+    axes = [int(node.attributes[0][1].value) for node in program.nodes if node.mode is PointwiseMode.GEN_INDEX]
+    indexed = (None,) * min(max(axes, default=0) + 1, MAX_RANK)
+    common = _common_shape([*known_dims(frozen), indexed, *(np.shape(value) for value in pack.values())])
     return {
         spec.name: _stand_in(spec, program.input_type(index) or undeclared, common)
         for index, spec in enumerate(program.inputs)
@@ -59,7 +62,7 @@ def _common_shape(known: list[Dims | None]) -> Shape:
     sizes: dict[int, int] = {}
     for dims in known:
         sizes |= {axis: size for axis, size in enumerate(reversed(dims or ())) if size is not None and size != 1}
-    rank = max(len(dims or ()) for dims in known) or 1
+    rank = max(len(dims or ()) for dims in known)
     return tuple(sizes.get(axis, _FREE_SIZE if axis < 2 else 2) for axis in reversed(range(rank)))
 
 

@@ -1,7 +1,7 @@
 """What the pydantic models of both dialects share: strictness, kinds of field, and the wording of errors."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     BaseModel,
@@ -20,6 +20,8 @@ from pwgraph._formats.numbers import as_integer
 from pwgraph._formats.problems import Problem, nearest, shown
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program.checks import MAX_RANK
+
+T = TypeVar("T")
 
 _EXPECTED = {
     "bool_type": "true or false",
@@ -85,8 +87,6 @@ def _problem(error: ValidationError) -> Problem:
         return Problem((*place, cause.key) if isinstance(cause, _UnknownField) else place, str(cause))
     if kind == "missing":
         return Problem(place[:-1], f"the field {place[-1]!r} is missing. Add it.")
-    if kind == "too_long":
-        return Problem(place, f"it has {len(first['input']):,} entries, and the limit is {context['max_length']:,}.")
     if kind == "too_short":
         return Problem(place, "the list is empty. It needs at least one entry.")
     return Problem(
@@ -96,6 +96,17 @@ def _problem(error: ValidationError) -> Problem:
 
 def expected(what: str, value: object) -> ValueError:
     return ValueError(f"expected {what}, but {shown(value)} came.")
+
+
+def at_most(limit: int) -> BeforeValidator:
+    """pydantic's own `max_length` looks at the entries first."""
+
+    def check(value: object) -> object:
+        if isinstance(value, list | dict) and len(value) > limit:
+            raise ValueError(f"it has {len(value):,} entries, and the limit is {limit:,}.")
+        return value
+
+    return BeforeValidator(check)
 
 
 def checked_name(value: object) -> str:
@@ -133,4 +144,4 @@ Mode = Annotated[PointwiseMode, PlainValidator(_mode), WithJsonSchema({"enum": M
 OptionalType = Annotated[DataType | None, PlainValidator(optional_type), WithJsonSchema({"enum": [*TYPE_NAMES, None]})]
 Integer = Annotated[int, BeforeValidator(as_integer)]
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(as_integer)]
-Axes = Field(max_length=MAX_RANK, fail_fast=True)
+Axes = Annotated[list[T], Field(max_length=MAX_RANK), at_most(MAX_RANK)]

@@ -40,7 +40,7 @@ def lost_in_float64(digits: str, number: float) -> str | None:
 
 
 def written_number(number: PythonNumber) -> PythonNumber | str:
-    """A NaN keeps its sign, which COPYSIGN and SIGNBIT can see."""
+    """A NaN keeps its sign, but not its payload."""
     if isinstance(number, int) or math.isfinite(number):
         return number
     return f"{'-' if math.copysign(1, number) < 0 else ''}{abs(number)}"

@@ -6,7 +6,18 @@ from pydantic import BeforeValidator, Field, PlainValidator
 
 from pwgraph._dtypes import DataType
 from pwgraph._formats.cudnn import scalars
-from pwgraph._formats.fields import Axes, Integer, Mode, Model, Name, Whole, checked_name, expected, optional_type
+from pwgraph._formats.fields import (
+    Axes,
+    Integer,
+    Mode,
+    Model,
+    Name,
+    Whole,
+    at_most,
+    checked_name,
+    expected,
+    optional_type,
+)
 from pwgraph._formats.limits import MAX_INPUTS, MAX_NODES
 from pwgraph._formats.numbers import as_integer
 from pwgraph._formats.problems import shown
@@ -87,8 +98,8 @@ class Compiled(Model):
 class Tensor(Model):
     name: Name = ""
     data_type: Type = None
-    dim: Annotated[list[Whole], Axes]
-    stride: Annotated[list[Whole], Axes] = Field(default_factory=list)
+    dim: Axes[Whole]
+    stride: Axes[Whole] = Field(default_factory=list)
     is_virtual: bool
     uid: Integer | None = None
     uid_assigned: bool | None = None
@@ -135,15 +146,17 @@ class _Graph(Model):
     cudnn_backend_version: str = ""
     context: Context = Field(default_factory=Context)
     nodes: Annotated[
-        list[Annotated[Node, BeforeValidator(_pointwise)]], Field(min_length=1, max_length=MAX_NODES, fail_fast=True)
+        list[Annotated[Node, BeforeValidator(_pointwise)]],
+        Field(min_length=1, max_length=MAX_NODES, fail_fast=True),
+        at_most(MAX_NODES),
     ]
 
 
 class Form1(_Graph):
     graph_uid: Integer = 0
-    tensors: Annotated[dict[Name, Tensor], Field(max_length=_MAX_TENSORS)]
+    tensors: Annotated[dict[Name, Tensor], Field(max_length=_MAX_TENSORS), at_most(_MAX_TENSORS)]
 
 
 class Form2(_Graph):
     gid: Integer = 0
-    tensors: Annotated[list[Tensor], Field(max_length=_MAX_TENSORS, fail_fast=True)]
+    tensors: Annotated[list[Tensor], Field(max_length=_MAX_TENSORS, fail_fast=True), at_most(_MAX_TENSORS)]

@@ -5,7 +5,18 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, PlainValidator, WithJsonSchema
 
 from pwgraph._dtypes import PythonNumber
-from pwgraph._formats.fields import NAME_SCHEMA, Axes, Mode, Model, Name, OptionalType, Whole, checked_name, expected
+from pwgraph._formats.fields import (
+    NAME_SCHEMA,
+    Axes,
+    Mode,
+    Model,
+    Name,
+    OptionalType,
+    Whole,
+    at_most,
+    checked_name,
+    expected,
+)
 from pwgraph._formats.limits import MAX_INPUTS, MAX_NODES
 from pwgraph._formats.numbers import NON_FINITE, as_integer, read_number
 from pwgraph._formats.problems import shown
@@ -44,6 +55,12 @@ def _operand(value: object) -> str | Number:
     return _tensor_name(value)
 
 
+def _size(value: object) -> object:
+    if value == -1 or isinstance(value, str):
+        raise expected("a whole number from 0 up, or null for a free size", value)
+    return value
+
+
 def _attribute(value: object) -> PythonNumber | None:
     number = read_number(value)
     if number is None and value is not None:
@@ -51,6 +68,7 @@ def _attribute(value: object) -> PythonNumber | None:
     return number
 
 
+Size = Annotated[Whole | None, BeforeValidator(_size)]
 TensorName = Annotated[str, PlainValidator(_tensor_name), WithJsonSchema({**NAME_SCHEMA, "minLength": 1})]
 Operand = Annotated[str | Number, PlainValidator(_operand), WithJsonSchema({"type": ["string", "number", "boolean"]})]
 Attributes = Annotated[dict[str, Annotated[Any, PlainValidator(_attribute)]], WithJsonSchema(_ATTRIBUTES_SCHEMA)]
@@ -61,9 +79,9 @@ class _Tensor(Model):
     """What nodes and callers know it by. A label such as %1 leaves a result unnamed."""
     data_type: OptionalType = None
     """An input must have this type; a result is converted to it."""
-    dim: Annotated[list[Whole | None], Axes] | None = None
+    dim: Axes[Size] | None = None
     """The shape, which is checked. null leaves a size free."""
-    stride: Annotated[list[Whole], Axes] | None = None
+    stride: Axes[Whole] | None = None
     """In elements. It lays out an output."""
     uid: Whole | None = None
     """A number by which a variant pack can refer to it."""
@@ -143,9 +161,12 @@ class Graph(Model):
     """The type that nodes compute in."""
     fast_math: bool = False
     """Lets approximate modes use hardware approximations."""
-    inputs: Annotated[list[Input], Field(max_length=MAX_INPUTS, fail_fast=True)] | None = None
+    inputs: Annotated[list[Input], Field(max_length=MAX_INPUTS, fail_fast=True), at_most(MAX_INPUTS)] | None = None
     """In order. If left out: the names that no node writes, in order of first use."""
-    nodes: Annotated[list[Node], Field(min_length=1, max_length=MAX_NODES, fail_fast=True)]
+    nodes: Annotated[list[Node], Field(min_length=1, max_length=MAX_NODES, fail_fast=True), at_most(MAX_NODES)]
     """In any order."""
-    outputs: Annotated[list[TensorName], Field(min_length=1, max_length=MAX_NODES, fail_fast=True)] | None = None
+    outputs: (
+        Annotated[list[TensorName], Field(min_length=1, max_length=MAX_NODES, fail_fast=True), at_most(MAX_NODES)]
+        | None
+    ) = None
     """In order. If left out: the results that no node reads."""

@@ -1,0 +1,187 @@
+"""Saving and loading lose nothing."""
+
+import json
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from pwgraph import DataType, FormatError, Graph, PointwiseMode
+from pwgraph._modes import RECORDS
+from tests.formats.strategies import AWKWARD_NAMES
+from tests.formats.support import ROOT, assert_same_outputs, outputs_of, program_of
+from tests.support.bits import assert_same_bits
+from tests.support.targets import ALL, on
+from tests.support.values import TYPES, dtype, edges, every_value, random_bits
+
+
+def reloaded(graph, **options):
+    text = graph.to_json(**options)
+    json.loads(text, parse_constant=lambda word: pytest.fail(f"{word} is not JSON"))
+    return Graph.from_json(text)
+
+
+@pytest.mark.parametrize("mode", PointwiseMode, ids=str)
+def test_every_mode_and_attribute(mode):
+    graph, record = Graph(), RECORDS[mode]
+    attributes = {each.name: 1 if each.is_axis else 0.1 * (n + 1) for n, each in enumerate(record.attributes)}
+    graph.pointwise(mode, *(graph.tensor() for _ in record.ports), **attributes)
+    assert program_of(reloaded(graph)) == program_of(graph)
+
+
+NUMBERS = [0, 0.0, -0.0, False, True, 1, 1.0, 0.1, 5e-324, sys.float_info.max, 2**53 + 1, -(2**63), 2**64 - 1, 2**200]
+
+
+@pytest.mark.parametrize("number", [*NUMBERS, math.inf, -math.inf, math.nan, -math.nan], ids=repr)
+def test_a_number_keeps_its_type_and_bits(number):
+    graph = Graph()
+    graph.copysign(graph.tensor(), number)
+    assert program_of(reloaded(graph)) == program_of(graph)
+
+
+def test_attributes_keep_infinities_and_the_sign_of_zero():
+    graph = Graph()
+    graph.relu(graph.tensor(), negative_slope=-0.0, lower_clip=-math.inf, upper_clip=math.inf)
+    assert program_of(reloaded(graph)) == program_of(graph)
+
+
+def test_declarations_and_the_order_of_inputs_and_outputs():
+    graph = Graph("g", "float16", "float32", "float64", fast_math=True)
+    z = graph.tensor([None, 3], [1, 8], "bfloat16", "z", uid=0)
+    graph.tensor([], name="unused")
+    a = graph.tensor([1], name="a", is_pass_by_value=True)
+    graph.add(a, z, name="node").set_name("second").set_output().set_dim([2, None]).set_stride([1, 2]).set_uid(7)
+    graph.neg(graph.abs(a))
+    graph.mul(z, z, compute_data_type="float32").set_output().set_data_type("int8")
+    assert program_of(reloaded(graph)) == program_of(graph)
+    swapped = json.loads(graph.to_json())
+    swapped["outputs"].reverse()
+    assert reloaded(Graph.from_json(json.dumps(swapped))).compile().output_names == ("output_0", "second")
+
+
+@pytest.mark.parametrize("name", [*AWKWARD_NAMES, "a\nb", "\x1b[31m\x9b\u202e", "😀", " ", "../x"], ids=ascii)
+def test_any_name_is_kept_and_stays_visible_in_a_diff(name):
+    graph = Graph(name)
+    graph.neg(graph.abs(graph.tensor(name=name), name=name)).set_name(name + name)
+    assert program_of(reloaded(graph)) == program_of(graph)
+    assert all(line.isprintable() for line in graph.to_json().split("\n"))
+
+
+def test_the_text_is_what_one_would_write_by_hand():
+    graph = Graph()
+    x = graph.tensor([None, 2], data_type="float32", name="角度")
+    graph.relu(x % 360.0 + -math.inf, upper_clip=6).set_name("y")
+    assert graph.to_json().splitlines() == [
+        "{",
+        '  "format_version": 1,',
+        '  "inputs": [',
+        '    {"name": "角度", "data_type": "float32", "dim": [null, 2]}',
+        "  ],",
+        '  "nodes": [',
+        '    {"mode": "FLOOR_MOD", "inputs": ["角度", 360.0], "output": "%1"},',
+        '    {"mode": "ADD", "inputs": ["%1", "-inf"], "output": "%2"},',
+        '    {"mode": "RELU_FWD", "inputs": ["%2"], "output": "y", "attributes": {"upper_clip": 6.0}}',
+        "  ],",
+        '  "outputs": ["y"]',
+        "}",
+    ]
+
+
+@pytest.mark.parametrize("name", TYPES)
+def test_data_keeps_every_bit(name):
+    small = name != "bool" and dtype(name).itemsize <= 2
+    values = every_value(name) if small else np.append(edges(name), random_bits(name, 2000, np.random.default_rng(0)))
+    graph = Graph()
+    graph.identity(values, compute_data_type=name)
+    [loaded] = reloaded(graph, include_data=True)._frozen().bound
+    assert_same_bits(loaded, values)
+
+
+def test_a_float32_whose_shortest_decimal_rounds_twice_keeps_its_bits():
+    values = np.uint32([0x15AE43FD, 0x15AE43FE]).view(np.float32)
+    graph = Graph()
+    graph.identity(values)
+    assert_same_bits(reloaded(graph, include_data=True).execute(), values)
+
+
+def test_data_keeps_the_sign_of_a_nan():
+    graph = Graph()
+    graph.identity(np.float32([np.nan, -np.nan]))
+    [loaded] = reloaded(graph, include_data=True)._frozen().bound
+    assert np.signbit(loaded).tolist() == [False, True]
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (0,), (0, 3), (2, 0), (2, 0, 3), (1, 1), (7, 2, 5), (1,) * 32], ids=str)
+def test_data_keeps_its_shape(shape):
+    values = np.arange(math.prod(shape), dtype=">f4").reshape(shape[::-1]).T
+    graph = Graph()
+    graph.neg(values)
+    assert_same_bits(reloaded(graph, include_data=True).execute(), graph.execute())
+
+
+@on(ALL)
+def test_data_of_any_library_and_device(target):
+    a, b = np.float32([[-7, 7], [0.1, -0.0]]).T, np.int32([3, -3])
+    graph = Graph()
+    graph.floor_mod(target.put(a), target.put(b))
+    assert_same_bits(reloaded(graph, include_data=True).execute(), graph.execute(backend=target.backend))
+
+
+def test_a_bound_array_becomes_an_input_of_its_own_type():
+    a = np.float64([-7, 7])
+    graph = Graph(io_data_type="float16")
+    graph.floor_mod(a, graph.tensor(name="b"))
+    loaded = reloaded(graph)
+    assert loaded.compile().input_names == ("b", "input_0")
+    assert_same_outputs(outputs_of(loaded, {"input_0": a, "b": 3}), outputs_of(graph, {"b": 3}))
+
+
+def test_a_numpy_scalar_is_a_typed_constant_through_any_number_of_trips():
+    graph = Graph()
+    graph.mul(graph.tensor(name="x"), np.float64(0.1))
+    function = reloaded(reloaded(graph)).compile()
+    assert function.input_names == ("x",)
+    assert_same_bits(function(np.float32([3])), np.float64([3 * 0.1]))
+
+
+def test_a_loaded_graph_can_be_built_on():
+    graph = Graph.from_json('{"nodes": [{"mode": "NEG", "inputs": ["x"], "output": "y"}], "outputs": ["y"]}')
+    graph.abs(graph.tensor(name="z")).set_name("w")
+    assert graph.execute({"x": 1, "z": -2}) == (-1, 2)
+
+
+def refused_graphs():
+    mismatched, mistyped, long_named, long_number, wrong_array = (Graph() for _ in range(5))
+    mismatched.add(mismatched.tensor([2]), mismatched.tensor([3]))
+    mistyped.exp(mistyped.tensor(), compute_data_type="int32")
+    long_named.neg(long_named.tensor(name="x" * 1001))
+    long_number.cmp_lt(long_number.tensor(), 10**5000)
+    wrong_array.neg(np.broadcast_to(np.float32(0), (2**20, 2**20)))
+    return {
+        "cannot broadcast": mismatched,
+        "floating compute type": mistyped,
+        "1,001 characters": long_named,
+        "400 digits": long_number,
+        "64 MiB": wrong_array,
+    }
+
+
+@pytest.mark.parametrize(("cause", "graph"), refused_graphs().items())
+def test_save_refuses_what_load_would(cause, graph, tmp_path):
+    with pytest.raises(FormatError, match=cause):
+        graph.save(tmp_path / "graph.json", include_data=True)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unknown_format_is_refused():
+    graph = Graph()
+    graph.cast(1, DataType.INT8)
+    with pytest.raises(FormatError, match=r"Did you mean 'cudnn-2\.0'"):
+        graph.to_json("cudnn2.0")
+
+
+def test_pydantic_is_imported_only_for_files():
+    script = "import sys, pwgraph; g = pwgraph.Graph(); g.neg(1); g.validate(); print('pydantic' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True) == "False\n"
