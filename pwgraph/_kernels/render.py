@@ -56,8 +56,7 @@ def render(program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> Kern
     if layout.tile:
         settings["TILE"] = layout.tile
     elif on_gpu:
-        streaming = any(isinstance(word, Table) for word in body.fixed)
-        settings |= {"WIDTH": layout.width, "WHOLE_ROWS": int(layout.whole_rows), "STREAMING": int(streaming)}
+        settings |= {"WIDTH": layout.width, "WHOLE_ROWS": int(layout.whole_rows)}
     loop = "cpu" if not on_gpu else "tiled" if layout.tile else "linear"
     lines = [
         *(f"#define PW_{name} {value}" for name, value in settings.items()),
@@ -162,7 +161,7 @@ class _Body:
             for port, operand in enumerate(step.operands)
         ]
         if table := table_for(step):
-            return f"look_up({operands[0]}, {self._word(table)})"
+            return f"look_up({', '.join(operands)}, {self._word(table)})"
         working = step.compute if record.narrow else widened(step.compute)
         arguments = [_converted(operand, step.compute, working) for operand in operands]
         arguments += [_literal(value, working) for value in step.attributes] + self._inverse(step)

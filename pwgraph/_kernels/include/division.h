@@ -3,113 +3,140 @@
 namespace pw {
 
 // ---- Floats ----
+// A "rest" of magnitudes x and y is x less a whole multiple of y, exactly, and lies strictly between -y and y.
 
-// fmod(x, y) for magnitudes, whatever their quotient. Each round takes away a whole multiple of y in one FMA, whose
-// result is exact, and leaves some 50 bits less of the quotient.
-PW_COLD f32 long_remainder(f32 x, f32 y) {
+// A rest at any quotient. Each round's FMA is exact, and leaves some 50 bits less of the quotient.
+PW_COLD f32 long_rest(f32 x, f32 y) {
   if (!(x < infinity<f32>() && y > 0)) return not_a_number<f32>();
   const f64 divisor = y, inverse = 1 / divisor;
-  f64 r = x;
-  while (magnitude(r) >= divisor) r = fused(-rounded_even(r * inverse), divisor, r);
-  return f32(r < 0 ? r + divisor : r);
+  f64 rest = x;
+  while (magnitude(rest) >= divisor) rest = fused(-rounded_even(rest * inverse), divisor, rest);
+  return f32(rest);
 }
 
 // float64 has no spare bits, but what a correctly rounded quotient leaves is always exact.
-PW_COLD f64 long_remainder(f64 x, f64 y) {
+PW_COLD f64 long_rest(f64 x, f64 y) {
   if (!(x < infinity<f64>() && y > 0)) return not_a_number<f64>();
   while (magnitude(x) >= y) {
     f64 multiple = y;  // raised until the quotient is finite
     while (magnitude(x) * 0x1p-900 >= multiple) multiple *= 0x1p900;
     x = fused(-rounded_even(x / multiple), multiple, x);
   }
-  return x < 0 ? x + y : x;
+  return x;
 }
 
-// fmod(|a|, |b|). For x >= y and any whole q, x - q * y is a multiple of y's last bit, so the FMA is exact wherever
-// its result lies within y of zero. A result in [0, y) thereby proves itself; any other is worked out again.
-template <class F> PW_FN Lanes<F> remainder_of_magnitudes(const Lanes<F>& a, const Lanes<F>& b) {
+// With q whole, and 0 below x = y / 2, the FMA x - q * y is exact wherever it lands within y of zero. So a result
+// there proves itself, and any other is worked out again.
+template <class F> PW_FN Lanes<F> rests(const Lanes<F>& a, const Lanes<F>& b) {
   Lanes<F> r;
   Bits<F> missed = 0;
   PW_EACH {
     const F x = magnitude(a[i]), y = magnitude(b[i]);
-    const F rest = fused(-quotient_estimate(x, y), y, x);
-    r[i] = x < y ? x : rest < 0 ? rest + y : rest;
-    missed |= !(magnitude(rest) < y);
+    r[i] = fused(-quotient_estimate(x, y), y, x);
+    missed |= !(magnitude(r[i]) < y);
   }
   if (missed) {
-    PW_EACH if (!(r[i] >= 0 && r[i] < magnitude(b[i]))) r[i] = long_remainder(magnitude(a[i]), magnitude(b[i]));
+    PW_EACH if (!(magnitude(r[i]) < magnitude(b[i]))) r[i] = long_rest(magnitude(a[i]), magnitude(b[i]));
   }
   return r;
 }
 
-template <class F> PW_FN bool floor_adds_divisor(F a, F b, F remainder) { return top_bit(bits(a) ^ bits(b)) & (remainder != 0); }
-
-// NumPy's steps, so that its bits come out.
-template <class F> PW_FN F floored_quotient(F a, F b, F remainder) {
-  const F quotient = (b == 0 ? a : a - with_sign(remainder, a)) / b;
-  const F lowered = floor_adds_divisor(a, b, remainder) ? quotient - 1 : quotient;
-  const F below = rounded_down(lowered);
-  return with_sign(lowered - below > F(0.5) ? below + 1 : below, bit_cast<F>(bits(a) ^ bits(b)));
+// x, negated where the signs of a and b differ.
+template <class F> PW_FN F times_signs(F x, F a, F b) {
+  return bit_cast<F>(Bits<F>(bits(x) ^ ((bits(a) ^ bits(b)) & bits(F(-0.0)))));
 }
 
-template <class F> PW_FN void float_div(Lanes<F>& r, const Lanes<F>& a, const Lanes<F>& b) { PW_EACH r[i] = a[i] / b[i]; }
+template <class F> PW_FN F lifted(F rest, F divisor) { return rest < 0 ? rest + magnitude(divisor) : rest; }
+
+// NumPy's steps, so that its bits come out at quotients where they are not the true floor.
+template <class F> PW_COLD F long_floor_div(F a, F b) {
+  const F remainder = lifted(long_rest(magnitude(a), magnitude(b)), b), sign = times_signs(F(1), a, b);
+  if (b == 0) return a / b;
+  const F quotient = (a - with_sign(remainder, a)) / b - (sign < 0 && remainder != 0), below = rounded_down(quotient);
+  return with_sign(quotient - below > F(0.5) ? below + 1 : below, sign);
+}
+
+template <class F> PW_FN void float_div(Lanes<F>& r, const Lanes<F>& a, const Lanes<F>& b) {
+  PW_EACH r[i] = a[i] / b[i];
+}
 
 template <class F> PW_FN void float_mod(Lanes<F>& r, const Lanes<F>& a, const Lanes<F>& b) {
-  const Lanes<F> rest = remainder_of_magnitudes(a, b);
-  PW_EACH r[i] = with_sign(rest[i], a[i]);
+  const Lanes<F> rest = rests(a, b);
+  PW_EACH r[i] = with_sign(lifted(rest[i], b[i]), a[i]);
 }
 
 template <class F> PW_FN void float_floor_mod(Lanes<F>& r, const Lanes<F>& a, const Lanes<F>& b) {
-  const Lanes<F> rest = remainder_of_magnitudes(a, b);
-  PW_EACH r[i] = with_sign(floor_adds_divisor(a[i], b[i], rest[i]) ? magnitude(b[i]) - rest[i] : rest[i], b[i]);
+  const Lanes<F> rest = rests(a, b);
+  PW_EACH r[i] = with_sign(lifted(times_signs(rest[i], a[i], b[i]), b[i]), b[i]);
 }
 
+// Below `limit`, NumPy's two roundings move a quotient by 1/8 at most, so its result is the true floor.
 template <class F> PW_FN void float_floor_div(Lanes<F>& r, const Lanes<F>& a, const Lanes<F>& b) {
-  const Lanes<F> rest = remainder_of_magnitudes(a, b);
-  PW_EACH r[i] = floored_quotient(a[i], b[i], rest[i]);
+  constexpr F limit = is<F, f32> ? 0x1p20 : 0x1p49;
+  Bits<F> missed = 0;
+  PW_EACH {
+    const F x = magnitude(a[i]), y = magnitude(b[i]), q = quotient_estimate(x, y), rest = fused(-q, y, x);
+    const F nearest = times_signs(q, a[i], b[i]), down = times_signs(rest, a[i], b[i]) < 0 ? nearest - 1 : nearest;
+    r[i] = magnitude(rest) < y ? down : limit;
+    missed |= !(magnitude(r[i]) < limit);
+  }
+  if (missed) {
+    PW_EACH if (!(magnitude(r[i]) < limit)) r[i] = long_floor_div(a[i], b[i]);
+  }
 }
 
 // ---- Integers ----
 
+enum Part { quotient, remainder };
+
+// 8 and 16 bits, in float32. (x ± 1/2) / y - 1/2, with y's sign, has the floor of x / y as its nearest integer, and lies
+// 1 / 2|y| or more from a tie: far more than the estimate is off. Adding `grid` rounds, and leaves a whole number in a
+// float's low bits. A zero divisor gives NaN or an infinity, and so 0.
+template <bool Floored, Part P, class T> PW_FN Lanes<T> short_division(const Lanes<T>& a, const Lanes<T>& b) {
+  constexpr f32 grid = 0x1.8p23f;
+  const Lanes<f32> x = exactly_as_float(a), y = exactly_as_float(b);
+  Lanes<T> r;
+  PW_EACH {
+    const f32 top = Floored ? x[i] : magnitude(x[i]), inverse = reciprocal_estimate(Floored ? y[i] : magnitude(y[i]));
+    const f32 down = fused(top, inverse, fused(magnitude(inverse), 0.5f, -0.5f)) + grid - grid;
+    const f32 q = Floored ? down : times_signs(down, x[i], y[i]);
+    const f32 result = (P == quotient ? q : fused(-q, y[i], x[i])) + grid;
+    r[i] = T(bits(positive_part(result)));
+  }
+  return r;
+}
+
 template <class T> struct Division { T quotient, remainder; };
 
-// 8 and 16 bits, in float32, rounding down. (a ± 1/2) / b - 1/2, with b's sign, has the floor as its nearest integer and
-// lies 1 / 2|b| or more from a tie, which is far more than the estimate is off. Adding `grid` puts a whole number into a
-// float's low bits, in place of slow conversion instructions.
-template <class T> PW_FN Division<i32> short_division(T a, T b) {
-  constexpr f32 grid = 0x1.8p23f;
-  const f32 x = bit_cast<f32>(bits(grid) + a) - grid, inverse = reciprocal_estimate(bit_cast<f32>(bits(grid) + b) - grid);
-  const u32 quotient = bits(fused(x, inverse, fused(magnitude(inverse), 0.5f, -0.5f)) + grid);
-  return {T(quotient), T(a - quotient * b)};
+// Finishes a division of magnitudes from a quotient that is at most 1 short.
+PW_FN Division<u64> finished(u64 x, u64 y, u64 low) {
+  const u64 rest = x - low * y;
+  return {low + (rest >= y), rest >= y ? rest - y : rest};
 }
 
-// Toward zero, for any b but 0.
-template <class T> PW_FN Division<T> long_division(T a, T b) {
-  const bool negates = is_signed<T> && b == T(-1);
-  const T plain = whole_quotient(a, T(negates | (b == 0) ? 1 : b));
-  const Wrapping<T> quotient = negates ? 0 - Wrapping<T>(a) : plain;
-  return {T(quotient), T(a - quotient * b)};
+// The factor keeps both estimates below the truth. The first is off by less than 2^15, and the second by less than 1.
+PW_FN Division<u64> long_division(u64 x, u64 y) {
+  const f64 inverse = (1 - 0x1p-50) / f64(y + (y == 0));
+  const u64 first = u64(f64(x) * inverse), left = y == 0 ? 0 : x - first * y;
+  return finished(x, y, first + u64(f64(left) * inverse));
 }
 
-// With one divisor for a whole array, the host gives floor((2^64 - 1) / |b|). The high product is at most 1 short.
-template <class T> PW_FN Division<T> long_division(T a, T b, u64 inverse) {
-  const u64 x = magnitude(a), y = magnitude(b), low = high_product(x, inverse), rest = x - low * y;
-  const u64 quotient = low + (rest >= y), remainder = rest >= y ? rest - y : rest;
-  return {T((a < 0) != (b < 0) ? 0 - quotient : quotient), T(a < 0 ? 0 - remainder : remainder)};
+// With one divisor for a whole array, the host gives floor((2^64 - 1) / y).
+PW_FN Division<u64> long_division(u64 x, u64 y, u64 inverse) { return finished(x, y, high_product(x, inverse)); }
+
+PW_FN Division<u32> long_division(u32 x, u32 y) {
+  const u32 q = whole_quotient(x, y + (y == 0));
+  return {q, x - q * y};
 }
 
-template <bool Floored, class T, class... Inverse> PW_FN Division<T> integer_division(T a, T b, Inverse... inverse) {
-  Wrapping<T> quotient, remainder;
-  if constexpr (sizeof(T) <= 2) {
-    const Division<i32> down = short_division(a, b);
-    const bool step = !Floored && is_signed<T> && (down.remainder != 0) & ((a ^ b) < 0);
-    quotient = down.quotient + step, remainder = down.remainder - (step ? b : 0);
-  } else {
-    const Division<T> in = long_division(a, b, inverse...);
-    const bool step = Floored && is_signed<T> && (in.remainder != 0) & ((a ^ b) < 0);
-    quotient = Wrapping<T>(in.quotient) - step, remainder = Wrapping<T>(in.remainder) + (step ? b : 0);
-  }
-  return {T(b == 0 ? 0 : quotient), T(b == 0 ? 0 : remainder)};
+template <bool Floored, Part P, class T, class... Inverse> PW_FN T integer_division(T a, T b, Inverse... inverse) {
+  using U = Wrapping<T>;
+  const U y = magnitude(b);
+  const Division<U> d = long_division(U(magnitude(a)), y, inverse...);
+  const bool opposite = (a < 0) != (b < 0), step = Floored & opposite & (d.remainder != 0);
+  const U size = P == quotient ? d.quotient + step : step ? y - d.remainder : d.remainder;
+  const bool negative = P == quotient ? opposite : Floored ? b < 0 : a < 0;
+  return b == 0 ? 0 : T(negative ? 0 - size : size);
 }
 
 // ---- The modes ----
@@ -119,7 +146,8 @@ template <bool Floored, class T, class... Inverse> PW_FN Division<T> integer_div
   PW_FN Lanes<T> name(const Lanes<T>& a, const Lanes<T>& b, Inverse... inverse) { \
     Lanes<T> r;                                                                   \
     if constexpr (is_float<T>) float_##name(r, a, b);                             \
-    else PW_EACH r[i] = integer_division<floored>(a[i], b[i], inverse...).part;   \
+    else if constexpr (sizeof(T) <= 2) r = short_division<floored, part>(a, b);   \
+    else PW_EACH r[i] = integer_division<floored, part>(a[i], b[i], inverse...);  \
     return r;                                                                     \
   }
 PW_DIVISION(div, false, quotient)

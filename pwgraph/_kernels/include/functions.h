@@ -65,4 +65,11 @@ template <class T> PW_FN Lanes<T> look_up(const Lanes<T>& x, i64 table) {
   return r;
 }
 
+// A gradient times such a function, whose table holds float32.
+template <class T> PW_FN Lanes<T> look_up(const Lanes<T>& gradient, const Lanes<T>& x, i64 table) {
+  Lanes<f32> r = widen(gradient);
+  PW_EACH r[i] *= table_entry(reinterpret_cast<const f32*>(table), x[i]);
+  return convert<T>(r);
+}
+
 }  // namespace pw

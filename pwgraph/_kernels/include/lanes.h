@@ -113,11 +113,19 @@ template <class F> PW_FN F not_a_number() { return bit_cast<F>(Bits<F>(~Bits<F>(
 
 // Within 2 ulp of 1 / x, for a whole number x below 2^16.
 template <class F> PW_FN F reciprocal_estimate(F x) { return 1 / x; }
-// A whole number near x / y, for x >= y > 0. Its users check it, so a poor one costs only time.
+// For magnitudes, a whole number near x / y that is 0 below x = y / 2. Its users check it: a poor one costs only time.
 template <class F> PW_FN F quotient_estimate(F x, F y) { return rounded_even(x / y); }
 // Division inside approximate modes, by a number from 1 to 4.
 template <class F> PW_FN F ratio(F x, F y) { return x / y; }
-// Integer division toward zero that cannot overflow.
+// 8-bit and 16-bit integers.
+template <class T> PW_FN Lanes<f32> exactly_as_float(const Lanes<T>& x) {
+  Lanes<f32> r;
+  PW_EACH r[i] = x[i];
+  return r;
+}
+// 0 for a NaN too.
+template <class F> PW_FN F positive_part(F x) { return x > 0 ? x : 0; }
+// By a divisor that is not zero.
 template <class T> PW_FN T whole_quotient(T a, T b) { return a / b; }
 
 }  // namespace pw

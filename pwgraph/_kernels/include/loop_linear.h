@@ -6,7 +6,10 @@
 namespace pw {
 
 constexpr int WIDTH = PW_WIDTH, GROUPS = N / WIDTH;
-constexpr bool WHOLE_ROWS = PW_WHOLE_ROWS, STREAMING = PW_STREAMING;
+constexpr bool WHOLE_ROWS = PW_WHOLE_ROWS;
+
+// One aligned access.
+template <int Bytes> using Chunk = Either<Bytes == 16, Chunk16, Unsigned<Bytes>>;
 
 // Lanes as they come from memory. They are taken apart only once every load is under way.
 template <class T> struct Packed {
@@ -46,7 +49,7 @@ struct Cursor {
         const Raw<T>* at = A == dense ? from + index : from + offset(operand, group * WIDTH);
         if (whole(index)) {
           PW_UNROLL for (int c = 0; c < P::chunks; ++c) {
-            x.group[group].chunk[c] = read_chunk<STREAMING && A == dense>(reinterpret_cast<const Chunk<P::bytes>*>(at) + c);
+            x.group[group].chunk[c] = reinterpret_cast<const Chunk<P::bytes>*>(at)[c];
           }
         } else {
           struct { Raw<T> lane[WIDTH]; } tail;
@@ -78,7 +81,7 @@ struct Cursor {
       Raw<T>* at = A == dense ? to + index : to + offset(operand, group * WIDTH);
       if (whole(index)) {
         PW_UNROLL for (int c = 0; c < P::chunks; ++c) {
-          write_chunk<STREAMING>(reinterpret_cast<Chunk<P::bytes>*>(at) + c, packed.group[group].chunk[c]);
+          reinterpret_cast<Chunk<P::bytes>*>(at)[c] = packed.group[group].chunk[c];
         }
       } else {
         PW_UNROLL for (int i = 0; i < WIDTH; ++i) if (index + i < count) at[i] = x[group * WIDTH + i];

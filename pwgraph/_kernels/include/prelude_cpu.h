@@ -30,10 +30,9 @@
 namespace pw {
 
 PW_FN u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
-PW_FN u16 table_entry(const u16* table, u16 index) { return table[index]; }
+template <class T> PW_FN T table_entry(const T* table, u16 index) { return table[index]; }
 
 // No CPU divides integers in vectors, but float64 holds these quotients' whole part exactly.
-PW_FN i32 whole_quotient(i32 a, i32 b) { return i32(f64(a) / f64(b)); }
 PW_FN u32 whole_quotient(u32 a, u32 b) { return u32(f64(a) / f64(b)); }
 
 using VectorF32 = f32 __attribute__((vector_size(PW_VECTOR_BYTES)));

@@ -17,22 +17,34 @@ PW_FN u32 block_index() { return blockIdx.x; }
 PW_FN void block_barrier() { __syncthreads(); }
 PW_FN u32 high_product(u32 a, u32 b) { return __umulhi(a, b); }
 PW_FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
-PW_FN u16 table_entry(const u16* table, u16 index) { return __ldg(table + index); }
+template <class T> PW_FN T table_entry(const T* table, u16 index) { return __ldg(table + index); }
 
-// Aligned accesses of 1 to 16 bytes. Streaming ones leave the L1 cache to the tables.
-template <int Bytes> using Chunk = Either<Bytes == 16, uint4, Unsigned<Bytes>>;
-template <bool Streaming, class C> PW_FN C read_chunk(const C* from) { return Streaming ? __ldcs(from) : *from; }
-template <bool Streaming, class C> PW_FN void write_chunk(C* to, C chunk) {
-  if (Streaming) __stcs(to, chunk);
-  else *to = chunk;
-}
+using Chunk16 = uint4;
 
 // The only instruction of an exact mode that flushes: it gives estimates, never results.
 PW_FN f32 reciprocal_estimate(f32 x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
-PW_FN f32 quotient_estimate(f32 x, f32 y) { return fused(x, reciprocal_estimate(y), 0x1p23f) - 0x1p23f; }
+// The factor outweighs the reciprocal's error of 1 ulp, so nothing below a half rounds up.
+PW_FN f32 quotient_estimate(f32 x, f32 y) { return fused(x, reciprocal_estimate(y) * 0x1.fffffap-1f, 0x1p23f) - 0x1p23f; }
+PW_FN f32 positive_part(f32 x) { return fmaxf(x, 0); }
+
+// A byte permute puts an integer into the low bits of 2^23, in place of the slow conversion instruction.
+#define PW_PERMUTED_TO_FLOAT(T, selector)                                                             \
+  PW_FN Lanes<f32> exactly_as_float(const Lanes<T>& x) {                                              \
+    constexpr u32 per_word = 4 / sizeof(T), bias = is_signed<T> << (8 * sizeof(T) - 1);               \
+    Lanes<f32> r;                                                                                     \
+    PW_EACH {                                                                                         \
+      u32 word = 0;                                                                                   \
+      memcpy(&word, x.lane + i - i % per_word, sizeof x < 4 ? sizeof x : 4);                          \
+      word ^= bias * (sizeof(T) == 1 ? 0x01010101 : 0x00010001);                                      \
+      r[i] = bit_cast<f32>(__byte_perm(word, bits(0x1p23f), selector)) - (0x1p23f + bias);            \
+    }                                                                                                 \
+    return r;                                                                                         \
+  }
+PW_PERMUTED_TO_FLOAT(i8, 0x7440 + i % 4) PW_PERMUTED_TO_FLOAT(i16, i % 2 ? 0x7432 : 0x7410)
+PW_PERMUTED_TO_FLOAT(u8, 0x7440 + i % 4) PW_PERMUTED_TO_FLOAT(u16, i % 2 ? 0x7432 : 0x7410)
 
 template <class T> PW_FN u32 pair(const Lanes<T>& x, int i) {
   u32 both;

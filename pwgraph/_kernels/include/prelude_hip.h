@@ -22,12 +22,9 @@ PW_FN void block_barrier() {
 }
 PW_FN u32 high_product(u32 a, u32 b) { return u64(a) * b >> 32; }
 PW_FN u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
-PW_FN u16 table_entry(const u16* table, u16 index) { return table[index]; }
+template <class T> PW_FN T table_entry(const T* table, u16 index) { return table[index]; }
 
 using Chunk16 = u32 __attribute__((vector_size(16)));
-template <int Bytes> using Chunk = Either<Bytes == 16, Chunk16, Unsigned<Bytes>>;
-template <bool Streaming, class C> PW_FN C read_chunk(const C* from) { return *from; }
-template <bool Streaming, class C> PW_FN void write_chunk(C* to, C chunk) { *to = chunk; }
 
 // Hides a value's origin. The compiler would merge a conversion with its neighbours into a mixed-precision FMA,
 // which rounds once where two nodes round twice, or into a 16-bit division that is not correctly rounded.
