@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import re
+from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from pwgraph._errors import GraphError, suggestion
@@ -60,16 +61,30 @@ class DataType(enum.Enum):
     @property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy type; bfloat16 and the 8-bit floats are those of `ml_dtypes`."""
-        return _NUMPY[self]
+        return _numpy_type(self)
 
     @property
     def itemsize(self) -> int:
         """Bytes per element."""
-        return _NUMPY[self].itemsize
+        return _ITEMSIZE[self]
 
 
-_NUMPY = {t: np.dtype(getattr(ml_dtypes, t.value, t.value)) for t in DataType}
+@cache
+def _numpy_type(element: DataType) -> np.dtype[Any]:
+    scalar_class: type[np.generic] = getattr(_home(element), element.value)
+    return np.dtype(scalar_class)
 
+
+def _home(element: DataType) -> Any:
+    """The module that defines a type. `ml_dtypes` can take a second to import, so it waits until it is needed."""
+    if element is not DataType.BFLOAT16 and element not in FLOAT8S:
+        return np
+    import ml_dtypes
+
+    return ml_dtypes
+
+
+_ITEMSIZE = {t: int(bits[0]) // 8 if (bits := re.search(r"\d+", t.value)) else 1 for t in DataType}
 KIND = {t: Kind.BOOL if t is DataType.BOOL else Kind.INTEGER if "int" in t.value else Kind.FLOAT for t in DataType}
 SHORT_NAME = {t: t.value.replace("float", "f").replace("uint", "u").replace("int", "i") for t in DataType}
 SIGNED = frozenset({DataType.INT8, DataType.INT16, DataType.INT32, DataType.INT64})
@@ -120,7 +135,7 @@ def _name_of(spec: object) -> str:
 
 def float_limits(element: DataType) -> Any:
     """`numpy.finfo`, for every floating type."""
-    return ml_dtypes.finfo(element.numpy)  # type: ignore[no-untyped-call, unused-ignore]
+    return _home(element).finfo(element.numpy)
 
 
 def number_type(number: PythonNumber) -> DataType:

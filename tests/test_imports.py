@@ -8,7 +8,20 @@ from pathlib import Path
 import pwgraph
 
 PACKAGE = Path(pwgraph.__file__).parent
-OPTIONAL = {"torch", "cupy", "cuda", "cudnn", "dask", "jax", "pydantic", "typer", "rich", "xarray", "pandas"}
+OPTIONAL = {
+    "torch",
+    "cupy",
+    "cuda",
+    "cudnn",
+    "dask",
+    "jax",
+    "pydantic",
+    "typer",
+    "rich",
+    "xarray",
+    "pandas",
+    "ml_dtypes",
+}
 
 # Each part may import those before it. Those not listed, such as the command line, come after all of these.
 BASE = ["_version", "_errors", "_dtypes", "_fenv", "_convert"]

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import ml_dtypes
 import numpy as np
 
 from pwgraph._arrays import array_at
@@ -25,7 +24,9 @@ class NumpyBackend(Backend):
         return None
 
     def versions(self) -> dict[str, str]:
-        return {"numpy": np.__version__, "ml_dtypes": ml_dtypes.__version__}
+        from importlib.metadata import version
+
+        return {"numpy": np.__version__, "ml_dtypes": version("ml_dtypes")}
 
     def plan(self, job: Job) -> Launch:
         finished: list[list[int]] = [[] for _ in job.program.values]

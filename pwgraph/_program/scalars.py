@@ -3,6 +3,7 @@
 import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class _Range(NamedTuple):
     least_exponent: int = 0
 
 
+@cache
 def _range(data_type: DataType) -> _Range:
     if KIND[data_type] is Kind.BOOL:
         return _Range(0, 1)
@@ -35,7 +37,6 @@ def _range(data_type: DataType) -> _Range:
     return _Range(-highest, highest, int(highest) + half_step, math.ldexp(1, least - 1), int(real.nmant) + 1, least)
 
 
-_RANGES = {data_type: _range(data_type) for data_type in DataType}
 _PACKERS = {
     DataType.FLOAT16: struct.Struct("<e").pack,
     DataType.FLOAT32: struct.Struct("<f").pack,
@@ -44,7 +45,7 @@ _PACKERS = {
 
 
 def fits(number: PythonNumber, data_type: DataType) -> bool:
-    limits = _RANGES[data_type]
+    limits = _range(data_type)
     if not limits.digits:
         return limits.lowest <= number <= limits.highest
     if abs(number) == math.inf:
@@ -54,19 +55,19 @@ def fits(number: PythonNumber, data_type: DataType) -> bool:
 
 def vanishes(number: PythonNumber, data_type: DataType) -> bool:
     """Whether a number that is not zero would round to zero."""
-    return 0 < abs(number) <= _RANGES[data_type].too_small
+    return 0 < abs(number) <= _range(data_type).too_small
 
 
 def clamped(number: PythonNumber, data_type: DataType) -> PythonNumber:
     """The number, or the finite value of the type that is nearest to one that does not fit."""
     if fits(number, data_type):
         return number
-    return _RANGES[data_type].highest if number > 0 else _RANGES[data_type].lowest
+    return _range(data_type).highest if number > 0 else _range(data_type).lowest
 
 
 def to_word(number: PythonNumber, data_type: DataType) -> int:
     """The bits of a number that fits a type, rounded once, in the low end of a signed 64-bit word."""
-    limits = _RANGES[data_type]
+    limits = _range(data_type)
     if not limits.digits:
         return int(number) - (number >= 2**63) * 2**64
     if not isinstance(number, float):
@@ -96,7 +97,7 @@ def from_word(word: int, data_type: DataType) -> Array:
 def checked_word(where: str, data_type: DataType, number: PythonNumber) -> int:
     """As `to_word`, for a user's Python number."""
     if not fits(number, data_type):
-        limits = _RANGES[data_type]
+        limits = _range(data_type)
         shown = repr(number) if abs(number) < 1e300 or isinstance(number, float) else "a huge integer"
         raise GraphError(
             f"{where}: {shown} does not fit {data_type}, which holds {limits.lowest} to {limits.highest}. "
