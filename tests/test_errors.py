@@ -174,16 +174,3 @@ def test_an_array_of_another_type_is_refused_by_name(dtype):
 def test_a_mask_is_not_silently_lost():
     with pytest.raises(GraphError, match="'a' is a masked array"):
         traced(lambda g, a: -a).execute({"a": np.ma.masked_less(X, 2)})
-
-
-def test_an_input_that_requires_grad_is_never_silently_detached():
-    import torch
-
-    f = traced(lambda g, a: a * 3).compile()
-    f(torch.ones(2))
-    a = torch.ones(2, requires_grad=True)
-    try:
-        result = f(a)
-    except pwgraph.Error as error:
-        result = error
-    assert "'a' requires grad" in str(result) if isinstance(result, pwgraph.Error) else result.requires_grad

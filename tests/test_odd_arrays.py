@@ -108,7 +108,8 @@ def test_torchs_inference_tensors_and_version_counter(target):
 def test_a_tensor_whose_storage_was_freed_is_refused(target):
     f, b = FLOOR_MOD.compile(target.backend), target.put(B)
     a = target.put(A)
-    f(a, b)
+    for _ in range(4):
+        f(a, b)
     views = a, a[4:]
     a.untyped_storage().resize_(0)
     for view in views:

@@ -76,7 +76,7 @@ class TorchLibrary(Library):
             for other in others:
                 addresses.append(found := address(other))
                 low_bits |= found
-            return None if low_bits & 15 else addresses
+            return None if low_bits & 15 or 0 in addresses else addresses
 
         return recognize
 
