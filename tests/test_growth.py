@@ -112,5 +112,6 @@ def test_building_and_planning_are_linear_in_the_number_of_nodes(target, build):
 def test_a_repeated_call_does_no_work_for_each_node(target):
     x = target.put(maker("int32")(100))
     small, large = (chain(length).compile(target.backend) for length in (2, 40))
-    small(x), large(x)
+    for _ in range(3):
+        small(x), large(x)
     assert lines_run(large, x) == lines_run(small, x)

@@ -56,7 +56,7 @@ def test_many_inputs(target):
 
 @on(ONE_PER_BACKEND)
 def test_many_numbers(target):
-    graph, values = Graph(), [maker("int64")(77), *range(600)]
+    graph, values = Graph(), [maker("int32")(77), *range(600)]
     weighted_sum([graph.tensor() for _ in values])
     assert_same_bits(target.result(graph, *values), weighted_sum(values))
 

@@ -18,6 +18,11 @@ def floor_mod(a, b):
         return np.asarray(np.remainder(a, b))
 
 
+def strides_of(array):
+    """In bytes."""
+    return array.strides if hasattr(array, "strides") else tuple(step * array.itemsize for step in array.stride())
+
+
 def table(layouts, targets):
     rows = [t.param(layout, id=layout) for layout in layouts for t in targets if exists_in(t.library, layout)]
     return pytest.mark.parametrize(("target", "layout"), rows)
@@ -116,7 +121,7 @@ def test_outputs_of_different_shapes(target):
 @on(ALL)
 def test_a_result_is_laid_out_like_its_inputs(target, layout):
     a, b = INPUTS[layout](maker("float32"), maker("float32", seed=1))
-    assert target.result(FLOOR_MOD, a, b).strides == a.strides
+    assert strides_of(FLOOR_MOD.compile(target.backend)(target.put(a), target.put(b))) == a.strides
 
 
 @on(ALL)
@@ -125,7 +130,7 @@ def test_declared_strides_lay_out_a_result(target):
     graph = traced(lambda g, a: (-a).set_stride([1, 8]))
     result = graph.compile(target.backend)(target.put(a))
     assert_same_bits(result, -a)
-    assert (result.stride() == (1, 8)) if target.library == "torch" else (result.strides == (4, 32))
+    assert strides_of(result) == (4, 32)
 
 
 @table(["dense", "batch transposed", "permuted", "channels last", "axes of one", "empty by broadcast"], ONE_PER_BACKEND)
