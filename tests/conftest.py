@@ -23,6 +23,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "needs(backend, mode=None, data_type=None): skip unless the probe supports it")
     config.addinivalue_line("markers", "inspector(name): the compiler that the test inspects code with")
     os.environ.pop("PWGRAPH_BACKEND", None)
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of a GPU for itself
     os.environ.setdefault("PWGRAPH_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "pwgraph"))
 
 

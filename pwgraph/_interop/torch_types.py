@@ -5,22 +5,19 @@ from typing import Any
 
 import torch
 
-from pwgraph._dtypes import DataType, Shape, data_type, number_type
+from pwgraph._dtypes import Shape, data_type, is_python_number
+from pwgraph._interop.kinds import number_kind
 from pwgraph._program import Form, InputType, Program
-
-_SYMBOLS = {torch.SymBool: DataType.BOOL, torch.SymInt: DataType.INT64, torch.SymFloat: DataType.FLOAT64}
 
 
 def is_symbolic(value: object) -> bool:
-    return type(value) in _SYMBOLS
+    return number_kind(value) is not None and not is_python_number(value)
 
 
 def input_types(inputs: Sequence[Any]) -> tuple[InputType, ...]:
     """Of tensors and numbers."""
     return tuple(
-        InputType(Form.ARRAY, data_type(value.dtype))
-        if isinstance(value, torch.Tensor)
-        else InputType(Form.NUMBER, _SYMBOLS.get(type(value)) or number_type(value))
+        InputType(Form.NUMBER, kind) if (kind := number_kind(value)) else InputType(Form.ARRAY, data_type(value.dtype))
         for value in inputs
     )
 

@@ -11,6 +11,9 @@ from pwgraph._program.lower import InputType
 from pwgraph._program.program import Node, Number, Program, TensorSpec
 from pwgraph._program.rewrite import Builder
 
+DETACHED = "<detached>"
+"""The name of a node that no derivative passes through."""
+
 
 class Pullback(NamedTuple):
     program: Program
@@ -126,7 +129,7 @@ class _Calculus:
 
     def _partial(self, node: Node, port: int, factor: int) -> int | None:
         record, compute = RECORDS[node.mode], node.compute_data_type
-        if record.derivative is None or compute is None:
+        if record.derivative is None or compute is None or node.name == DETACHED:
             return None
         operands = [
             _Value(operand if index in record.rule.truth_ports else self.builder.cast(operand, compute))

@@ -1,6 +1,6 @@
 """Programs made from programs: with every type written out, without declared layouts, or cut down to some outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pwgraph._dtypes import DataType, Shape
 from pwgraph._modes import PointwiseMode
@@ -53,8 +53,13 @@ class Builder:
         """`value`, broadcast against `like`, whose elements do not matter."""
         return self.apply(PointwiseMode.BINARY_SELECT, (value, like, Number.of(True)), target, target)
 
-    def include(self, program: Program, inputs: Sequence[InputType]) -> tuple[list[int], list[int]]:
-        """Add a program with its types written out and no declared layout. Gives its inputs and its outputs here."""
+    def include(
+        self, program: Program, inputs: Sequence[InputType], add: Callable[[int, Node], int] | None = None
+    ) -> tuple[list[int], list[int]]:
+        """Add a program with its types written out and no declared layout. Gives its inputs and its outputs here.
+
+        `add` takes each node, with its value in `program`, in place of `Builder.add`.
+        """
         types = infer_types(program, [value_type(program, index, given) for index, given in enumerate(inputs)])
         places: list[int] = []
         for value, found in enumerate(types.values):
@@ -66,7 +71,8 @@ class Builder:
             node = program.node(value)
             operands = tuple(x if isinstance(x, Number) else places[x] for x in node.operands)
             compute = element and types.compute[value]
-            places.append(self.add(Node(node.mode, operands, node.attributes, compute, node.name, _typed(element))))
+            node = Node(node.mode, operands, node.attributes, compute, node.name, TensorSpec(data_type=element))
+            places.append(add(value, node) if add else self.add(node))
         outputs = []
         for value in program.outputs:
             wanted = output_type(program, types, value)
@@ -95,7 +101,7 @@ class Builder:
         for slot, value in enumerate(outputs):
             place = places[value]
             if place < len(inputs) or place in results:
-                nodes.append(Node(PointwiseMode.IDENTITY, (place,)))
+                nodes.append(Node(PointwiseMode.IDENTITY, (place,), result=TensorSpec(data_type=self.type_of(value))))
                 place = len(inputs) + len(nodes) - 1
             node = nodes[place - len(inputs)]
             name = names[slot] if names else f"output_{slot}"
@@ -103,10 +109,6 @@ class Builder:
             results.append(place)
         specs = tuple(spec for value in inputs if isinstance(spec := self.values[value], TensorSpec))
         return self._settings._replace(inputs=specs, nodes=tuple(nodes), outputs=tuple(results))
-
-
-def _typed(element: DataType | None) -> TensorSpec:
-    return TensorSpec(data_type=element)
 
 
 def _free(spec: TensorSpec) -> TensorSpec:

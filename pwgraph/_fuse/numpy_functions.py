@@ -1,0 +1,164 @@
+"""NumPy's spellings: ufuncs, the functions that dispatch on `__array_function__`, and array methods."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from pwgraph._dtypes import DataType
+from pwgraph._errors import GraphError, suggestion
+from pwgraph._fuse import operations as ops
+from pwgraph._fuse.operations import Operation, apply, of, where
+from pwgraph._fuse.tracer import current
+from pwgraph._modes import PointwiseMode as M
+
+_SAME_NAME = (
+    "add sqrt floor ceil trunc sign copysign nextafter signbit isnan isinf isfinite logical_and logical_or logical_xor "
+    "logical_not bitwise_and bitwise_or bitwise_xor exp expm1 log log1p log2 log10 logaddexp hypot erf sin cos tan "
+    "sinh cosh tanh"
+)
+_OTHER_NAME = {
+    "subtract": M.SUB,
+    "multiply": M.MUL,
+    "divide": M.DIV,
+    "true_divide": M.DIV,
+    "floor_divide": M.FLOOR_DIV,
+    "remainder": M.FLOOR_MOD,
+    "fmod": M.MOD,
+    "negative": M.NEG,
+    "positive": M.IDENTITY,
+    "absolute": M.ABS,
+    "minimum": M.MIN,
+    "maximum": M.MAX,
+    "equal": M.CMP_EQ,
+    "not_equal": M.CMP_NEQ,
+    "greater": M.CMP_GT,
+    "greater_equal": M.CMP_GE,
+    "less": M.CMP_LT,
+    "less_equal": M.CMP_LE,
+    "invert": M.BITWISE_INVERT,
+    "left_shift": M.BITWISE_LEFT_SHIFT,
+    "right_shift": M.BITWISE_RIGHT_SHIFT,
+    "expit": M.SIGMOID_FWD,
+    **{f"arc{name}": M(f"a{name}") for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+}
+
+
+def _reciprocal(x: Any) -> Any:
+    return apply(M.RECIPROCAL, x) if ops.is_float(x) else where(abs(x) == 1, x, 0)
+
+
+def _angle(numerator: float, denominator: float) -> Operation:
+    """NumPy works the factor out in the array's precision."""
+
+    def convert(x: Any) -> Any:
+        x = ops.to_float(x)
+        kind = np.float64 if ops.type_of(x) is DataType.FLOAT64 else np.float32
+        return x * float(kind(numerator) / kind(denominator))
+
+    return ops.single_rounding(convert)
+
+
+UFUNCS: dict[str, Operation] = {
+    **{name: of(M(name)) for name in _SAME_NAME.split()},
+    **{name: of(mode) for name, mode in _OTHER_NAME.items()},
+    **dict.fromkeys(("deg2rad", "radians"), _angle(math.pi, 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), _angle(180, math.pi)),
+    "power": ops.power,
+    "square": ops.square,
+    "reciprocal": _reciprocal,
+    "rint": lambda x: apply(M.ROUND, ops.to_float(x)),
+    "fabs": lambda x: abs(ops.to_float(x)),
+    "exp2": lambda x: apply(M.POW, 2, ops.to_float(x)),
+    "fmax": ops.ignoring_nan(M.MAX),
+    "fmin": ops.ignoring_nan(M.MIN),
+    "divmod": lambda x, y: (apply(M.FLOOR_DIV, x, y), apply(M.FLOOR_MOD, x, y)),
+    "heaviside": lambda x, at_zero: where(x == 0, at_zero, apply(M.RELU_FWD, apply(M.SIGN, ops.to_float(x)))),
+    "clip": ops.clip,
+}
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    bounds = [min if a_min is None else a_min, max if a_max is None else a_max]
+    element = ops.type_of(a).numpy
+    if element.kind in "iu":  # a Python integer beyond the type's range is no bound
+        low, high = bounds
+        bounds[0] = None if type(low) is int and low < np.iinfo(element).min else low
+        bounds[1] = None if type(high) is int and high > np.iinfo(element).max else high
+    return _into(out, ops.clip(a, *bounds))
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    if len(choices) != 2:
+        raise ops.not_pointwise("numpy.where with one argument")
+    return where(condition, *choices)
+
+
+def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    if decimals == 0 or (decimals > 0 and not ops.is_float(a)):
+        return _into(out, apply(M.ROUND, a))
+    scale = 10.0 ** abs(decimals)
+    result = apply(M.ROUND, a * scale) / scale if decimals > 0 else apply(M.ROUND, a / scale) * scale
+    return _into(out, result if ops.is_float(a) else ops.astype(result, ops.type_of(a)))
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        default = where(condition, choice, default)
+    return default
+
+
+def _named(dtype: Any) -> Any:
+    """To NumPy "i8" and "float" have 64 bits."""
+    return np.dtype(dtype) if isinstance(dtype, str) else dtype
+
+
+def _into(out: Any, result: Any) -> Any:
+    return result if out is None else current().write(out, result)
+
+
+FUNCTIONS: dict[str, Operation] = {
+    "where": _where,
+    "clip": _clip,
+    "round": round_to,
+    "around": round_to,
+    "select": _select,
+    "copy": ops.copy,
+    "astype": lambda x, dtype, copy=True: ops.astype(x, _named(dtype)),
+    "nan_to_num": lambda x, *, nan=0.0, posinf=None, neginf=None: ops.nan_to_num(x, nan, posinf, neginf),
+    "zeros_like": lambda a, dtype=None: ops.full_like(a, 0, _named(dtype)),
+    "ones_like": lambda a, dtype=None: ops.full_like(a, 1, _named(dtype)),
+    "full_like": lambda a, fill_value, dtype=None: ops.full_like(a, fill_value, _named(dtype)),
+    "expand_dims": lambda a, axis: a.unsqueeze(axis),
+    "transpose": lambda a, axes=None: a.T if axes is None else a.permute(axes),
+    "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
+}
+METHODS = {name: FUNCTIONS[name] for name in ("astype", "copy", "clip", "round")}
+
+
+def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    if method != "__call__":
+        raise ops.not_pointwise(f"numpy.{name}.{method}")
+    if name not in UFUNCS:
+        raise ops.not_pointwise(f"numpy.{name}", suggestion(name, UFUNCS))
+    outs, mask, element = options.pop("out", None), options.pop("where", True), options.pop("dtype", None)
+    any_kind = options.pop("casting", None) == "unsafe"
+    if options or (mask is not True and not outs):
+        given = f"{', '.join(options)}=" if options else "where= without out="
+        raise GraphError(f"numpy.{name} cannot be fused with {given}. Leave it out.")
+    operands = [current().lift(x) if element is None else ops.astype(x, _named(element)) for x in inputs]
+    found = UFUNCS[name](*operands)
+    results = list(found) if isinstance(found, tuple) else [found]
+    for slot, out in enumerate(outs or ()):
+        if out is not None:
+            result = results[slot] if mask is True else where(mask, results[slot], out)
+            results[slot] = current().write(out, result, any_kind)
+    return tuple(results) if isinstance(found, tuple) else results[0]
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = function.__name__
+    if name not in FUNCTIONS:
+        raise ops.not_pointwise(f"numpy.{name}")
+    return FUNCTIONS[name](*map(current().lift, args), **kwargs)

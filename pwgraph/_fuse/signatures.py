@@ -1,0 +1,51 @@
+"""What of an argument selects a trace."""
+
+import operator
+from collections.abc import Callable, Hashable
+from typing import Any
+
+from pwgraph._errors import GraphError
+from pwgraph._fuse.symbol import is_number
+from pwgraph._fuse.trace import selects_trace
+from pwgraph._interop import is_array, type_and_shape
+
+
+class _Keys(dict[type, Callable[[Any], Hashable]]):
+    def __missing__(self, kind: type) -> Callable[[Any], Hashable]:
+        return self._first
+
+    def _first(self, value: Any) -> Hashable:
+        key = self[type(value)] = _key_function(value)
+        return key(value)
+
+
+KEYS = _Keys()
+"""By class, the function that gives an argument's key."""
+
+
+def _key_function(value: Any) -> Callable[[Any], Hashable]:
+    if selects_trace(value):
+        return static_key
+    if isinstance(value, tuple | list):
+        return lambda items: (type(items), *[KEYS[type(item)](item) for item in items])
+    if is_number(value) or not is_array(value):
+        return type
+    if hasattr(value, "is_cuda"):
+        return operator.attrgetter("__class__", "dtype", "ndim", "is_cuda")
+    if isinstance(getattr(value, "dtype", []), Hashable) and hasattr(value, "ndim"):
+        return operator.attrgetter("__class__", "dtype", "ndim")
+    return _described
+
+
+def _described(array: Any) -> Hashable:
+    element, shape = type_and_shape(array)
+    return array.__class__, element, len(shape)
+
+
+def static_key(value: Any) -> Hashable:
+    """1, 1.0 and True differ, and so do 0.0 and -0.0."""
+    if isinstance(value, tuple | list):
+        return type(value), *map(static_key, value)
+    if not isinstance(value, Hashable) or (is_array(value) and not is_number(value) and not selects_trace(value)):
+        raise GraphError(f"a static argument must be hashable and no array, but a {type(value).__name__} came.")
+    return type(value), value.hex() if isinstance(value, float) else value

@@ -1,0 +1,160 @@
+"""Runs a function on proxies, and keeps what a later call needs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwgraph._backends.choice import requested
+from pwgraph._dtypes import DataType
+from pwgraph._errors import GraphError, NotSupportedError
+from pwgraph._fuse.dialects import dialect_of
+from pwgraph._fuse.recipe import Recipe, Slot
+from pwgraph._fuse.symbol import Symbol, is_number, with_traced_math
+from pwgraph._fuse.traced import Traced
+from pwgraph._fuse.tracer import Tracer
+from pwgraph._fuse.views import Place
+from pwgraph._interop import RoutedRunner, is_array, runner_for
+from pwgraph._program.rewrite import Builder
+
+
+class Settings(NamedTuple):
+    backend: str = "auto"
+    fast_math: bool = False
+    compute_data_type: DataType | None = None
+    static: frozenset[str] = frozenset()
+
+
+class Argument(NamedTuple):
+    label: str
+    value: Any
+    keyword: str | None
+    is_static: bool
+
+
+class Trace(NamedTuple):
+    recipe: Recipe
+    runner: RoutedRunner | None
+    """None where the function computes no array."""
+    inputs: list[int]
+    """The recipe's slot for each of the program's inputs."""
+    writes: list[int]
+    """The slots of the arrays that the program's last outputs are written to."""
+    results: list[int]
+    """A slot, or `~n` for the program's output n."""
+    pack: Callable[[list[Any]], Any] | None
+    """Makes the results into what the function returns; None for one bare result."""
+
+    def arguments(self, slots: Sequence[Any], out: Any) -> tuple[list[Any], list[Any] | None]:
+        """The program's inputs and outs."""
+        inputs = [slots[place] for place in self.inputs]
+        if out is None and not self.writes:
+            return inputs, None
+        count = len(self.runner.program.outputs) - len(self.writes) if self.runner else 0
+        outs = [None] * count if out is None else list(out) if isinstance(out, tuple | list) else [out]
+        if len(outs) != count:
+            raise GraphError(
+                f"out has {len(outs)} entries, but the function returns {count} arrays. Pass an array or None for each."
+            )
+        return inputs, outs + [slots[place] for place in self.writes]
+
+    def run(self, slots: Sequence[Any], out: Any) -> Any:
+        inputs, outs = self.arguments(slots, out)
+        outputs = self.runner.run(inputs, outs) if self.runner else []
+        results = [slots[place] if place >= 0 else outputs[~place] for place in self.results]
+        return self.pack(results) if self.pack else results[0]
+
+
+def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings: Settings, has_out: bool) -> Trace:
+    name, recipe = getattr(function, "__name__", ""), Recipe(len(arguments))
+    arrays = [x for argument in arguments if not argument.is_static for x in _arrays_in(argument.value)]
+    tracer = Tracer(Builder(name, settings.fast_math), recipe, dialect_of(arrays), Traced)
+    tracer.immutable = any(not hasattr(x, "__iadd__") and hasattr(x, "__add__") for x in arrays)
+    with tracer.active(), tracer.widening(settings.compute_data_type):
+        proxies = [
+            (x.keyword, x.value if x.is_static else _proxy(tracer, Slot(place, x.value), x.label))
+            for place, x in enumerate(arguments)
+        ]
+        returned = with_traced_math(function)(
+            *[proxy for keyword, proxy in proxies if not keyword],
+            **{keyword: proxy for keyword, proxy in proxies if keyword},
+        )
+        return _finish(tracer, returned, settings.backend, has_out)
+
+
+def selects_trace(value: object) -> bool:
+    """Whether an argument is part of the signature by value, without being named in `static`."""
+    kind = type(value)
+    return (
+        value is None
+        or isinstance(value, bool | str | type | np.dtype | DataType)
+        or (kind.__module__ == "torch" and kind.__name__ == "dtype")
+    )
+
+
+def _arrays_in(value: Any) -> list[Any]:
+    if isinstance(value, tuple | list):
+        return [array for item in value for array in _arrays_in(item)]
+    return [value] if not selects_trace(value) and not is_number(value) and is_array(value) else []
+
+
+def _item(sequence: Any, index: int) -> Any:
+    return sequence[index]
+
+
+def _packer(like: Any) -> Callable[[Any], Any]:
+    packer: Callable[[Any], Any] = getattr(type(like), "_make", type(like))
+    return packer
+
+
+def _proxy(tracer: Tracer, slot: Slot, label: str) -> Any:
+    value = slot.example
+    if selects_trace(value):
+        return value
+    if is_number(value):
+        return Symbol(tracer, slot, label.partition("[")[0])
+    if isinstance(value, tuple | list):
+        items = [tracer.recipe.derive(_item, slot, index) for index in range(len(value))]
+        return _packer(value)(_proxy(tracer, item, f"{label}[{index}]") for index, item in enumerate(items))
+    if isinstance(value, complex):
+        raise GraphError(f"argument {label!r} is complex, and complex numbers are out of scope. Pass its two parts.")
+    if not is_array(value):
+        raise GraphError(
+            f"argument {label!r} is a {type(value).__name__}, not an array, a number, a bool, a string or None. "
+            f"If it only chooses what to compute, fuse with static={label!r}."
+        )
+    return tracer.array_at(Place(slot, label, slot))
+
+
+def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool) -> Trace:
+    several = isinstance(returned, tuple | list)
+    outputs: list[int] = []
+    results: list[int] = []
+    for item in map(tracer.lift, returned if several else [returned]):
+        if isinstance(item, Traced) and item._place and id(item) in tracer.written and not has_out:
+            results.append(item._place.slot.place)
+        elif isinstance(item, Traced):
+            results.append(~len(outputs))
+            outputs.append(tracer.output(item))
+        elif isinstance(item, Symbol):
+            results.append(item._slot.place)
+        elif selects_trace(item) or is_number(item):
+            results.append(tracer.recipe.constant(item).place)
+        else:
+            raise NotSupportedError(
+                f"a fused function returns arrays, numbers or None, or one tuple of those, not a {type(item).__name__}."
+            )
+    names = [f"output_{slot}" for slot in range(len(outputs))]
+    places = [array._place for array in tracer.written.values() if array._place]
+    outputs += [tracer.output(array) for array in tracer.written.values()]
+    needed = tracer.builder.sources(outputs)
+    inputs = sorted((ref for ref in tracer.inputs if ref in needed), key=lambda ref: tracer.inputs[ref].place)
+    program = tracer.builder.program(inputs, outputs, names + [f"new {place.label}" for place in places])
+    return Trace(
+        tracer.recipe,
+        runner_for(program, requested(backend)) if outputs else None,
+        [tracer.inputs[ref].place for ref in inputs],
+        [place.slot.place for place in places],
+        results,
+        _packer(returned) if several else None,
+    )

@@ -1,0 +1,260 @@
+"""An array while a function is traced: its operators, methods and views."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pwgraph._dtypes import DataType
+from pwgraph._errors import GraphError
+from pwgraph._fuse import numpy_functions, torch_functions, views
+from pwgraph._fuse import operations as ops
+from pwgraph._fuse.dialects import TorchDialect
+from pwgraph._fuse.dispatch import Dispatching
+from pwgraph._fuse.operations import Operation, of
+from pwgraph._fuse.symbol import Symbol, derive
+from pwgraph._fuse.tracer import ArrayProxy, current
+from pwgraph._modes import PointwiseMode as M
+
+_MOST_UNPACKED = 16
+
+
+class _NoSuchMethodError(GraphError, AttributeError):
+    """So that `hasattr` works."""
+
+
+def _forms(function: Operation) -> tuple[Any, Any, Any]:
+    """An operator, its reflection and its in-place form."""
+
+    def in_place(self: Traced, other: Any) -> Any:
+        result = function(self, other)
+        return result if current().immutable else current().write(self, result)
+
+    return lambda self, other: function(self, other), lambda self, other: function(other, self), in_place
+
+
+def _power(x: Any, exponent: Any) -> Any:
+    is_torch = isinstance(current().dialect, TorchDialect)
+    return (torch_functions.FUNCTIONS["pow"] if is_torch else ops.power)(x, exponent)
+
+
+def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
+    def refuse(self: Traced, *args: Any, **kwargs: Any) -> NoReturn:
+        raise GraphError(f"{what} needs an array's values, and a fused function is traced without them. {way_out}")
+
+    return refuse
+
+
+class Traced(ArrayProxy, Dispatching):
+    __add__, __radd__, __iadd__ = _forms(of(M.ADD))
+    __sub__, __rsub__, __isub__ = _forms(of(M.SUB))
+    __mul__, __rmul__, __imul__ = _forms(of(M.MUL))
+    __truediv__, __rtruediv__, __itruediv__ = _forms(of(M.DIV))
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms(of(M.FLOOR_DIV))
+    __mod__, __rmod__, __imod__ = _forms(of(M.FLOOR_MOD))
+    __pow__, __rpow__, __ipow__ = _forms(_power)
+    __and__, __rand__, __iand__ = _forms(of(M.BITWISE_AND))
+    __or__, __ror__, __ior__ = _forms(of(M.BITWISE_OR))
+    __xor__, __rxor__, __ixor__ = _forms(of(M.BITWISE_XOR))
+    __lshift__, __rlshift__, __ilshift__ = _forms(of(M.BITWISE_LEFT_SHIFT))
+    __rshift__, __rrshift__, __irshift__ = _forms(of(M.BITWISE_RIGHT_SHIFT))
+    __divmod__, __rdivmod__, _ = _forms(numpy_functions.UFUNCS["divmod"])
+    __lt__, __le__, __gt__, __ge__ = of(M.CMP_LT), of(M.CMP_LE), of(M.CMP_GT), of(M.CMP_GE)
+    __eq__, __ne__ = of(M.CMP_EQ), of(M.CMP_NEQ)
+    __neg__, __pos__, __abs__, __invert__ = of(M.NEG), of(M.IDENTITY), of(M.ABS), of(M.BITWISE_INVERT)
+    __hash__ = object.__hash__
+
+    __bool__ = _needs_values(
+        "an `if`, `and`, `or`, `min` or `max`",
+        "Choose by element with pwgraph.where(condition, x, y), and combine conditions with & | ~.",
+    )
+    __float__ = __int__ = __index__ = item = tolist = _needs_values(
+        "a conversion to a Python number", "Use pwgraph's, NumPy's or torch's functions in place of math's."
+    )
+    __array__ = numpy = _needs_values(
+        "a conversion to a NumPy array", "Leave it out; to change the type, use .astype()."
+    )
+
+    def __matmul__(self, other: Any) -> NoReturn:
+        raise ops.not_pointwise("a matrix product")
+
+    __rmatmul__ = __matmul__
+
+    def __repr__(self) -> str:
+        return f"<a traced array of {self._value.typed.data_type} with {self.ndim} axes>"
+
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        from pwgraph._fuse import namespace
+
+        return namespace
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        is_torch = isinstance(self._tracer.dialect, TorchDialect)
+        own, other = torch_functions.find(name), numpy_functions.METHODS.get(name)
+        method = own or other if is_torch else other or own
+        if method is None:
+            raise _NoSuchMethodError(str(ops.not_pointwise(f".{name}")))
+        return functools.partial(method, self)
+
+    def where(self, condition: Any, other: Any = np.nan) -> Any:
+        return ops.where(condition, self, other)
+
+    @property
+    def dtype(self) -> Any:
+        return self._tracer.dialect.native(self._value.typed.data_type)
+
+    @property
+    def device(self) -> Any:
+        tracer = current()
+        slots = [tracer.inputs[ref] for ref in sorted(self._value.shapers)]
+        return tracer.recipe.guard(operator.attrgetter("device"), max(slots, key=lambda slot: slot.example.ndim))
+
+    @property
+    def ndim(self) -> int:
+        return self._value.typed.rank
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def is_floating_point(self) -> bool:
+        return ops.is_float(self)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """Sizes are run-time numbers, like number arguments."""
+        whole = Symbol(current(), current().shape(self), None)
+        return tuple(derive(operator.getitem, whole, axis) for axis in range(self.ndim))
+
+    def numel(self) -> Any:
+        return functools.reduce(operator.mul, self.shape, 1)
+
+    @property
+    def size(self) -> Any:
+        if isinstance(self._tracer.dialect, TorchDialect):
+            return lambda dim=slice(None): self.shape[dim]
+        return self.numel()
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("a 0-d array has no length")
+        return int(self.shape[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.unbind())
+
+    def __getitem__(self, index: Any) -> Any:
+        parts = index if isinstance(index, tuple) else (index,)
+        if all(x is ... or (isinstance(x, slice) and x.start is x.stop is x.step is None) for x in parts):
+            return self
+        if not any(part is ... for part in parts):
+            parts += (...,)  # NumPy then gives a 0-d view, not a scalar
+        selector = derive(_tuple, *[_index_part(part) for part in parts])
+        slot = selector._slot if isinstance(selector, Symbol) else current().recipe.constant(selector)
+        text = f"[{', '.join(_shown(part) for part in (index if isinstance(index, tuple) else (index,)))}]"
+        return current().view(self, views.indexed, slot, text, text)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        tracer = current()
+        mask = tracer.lift(index)
+        if not isinstance(mask, Traced):
+            target = self[index]
+            if target is not value:
+                tracer.write(target, value, any_kind=True)
+        elif ops.type_of(mask) is DataType.BOOL and mask.ndim == self.ndim and not tracer.value(value).typed.rank:
+            tracer.write(self, torch_functions.FUNCTIONS["masked_fill"](self, mask, value))
+        else:
+            _refuse_array_index()
+
+    def _along(self, axis: Any, part: Any, rank: int) -> Any:
+        return self[(*[slice(None)] * _axis(axis, rank), part)]
+
+    def unsqueeze(self, dim: int) -> Any:
+        return self._along(dim, None, self.ndim + 1)
+
+    def chunk(self, chunks: int, dim: int = 0) -> tuple[Any, ...]:
+        size = self.shape[_axis(dim, self.ndim)]
+        step = (size + chunks - 1) // chunks
+        count = int(derive(_chunk_count, size, step, chunks))
+        return tuple(self._along(dim, slice(step * n, step * (n + 1)), self.ndim) for n in range(count))
+
+    def unbind(self, dim: int = 0) -> tuple[Any, ...]:
+        size = int(self.shape[_axis(dim, self.ndim)])
+        if size > _MOST_UNPACKED:
+            raise ops.not_pointwise(f"a loop over the {size} entries of an axis")
+        return tuple(self._along(dim, n, self.ndim) for n in range(size))
+
+    def permute(self, *dims: Any) -> Any:
+        axes = tuple(_axis(axis, self.ndim) for axis in (dims[0] if isinstance(dims[0], Sequence) else dims))
+        return current().view(self, views.permuted, current().recipe.constant(axes), axes, f".transpose{axes}")
+
+    def swapaxes(self, first: int, second: int) -> Any:
+        axes = list(range(self.ndim))
+        first, second = _axis(first, self.ndim), _axis(second, self.ndim)
+        axes[first], axes[second] = second, first
+        return self.permute(axes)
+
+    def transpose(self, *axes: Any) -> Any:
+        if isinstance(self._tracer.dialect, TorchDialect):
+            return self.swapaxes(*axes)
+        return self.permute(*axes) if axes else self.T
+
+    @property
+    def T(self) -> Any:
+        return self.permute(range(self.ndim)[::-1]) if self.ndim > 1 else self
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
+
+    def t(self) -> Any:
+        return self.T
+
+    def detach(self) -> Any:
+        tracer = current()
+        if self._place is None or id(self) in tracer.written:
+            return tracer.detach(self)
+        return tracer.view(self, views.detached, tracer.recipe.constant(None), None, ".detach()")
+
+    data = property(detach)
+
+
+def _tuple(*parts: Any) -> tuple[Any, ...]:
+    return parts
+
+
+def _chunk_count(size: int, step: int, chunks: int) -> int:
+    return (size + step - 1) // step if size else chunks
+
+
+def _axis(axis: Any, rank: int) -> int:
+    found = operator.index(axis)
+    if not -rank <= found < rank:
+        raise GraphError(f"axis {found} is out of range for {rank} axes.")
+    return found % rank
+
+
+def _index_part(part: Any) -> Any:
+    if isinstance(part, slice):
+        return derive(slice, *map(_index_part, (part.start, part.stop, part.step)))
+    if part is None or part is ... or (isinstance(part, Symbol | int | np.integer) and not isinstance(part, bool)):
+        return part
+    return _refuse_array_index()
+
+
+def _shown(part: Any) -> str:
+    if isinstance(part, slice):
+        return ":".join("" if x is None else _shown(x) for x in (part.start, part.stop, part.step)).removesuffix(":")
+    return "..." if part is ... else f"<number {part._slot.place}>" if isinstance(part, Symbol) else str(part)
+
+
+def _refuse_array_index() -> NoReturn:
+    raise GraphError(
+        "an index that is an array, a list or a name is not pointwise. For a mask use pwgraph.where(mask, x, y); "
+        "gather outside the fused function. Integers, slices, None and ... work on arguments."
+    )

@@ -1,0 +1,72 @@
+"""xarray's DataArray and Variable. They broadcast by the names of their dimensions, and their labels must be equal."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from pwgraph._errors import GraphError, NotSupportedError
+from pwgraph._interop.kinds import is_pandas, is_xarray
+from pwgraph._program.rewrite import inputs_behind
+from pwgraph._runtime import Call, Runner
+
+
+def xarray_call(runner: Runner) -> Call:
+    program = runner.program
+    behind = inputs_behind(program)
+
+    def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
+        given = outs or [None] * len(program.outputs)
+        if any(map(is_pandas, (*inputs, *given))):
+            raise NotSupportedError("pandas and xarray objects cannot meet. Convert with .to_xarray() first.")
+        sizes = _sizes([x for x in (*inputs, *given) if is_xarray(x)])
+        dims = list(sizes)
+        results = runner.run([_data(x, dims) for x in inputs], outs and [_data(out, dims) for out in outs])
+        return [
+            _labelled(result, sizes, [inputs[index] for index in sorted(behind[value])]) if out is None else out
+            for value, result, out in zip(program.outputs, results, given, strict=True)
+        ]
+
+    return call
+
+
+def _sizes(objects: Sequence[Any]) -> dict[Hashable, int]:
+    """By dimension, in order of first appearance."""
+    try:
+        xr.align(*[x for x in objects if isinstance(x, xr.DataArray)], join="exact", copy=False)
+    except ValueError as error:
+        raise GraphError(f"the xarray objects' labels differ: {error}. Use xarray.align first.") from None
+    sizes: dict[Hashable, int] = {}
+    for x in objects:
+        for dim, size in x.sizes.items():
+            if sizes.setdefault(dim, size) != size:
+                raise GraphError(f"dimension {dim!r} is {sizes[dim]} long in one xarray object and {size} in another.")
+    return sizes
+
+
+def _data(value: Any, dims: list[Hashable]) -> Any:
+    """A view that broadcasts by position."""
+    if not is_xarray(value):
+        return value
+    own = [dim for dim in dims if dim in value.dims]
+    data = value.transpose(*own).data
+    return data[tuple(slice(None) if dim in own else None for dim in dims[dims.index(own[0]) :])] if own else data
+
+
+def _labelled(result: Any, sizes: dict[Hashable, int], sources: Sequence[Any]) -> Any:
+    objects = [x for x in sources if is_xarray(x)]
+    if not objects:
+        return result
+    own = list(dict.fromkeys(dim for x in objects for dim in x.dims))
+    spanned = list(sizes)[max(len(sizes) - result.ndim, 0) :]
+    if result.shape != tuple(sizes[dim] if dim in own else 1 for dim in spanned):
+        raise GraphError(
+            f"an array without labels gives the result the shape {result.shape}, which does not fit the dimensions "
+            f"{tuple(own)}. Make it a DataArray."
+        )
+    data = result[(*[slice(None) if dim in own else 0 for dim in spanned], ...)]
+    kept = [dim for dim in spanned if dim in own]
+    data = np.transpose(data, [kept.index(dim) for dim in own])
+    # xarray's own rules then settle the coordinates, the name and the attributes.
+    return xr.apply_ufunc(lambda *_: data, *objects, join="exact", dask="allowed")

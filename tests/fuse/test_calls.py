@@ -1,0 +1,243 @@
+"""Arguments, results, writes, views and refusals."""
+
+import collections
+import functools
+import math
+import pickle
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import pwgraph
+from pwgraph import GraphError
+from tests.support.bits import assert_same_bits
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+X = np.arange(12, dtype=np.float32).reshape(4, 3) - 4.5
+
+
+@fuse
+def scaled(x, k=2):
+    """Its docstring."""
+    return x * k
+
+
+def test_numbers_are_run_time_arguments_and_flags_select_the_trace():
+    seen = []
+
+    @fuse(static="n")
+    def f(x, k, n, negate=False, how=None):
+        seen.append(n)
+        return (-x if negate else x) * sum(k for _ in range(n)) + (how == "one")
+
+    for k in (0.1, 0.2, 1e-30):
+        assert_same_bits(f(X, k, 2), X * (k + k))
+    assert_same_bits(f(X[:2], 0.1, 2), X[:2] * 0.2)
+    assert seen == [2]
+    assert_same_bits(f(X, 3, n=1, negate=True, how="one"), -X * 3 + 1)
+    assert_same_bits(f(X, 3, n=1, negate=False, how="two"), X * 3)
+    assert seen == [2, 1, 1]
+
+
+def test_arithmetic_among_numbers_is_pythons():
+    def f(x, b, step):
+        return x * ((1 - b**step) ** 0.5 / math.log(step + 1)) + 2 ** (3 - step), step + 1
+
+    fused = fuse(f)
+    for x in (X, X.astype("i4")):
+        for step in (1, 5, 2):
+            ours, plain = fused(x, 0.9999999, step), f(x, 0.9999999, step)
+            assert_same_bits(ours[0], plain[0])
+            assert ours[1] == plain[1]
+
+
+def test_a_power_that_turns_float_changes_the_trace():
+    f, x = fuse(lambda x, n: x * 2**n), np.int8([4])
+    assert_same_bits(f(x, 1), np.int8([8]))
+    assert_same_bits(f(x, -1), np.float64([2]))
+
+
+def test_an_if_on_a_number_follows_each_call():
+    f = fuse(lambda x, k: x * k if k > 0 else -x)
+    for k in (2, -1, 3, 0):
+        assert_same_bits(f(X, k), X * k if k > 0 else -X)
+
+
+def test_results_and_out():
+    pair = collections.namedtuple("pair", "low high")
+    f = fuse(lambda x, y: pair(x + 1, x + 1 + y))
+    out = np.empty_like(X)
+    result = f(y=X, x=X[0], out=(None, out))
+    assert result.high is out
+    assert_same_bits(result.low, X[0] + 1)
+    assert_same_bits(out, X[0] + 1 + X)
+    with pytest.raises(GraphError, match="out has 1 entries, but the function returns 2"):
+        f(X, X, out=out)
+    for copy in fuse(lambda x: (x, x))(X):
+        assert_same_bits(copy, X)
+
+
+def test_nested_functions_become_one_program():
+    f = fuse(lambda x, k: scaled(scaled(x, k=k)) % 7)
+    assert_same_bits(f(X, 3), X * 6 % 7)
+    [[trace]] = f._traces.values()
+    assert len(trace.runner.program.nodes) == 3
+
+
+def test_compute_data_type_widens_floats_and_keeps_the_result_type():
+    def f(x, i):
+        return x * x / 1000, i * 100
+
+    x, i = np.float16([300, 0.1]), np.int8([3])
+    inner = fuse(f, compute_data_type="float32")
+    for result in (inner(x, i), fuse(lambda x, i: inner(x, i))(x, i)):
+        assert_same_bits(result[0], (x.astype("f4") ** 2 / 1000).astype("f2"))
+        assert_same_bits(result[1], i * 100)
+    assert_same_bits(inner(np.float64([0.1]), i)[0], np.float64([0.1]) ** 2 / 1000)
+
+
+def columns(p, q):
+    p[..., 0] += q[..., 1]
+    p[..., 1] = p[..., 0] * p[..., 2]
+    return p[..., 0] + 1
+
+
+def shifted(p, q):
+    p[1:] += p[:-1]
+    return q.T[:, :, None] - q[0, 0]
+
+
+def swapped(p, q):
+    old = p.copy() if hasattr(p, "copy") else p.clone()
+    p[...] = q
+    q[:] = old
+    return p
+
+
+def filled(p, q):
+    p[...] = q[0]
+    p[p < 0] = 0.5
+    q.T[::2] = 7
+    return p * 2
+
+
+def aliased(p, q):
+    y = p * 2
+    z = y
+    y += q
+    a, b, c = q.T
+    p %= 2
+    return z + p + (a[:, None] - b[:, None] * c[:, None])
+
+
+@pytest.mark.parametrize("convert", [np.array, torch.tensor], ids=["numpy", "torch"])
+@pytest.mark.parametrize("function", [columns, shifted, swapped, filled, aliased])
+def test_writes_and_views(function, convert):
+    if function is shifted and convert is torch.tensor:
+        function = lambda p, q: p[1:].add_(p[:-1].clone())  # noqa: E731 - torch refuses the overlap
+    ours, plain = ([convert(X), convert(X * 3 + 1)] for _ in range(2))
+    for a, b in zip([fuse(function)(*ours), *ours], [function(*plain), *plain], strict=True):
+        assert_same_bits(a, b)
+
+
+def test_a_written_argument_is_returned_itself():
+    p = X.copy()
+    assert fuse(swapped)(p, X.copy()) is p
+
+
+def test_run_time_indices():
+    f = fuse(lambda x, i: x[i] - x[i + 1, ::-1])
+    for i in range(3):
+        assert_same_bits(f(X, i), X[i] - X[i + 1, ::-1])
+
+
+def reads_a_stale_view(x):
+    row = x[0]
+    x += 1
+    return row * 2
+
+
+def narrows(x):
+    i = x.astype("i4")
+    i += 0.5
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x - x.sum(), "outside the fused function"),
+        (lambda x: np.mean(x), r"numpy\.mean cannot be fused"),
+        (lambda x: np.add.reduce(x), r"numpy\.add\.reduce"),
+        (lambda x: torch.softmax(x, 0), "softmax cannot be fused"),
+        (lambda x: torch.max(x), "max over an axis"),
+        (lambda x: x @ x.T, "matrix product"),
+        (lambda x: (x + 1)[0], "only arguments can be indexed"),
+        (lambda x: x[x > 0], r"pwgraph\.where"),
+        (lambda x: x if x > 0 else -x, r"pwgraph\.where"),
+        (lambda x: math.exp(x), "in place of math's"),
+        (lambda x: np.asarray(x), "Leave it out"),
+        (lambda x: x + "a", "but str came"),
+        (lambda x: x & 1, "bitwise_and of float32 and int64"),
+        (reads_a_stale_view, "used after a write to 'x'"),
+        (narrows, "float64 cannot be written to int32"),
+    ],
+)
+def test_what_is_not_pointwise_raises_at_the_users_line(function, message):
+    x = X.copy()
+    with pytest.raises(GraphError, match=message) as caught:
+        fuse(function)(x)
+    assert any(entry.frame.code.raw.co_name == function.__name__ for entry in caught.traceback)
+    assert_same_bits(x, X)
+
+
+def test_bad_arguments_and_options():
+    with pytest.raises(GraphError, match="static='n'"):
+        fuse(lambda x, n: x * len(range(n)))(X, 2)
+    with pytest.raises(GraphError, match="'k' is a dict"):
+        scaled(X, {})
+    with pytest.raises(GraphError, match="Did you mean 'count'"):
+        fuse(lambda x, count: x, static="cuont")
+    with pytest.raises(GraphError, match="must be hashable"):
+        fuse(lambda x: x, static="x")(X)
+    with pytest.raises(GraphError, match="widens floating nodes"):
+        fuse(compute_data_type="int32")
+    with pytest.raises(pwgraph.NotSupportedError, match="unknown backend"):
+        pwgraph.fuse(backend="gpu")
+    with pytest.raises(GraphError, match=r"cannot broadcast 'x' \(4, 3\) with 'k' \(4,\)"):
+        scaled(X, X[:, 0])
+    leaked = []
+    fuse(lambda x: leaked.append(x))(X)
+    with pytest.raises(GraphError, match="trace has ended"):
+        leaked[0] + 1
+
+
+def test_methods_pickling_threads_and_explain():
+    class Layer:
+        gain = 3
+
+        @fuse(static="self")
+        def forward(self, x):
+            return x * self.gain
+
+    assert_same_bits(Layer().forward(X), X * 3)
+    assert (scaled.__name__, scaled.__doc__, scaled.explain(X).backend) == ("scaled", "Its docstring.", "numpy")
+    assert pickle.loads(pickle.dumps(scaled)) is scaled
+    assert_same_bits(pickle.loads(pickle.dumps(fuse(columns)))(X.copy(), X), columns(X.copy(), X))
+    with ThreadPoolExecutor(4) as pool:
+        arrays = [X.astype(t) for t in ("f2", "f4", "f8", "i4") * 4]
+        for x, result in zip(arrays, pool.map(fuse(lambda x: x * 3 + 1), arrays), strict=True):
+            assert_same_bits(result, x * 3 + 1)
+
+
+def test_a_script_fuses_and_pickles_without_loading_other_libraries():
+    script = """
+import pickle, sys, numpy, pwgraph
+@pwgraph.fuse(backend="numpy")
+def f(x): return x % 3
+print(pickle.loads(pickle.dumps(f))(numpy.arange(5)), {"torch", "dask", "pandas", "xarray", "jax"} & set(sys.modules))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0 1 2 0 1] set()\n"

@@ -1,0 +1,130 @@
+"""Dask arrays, in this process and on worker processes."""
+
+import os
+import pickle
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+from distributed import Client, LocalCluster
+
+import pwgraph
+from pwgraph import Graph, GraphError, NotSupportedError
+from tests.support.bits import assert_same_bits
+
+X = np.arange(35, dtype=np.float32).reshape(5, 7) - 17
+MEMORY_LIMIT = 400 * 2**20
+
+
+@pwgraph.fuse(backend="numpy")
+def wrap(x, y):
+    return (x + 0.5) % y
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        3,
+        np.float64(3),
+        X[0],
+        da.from_array(X + 0.25, ((4, 1), (1, 6))),
+        da.from_array(X[:1], 3),
+        da.from_array(X[:, :1], 2),
+        da.from_array(X[:2, None, :1], 1),
+        da.from_array(X, 2)[0, 0],
+    ],
+    ids=lambda y: f"{type(y).__name__}{np.shape(y)}",
+)
+def test_unequal_chunks_and_broadcasting(y):
+    result, expected = wrap(da.from_array(X, ((1, 4), (5, 2))), y), wrap.__wrapped__(X, dask.compute(y)[0])
+    assert (result.shape, result.dtype) == (expected.shape, expected.dtype)
+    assert_same_bits(result.compute(), expected)
+    assert result.blocks[(-1,) * result.ndim].compute().shape == tuple(sizes[-1] for sizes in result.chunks)
+
+
+def test_it_is_lazy_with_one_task_for_each_chunk_and_stable_names():
+    def refuse(block):
+        raise AssertionError("computed")
+
+    x = da.from_array(X, (2, 4)).map_blocks(refuse, meta=X[:0, :0])
+    result = wrap(x, 3)
+    assert len(result.dask) - len(x.dask) == x.npartitions
+    assert result.name == wrap(x, 3).name != wrap(x, 4).name
+    assert result.name.startswith("wrap-")
+
+
+def indexed():
+    g = Graph(io_data_type="float32", intermediate_data_type="float64")
+    x, row, column = g.tensor([5, 7]), g.tensor(), g.tensor()
+    total = (x + g.gen_index(x, 0) * 100 + g.gen_index(row, 0) * 1000 + g.gen_index(column, 1)).set_output(True)
+    for result in (total % 7, g.gen_index(row, 0), g.gen_index(column, 0)):
+        result.set_output(True)
+    return g.compile("numpy")
+
+
+def test_several_outputs_and_indices_across_chunks():
+    f, inputs = indexed(), (X, X[0], X[:, :1])
+    lazy = f(da.from_array(X, ((2, 3), (4, 3))), da.from_array(X[0], 2), X[:, :1])
+    for ours, expected in zip(dask.compute(*pickle.loads(pickle.dumps(lazy))), f(*inputs), strict=True):
+        assert_same_bits(ours, expected)
+
+
+def test_views_masks_unknown_sizes_and_lone_numbers():
+    x = da.from_array(X, 3)
+    outer = pwgraph.fuse(lambda p: p[:, None, 0] - p.T[1], backend="numpy")
+    assert_same_bits(outer(x).compute(), outer(X))
+    assert_same_bits(wrap(x[x > 0], 3).compute(), wrap(x[x > 0].compute(), 3))
+    assert_same_bits(wrap(da.ma.masked_less(x, 0), 3).compute().mask, X < 0)
+    g = Graph()
+    g.neg(x), g.neg(g.tensor([1], name="k"))
+    assert_same_bits(g.execute({"k": 2.0}, backend="numpy")[1].compute(), np.float64([-2]))
+
+
+def test_mistakes_show_before_anything_is_computed():
+    x = da.from_array(X, 3)
+    with pytest.raises(GraphError, match="cannot broadcast"):
+        wrap(x, x[:, 0])
+    with pytest.raises(GraphError, match="declared with dim"):
+        indexed()(x[1:], X[0], X[1:, :1])
+    with pytest.raises(NotSupportedError, match="result is lazy"):
+        wrap(x, 3, out=np.empty_like(X))
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": MEMORY_LIMIT, "dashboard_address": None}
+    folder = str(tmp_path_factory.mktemp("dask"))
+    with (
+        LocalCluster(host="127.0.0.1", processes=True, local_directory=folder, **settings) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_worker_processes_compile_for_themselves(client):
+    f, x = indexed(), da.from_array(X, (2, 3))
+    for ours, expected in zip(dask.compute(*f(x, x[0], x[:, :1])), f(X, X[0], X[:, :1]), strict=True):
+        assert_same_bits(ours, expected)
+
+
+def test_an_array_larger_than_the_workers_memory(client):
+    size, period = 2**27, 1024
+    x = da.arange(size, chunks=2**21, dtype=np.int64)
+    assert x.nbytes > 2 * MEMORY_LIMIT
+    assert pwgraph.floor_mod(x, period).sum().compute() == size // period * sum(range(period))
+
+
+def test_a_worker_that_dies_mid_run(client, tmp_path):
+    marker = tmp_path / "died"
+
+    def die_once(block, block_id=None):
+        if block_id == (1, 1) and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return block
+
+    first = wrap(da.from_array(X, 2), 5).persist()
+    result = wrap(first.map_blocks(die_once, meta=first._meta), 3).compute()
+    assert marker.exists()
+    assert_same_bits(result, wrap(wrap(X, 5), 3))

@@ -1,0 +1,123 @@
+"""pandas, xarray and masked arrays keep what they carry."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xarray as xr
+
+import pwgraph
+from pwgraph import GraphError, NotSupportedError
+from tests.support.bits import assert_same_bits
+
+
+def plain(a, b):
+    return (a + 0.5) % b
+
+
+fused = pwgraph.fuse(plain, backend="numpy")
+both = pwgraph.fuse(lambda a, b: (b * 2, a - b), backend="numpy")
+SERIES = pd.Series([-7.0, 7.0], ["u", "v"], name="s")
+FRAME = pd.DataFrame([[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]], [10, 20, 30], ["u", "v"])
+GRID = xr.DataArray(FRAME.to_numpy(), {"y": [10, 20, 30], "x": ["u", "v"]}, name="grid", attrs={"units": "m"})
+ROW = xr.DataArray([2.0, 3.0, 4.0], {"y": [10, 20, 30], "height": 2}, "y")
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (SERIES, 3),
+        (SERIES, SERIES.rename("t")),
+        (np.float64([1, 2]), SERIES),
+        (FRAME, FRAME * 2),
+        (FRAME, SERIES),
+        (SERIES, FRAME),
+        (pd.Index([1, 5], name="i"), 2),
+    ],
+)
+def test_pandas(a, b):
+    ours, expected = fused(a, b), plain(a, b)
+    assert type(ours) is type(expected) and ours.equals(expected)
+    assert ours.ndim == 2 or ours.name == expected.name
+
+
+def test_pandas_in_a_graph_and_results_of_two_shapes():
+    g = pwgraph.Graph()
+    g.floor_mod(SERIES, 3)
+    pd.testing.assert_series_equal(g.execute(backend="numpy"), SERIES % 3)
+    small, large = both(FRAME, SERIES)
+    assert small.equals(SERIES * 2) and large.equals(FRAME - SERIES)
+
+
+def test_a_write_to_pandas_spares_its_lazy_copies():
+    series = SERIES.copy(deep=False)
+    assert fused(series, 3, out=series) is series
+    assert series.tolist() == [2.5, 1.5] and SERIES.tolist() == [-7, 7]
+
+
+def test_what_pandas_would_align_or_lose_is_refused():
+    with pytest.raises(GraphError, match="different labels"):
+        fused(SERIES, SERIES[::-1])
+    with pytest.raises(NotSupportedError, match="missing values"):
+        fused(pd.Series([1, None], dtype="Int64"), 2)
+    with pytest.raises(NotSupportedError, match="needs one type"):
+        fused(FRAME.astype({"u": int}), 2)
+    with pytest.raises(GraphError, match="labels are for"):
+        fused(SERIES, np.ones((3, 1)))
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        (GRID, 3),
+        (GRID, ROW),
+        (ROW, GRID.T),
+        (GRID[0], ROW),
+        (GRID, GRID.T),
+        (GRID, np.float64([2, 3])),
+        (GRID[0, 0], 2),
+        (GRID.variable, ROW.variable),
+        (GRID.chunk(y=2), ROW),
+    ],
+)
+def test_xarray_broadcasts_by_name(a, b):
+    ours = fused(a, b)
+    assert (ours.chunks is None) == (a.chunks is None)
+    xr.testing.assert_equal(ours, plain(a, b))
+
+
+def test_xarray_results_keep_their_own_dimensions():
+    small, large = both(GRID, ROW)
+    xr.testing.assert_equal(small, ROW * 2)
+    xr.testing.assert_equal(large, GRID - ROW)
+    xr.testing.assert_identical(fused(GRID, 3), plain(GRID, 3))
+
+
+def test_xarray_out_is_written_by_name():
+    out = xr.zeros_like(GRID.T)
+    assert fused(GRID, ROW, out=out) is out
+    xr.testing.assert_equal(out.T, plain(GRID, ROW).drop_vars("height"))
+
+
+def test_unequal_xarray_labels_are_refused():
+    with pytest.raises(GraphError, match="labels differ"):
+        fused(GRID, ROW[::-1])
+    with pytest.raises(GraphError, match="without labels"):
+        fused(ROW, np.ones((2, 1)))
+
+
+def test_a_result_is_masked_where_an_input_that_it_reads_is():
+    a, b = np.ma.array([[1.0], [2.0]], mask=[[0], [1]]), np.ma.array([3.0, 4.0], mask=[1, 0])
+    small, large = both(a, b)
+    assert (small.tolist(), large.tolist()) == ((b * 2).tolist(), (a - b).tolist())
+    out = np.ma.zeros((2, 2))
+    assert fused(a, b, out=out) is out
+    assert_same_bits(out.mask, plain(a, b).mask)
+
+
+def test_a_mask_is_never_dropped():
+    masked = np.ma.array([1.0, 2.0], mask=[0, 1])
+    with pytest.raises(GraphError, match="no mask to keep"):
+        fused(masked, 2, out=np.zeros(2))
+    with pytest.raises(NotSupportedError, match="filled"):
+        fused(masked, torch.ones(2))
