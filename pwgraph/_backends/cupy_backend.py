@@ -14,7 +14,7 @@ from pwgraph._kernels import cache as disk
 from pwgraph._kernels.compilers import hiprtc, nvrtc
 from pwgraph._kernels.headers import expanded
 from pwgraph._kernels.job import Job
-from pwgraph._kernels.layout import GPU_THREADS, gpu_layout
+from pwgraph._kernels.layout import gpu_layout
 from pwgraph._kernels.render import ENTRY, Dialect, render
 from pwgraph._kernels.tables import Table, entries
 
@@ -61,7 +61,8 @@ class CupyBackend(Backend):
         except failures as error:
             raise BackendError(f"cannot load a kernel on {job.device}: {error}") from error
         fill = struct.Struct(f"{count}q").pack_into
-        start, handle, blocks = cupy.cuda.driver.launchKernel, function.ptr, layout.blocks
+        start, handle = cupy.cuda.driver.launchKernel, function.ptr
+        blocks, threads = layout.blocks, layout.kind.threads
         current_device = runtime.getDevice if runtime.getDeviceCount() > 1 else None
         with_inverses = kernel.with_inverses if kernel.inverted else None
 
@@ -74,7 +75,7 @@ class CupyBackend(Backend):
             memory, pointers = arguments.place
             fill(memory, 0, *addresses)
             try:
-                start(handle, blocks, 1, 1, GPU_THREADS, 1, 1, 0, stream, pointers, 0)
+                start(handle, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
             except failures as error:
                 raise BackendError(f"a launch on {job.device} failed: {error}") from error
 

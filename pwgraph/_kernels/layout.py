@@ -9,7 +9,8 @@ from pwgraph._dtypes import DataType, Shape
 from pwgraph._kernels.job import Job
 from pwgraph._program import Index, Step
 
-GPU_THREADS = 256
+_LINEAR_THREADS = 128
+_TILE_THREADS = 256
 _CPU_LANES = 64
 _CPU_RANK = 4
 """Fewer axes are padded to this, so that one CPU kernel serves them all."""
@@ -40,6 +41,11 @@ class LayoutClass(NamedTuple):
     tile: int = 0
     wide_index: bool = True
 
+    @property
+    def threads(self) -> int:
+        """In a GPU's block."""
+        return _TILE_THREADS if self.tile else _LINEAR_THREADS
+
     def __str__(self) -> str:
         loop = f"{self.tile} x {self.tile} tiles" if self.tile else f"{self.lanes} elements at a time"
         return f"layout: {', '.join(self.accesses)}; {loop}"
@@ -55,7 +61,9 @@ class Layout(NamedTuple):
     def blocks(self) -> int:
         """The size of a GPU's grid."""
         return (
-            math.prod(self._steps()) if self.kind.tile else -(-math.prod(self.shape) // (GPU_THREADS * self.kind.lanes))
+            math.prod(self._steps())
+            if self.kind.tile
+            else -(-math.prod(self.shape) // (self.kind.threads * self.kind.lanes))
         )
 
     def words(self) -> list[int]:
@@ -183,5 +191,5 @@ def _tiled(operands: list[View], inputs: int, cross: int, wide: bool, small_body
     )
     tile = 64 if small_body and all(view.data_type.itemsize <= 4 for view in operands) else 32
     return Layout(
-        LayoutClass(len(shape), accesses, tile * tile // GPU_THREADS, tile=tile, wide_index=wide), shape, operands
+        LayoutClass(len(shape), accesses, tile * tile // _TILE_THREADS, tile=tile, wide_index=wide), shape, operands
     )

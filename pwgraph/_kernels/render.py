@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pwgraph._dtypes import KIND, SHORT_NAME, DataType, Kind, widened
-from pwgraph._kernels.layout import GPU_THREADS, Access, LayoutClass
+from pwgraph._kernels.layout import Access, LayoutClass
 from pwgraph._kernels.tables import Table, table_for
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Constant, Index, Load, Scalar, Step, TypedProgram
@@ -52,7 +52,7 @@ def render(program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> Kern
         "FAST_MATH": int(program.fast_math and on_gpu),
     }
     if on_gpu:
-        settings |= {"THREADS": GPU_THREADS, "INDEX": "u64" if layout.wide_index else "u32"}
+        settings |= {"THREADS": layout.threads, "INDEX": "u64" if layout.wide_index else "u32"}
     if layout.tile:
         settings["TILE"] = layout.tile
     elif on_gpu:
