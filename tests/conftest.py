@@ -8,10 +8,12 @@ import pytest
 
 import pwgraph
 
-# Tests that only inspect generated code are collected where their compiler is installed.
+# Tests that only inspect generated code or files are collected where their tool is installed.
 INSPECTORS = {
     "clang": shutil.which("clang-19"),
     "nvrtc": importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"),
+    "cudnn-frontend": importlib.util.find_spec("cudnn"),
+    "jsonschema": importlib.util.find_spec("jsonschema"),
 }
 
 

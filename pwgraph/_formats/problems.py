@@ -1,6 +1,5 @@
 """What is wrong with a file, and where. Text from a file enters a message only through `repr`."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeAlias
@@ -51,6 +50,6 @@ def shown(value: object) -> str:
 
 
 def nearest(word: object, choices: Iterable[object]) -> str:
-    """As `suggestion`, in a bounded time."""
-    short = (choice for choice in choices if isinstance(choice, str) and len(choice) <= _SHOWN_LENGTH)
-    return suggestion(str(word)[:_SHOWN_LENGTH], itertools.islice(short, _MOST_CHOICES))
+    """As `suggestion`; nothing where the search would be long."""
+    short = [choice for choice in choices if isinstance(choice, str) and len(choice) <= _SHOWN_LENGTH]
+    return suggestion(str(word)[:_SHOWN_LENGTH], short) if len(short) <= _MOST_CHOICES else ""

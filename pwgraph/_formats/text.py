@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._formats.limits import MAX_BYTES, MAX_DIGITS, MAX_NESTING
+from pwgraph._formats.limits import MAX_BYTES, MAX_DIGITS, MAX_NESTING, MAX_NODES
 from pwgraph._formats.numbers import lost_in_float64
 from pwgraph._formats.problems import Place, Problem, shown
 
+_MOST_OBJECTS = 12 * MAX_NODES  # In cuDNN's forms, a node with its tensors and their values takes up to 11.
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
@@ -54,7 +55,7 @@ def too_large() -> Problem:
 
 def parsed(text: str) -> Any:
     """Unlike `json.loads`, it refuses a repeated key and a number that a float64 would lose, and keeps `-0`'s sign."""
-    _check_nesting(text)
+    _check_brackets(text)
     refusals: list[_Refused] = []
 
     def refuse(message: str) -> _Refused:
@@ -126,9 +127,11 @@ def _utf8(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _check_nesting(text: str) -> None:
-    """Before parsing, as the parser recurses."""
+def _check_brackets(text: str) -> None:
+    """Before parsing, as the parser recurses, and builds every object."""
     brackets = np.frombuffer(_STRING.sub(b"", _utf8(text)).translate(None, _NOT_BRACKETS), np.uint8)
+    if (objects := np.count_nonzero(brackets == ord("{"))) > _MOST_OBJECTS:
+        raise Problem((), f"it holds {objects:,} objects, far more than the limit of {MAX_NODES:,} nodes allows.")
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
     # A depth passes the limit before it can wrap, unless it fell below zero, where the parser stops.
     depths = np.cumsum(steps, dtype=np.int8)

@@ -45,8 +45,10 @@ GRAPHS = {
         f"numbers in {name}": of_function(lambda g, x: g.mod(x * 0.1, 3) + -0.0, name)
         for name in ["float16", "bfloat16", "float32", "float64"]
     },
-    **{f"numbers in {name}": of_function(lambda g, x: x * 3 + 100, name) for name in ["int8", "uint8", "int32"]},
-    "long integer": of_function(lambda g, x: x + (2**62 + 1), "int64"),
+    **{
+        f"numbers in {name}": of_function(lambda g, x: x * 3 + 100, name)
+        for name in ["int8", "uint8", "int32", "int64"]
+    },
     "promotion": of_function(lambda g, x: x / 7 + np.float16(0.1), "int32"),
     "infinity": of_function(lambda g, x: g.binary_select(x, -math.inf, x > 0), "float64"),
     "operators on bool": of_function(lambda g, x: ~((x > 0) & (x < 1)) | (x == 2)),
@@ -69,12 +71,11 @@ def assert_computes_the_same(copy, graph):
 
 @pytest.fixture(scope="module")
 def frontend():
-    """The form that the installed frontend takes, and a function that has it read, validate and write a text."""
-    cudnn = pytest.importorskip("cudnn", exc_type=(ImportError, OSError))
-    try:
-        cudnn.backend_version()
-    except RuntimeError as error:
-        pytest.skip(f"the frontend finds no libcudnn: {error}")
+    """The form that the installed frontend takes, and a function that has it read, validate and write a text.
+
+    It needs libcudnn, but no GPU.
+    """
+    import cudnn
 
     def rewritten(text):
         graph = cudnn.pygraph(handle=cudnn.Handle(0, 0, 0) if hasattr(cudnn, "Handle") else 0)
@@ -97,6 +98,7 @@ def test_we_read_back_the_same_computation(name, form):
     assert_computes_the_same(Graph.from_json(text), GRAPHS[name])
 
 
+@pytest.mark.inspector("cudnn-frontend")
 @pytest.mark.parametrize("name", GRAPHS)
 def test_the_real_frontend_reads_all_of_it(name, frontend):
     form, rewritten = frontend
@@ -141,6 +143,13 @@ def test_a_mode_that_the_frontend_would_drop_is_refused(mode, form):
 def test_what_the_form_cannot_hold_is_refused(graph, cause, form):
     with pytest.raises(FormatError, match=cause):
         graph.to_json(form, include_data=True)
+
+
+def test_a_long_integer_needs_the_newer_form():
+    graph = of_function(lambda g, x: x + (2**62 + 1), "int64")
+    assert_computes_the_same(Graph.from_json(graph.to_json("cudnn-2.0")), graph)
+    with pytest.raises(FormatError, match="does not fit int32"):
+        graph.to_json("cudnn-1.0")
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -28,6 +28,10 @@ def test_too_many_nodes(document):
     assert "100,001 entries, and the limit is 100,000" in refusal({**document, "nodes": [{}] * 100_001})
 
 
+def test_a_flood_of_objects_is_refused_unparsed():
+    assert "limit of 100,000 nodes" in refusal('{"nodes": [' + "{}," * 2_000_000)
+
+
 def test_the_size_limit_is_exact(tmp_path):
     text, path = json.dumps({"nodes": [NODE]}), tmp_path / "graph.json"
     assert Graph.from_json(text.ljust(64 * 2**20)).execute({"x": 1}) == -1

@@ -15,10 +15,11 @@ SCHEMA = ROOT / "schemas" / f"graph-{FORMAT_VERSION}.schema.json"
 
 @pytest.fixture(scope="module")
 def validator():
-    kind = pytest.importorskip("jsonschema").Draft202012Validator
+    from jsonschema import Draft202012Validator
+
     schema = json.loads(SCHEMA.read_text())
-    kind.check_schema(schema)
-    return kind(schema)
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
 
 
 def test_the_schema_is_current():
@@ -30,12 +31,14 @@ def test_the_samples_point_to_it():
     assert {(path.parent / json.loads(path.read_text())["$schema"]).resolve() for path in SAMPLES} == {SCHEMA.resolve()}
 
 
+@pytest.mark.inspector("jsonschema")
 def test_it_accepts_what_is_written_by_hand_and_by_save(validator):
     saved = [Graph.load(CUDNN_FOLDER / entry["file"]).to_json() for entry in CUDNN_LOADING]
     for text in [*SAME.values(), *(path.read_bytes() for path in SAMPLES + VERSION_FIXTURES), *saved]:
         validator.validate(json.loads(text))
 
 
+@pytest.mark.inspector("jsonschema")
 @pytest.mark.parametrize(
     ("old", "new"),
     [

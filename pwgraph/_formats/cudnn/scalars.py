@@ -63,10 +63,14 @@ def portable(scalar: Scalar, version: str) -> Scalar:
     """The same value in a type that as many releases as possible read. Each node converts it to its compute type."""
     data_type, number = scalar
     if KIND[data_type] is not Kind.FLOAT:
+        widest = DataType.INT32 if version == "1.0" else DataType.INT64  # Releases 1.14 and 1.18 cut an int64 short.
+        if not fits(number, widest):
+            raise ValueError(
+                f"the constant {shown(number)} does not fit {widest}, the widest integer that every reader of form "
+                f'"{version}" keeps whole. Pass it as an input.'
+            )
         narrow = data_type is not DataType.INT64 and fits(number, DataType.INT32)
-        if not fits(number, DataType.INT64):
-            raise ValueError(f"the constant {shown(number)} does not fit int64, cuDNN's widest integer.")
-        return Scalar(DataType.INT32 if narrow else DataType.INT64, int(number))
+        return Scalar(DataType.INT32 if narrow else widest, int(number))
     double = data_type is DataType.FLOAT64 and np.isfinite(number)
     if double and (version != "1.0" or exactly(number, DataType.FLOAT32) is None):
         return scalar

@@ -14,6 +14,7 @@ from pwgraph._formats.cudnn.names import UniqueNames
 from pwgraph._formats.problems import Problem
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Node, Number, TensorSpec
+from pwgraph._program.checks import MAX_RANK
 from pwgraph._program.scalars import checked_word, from_word
 
 # Those that every release knows. A reader takes a name that it does not know for a type that is not set.
@@ -43,7 +44,11 @@ class _Writer:
         self._contents, self._program = contents, contents.program
         self._version, self._include_data = version, include_data
         self._dims, self._types = contents.known_dims(), contents.known_types()
-        self._read = {operand for node in self._program.nodes for operand in node.operands}
+        self._read: dict[int | Number, int] = {}
+        """For each operand, the least rank among the nodes that read it."""
+        for node, dims in zip(self._program.nodes, self._dims[len(self._program.inputs) :], strict=True):
+            for operand in node.operands:
+                self._read[operand] = min(self._read.get(operand, MAX_RANK), len(dims or ()))
         self._outputs = set(self._program.outputs)
         specs = [self._program.spec(value) for value in range(len(self._dims))]
         self._names = UniqueNames(spec.name for spec in specs)
@@ -93,7 +98,7 @@ class _Writer:
                 )
             with exact_arithmetic():
                 number = self._contents.on_host(index).item()
-            return self._constant(spec, scalars.Scalar(data_type, number), len(shape), label)
+            return self._constant(spec, scalars.Scalar(data_type, number), len(shape) or self._read[index], label)
         by_value = (spec.is_pass_by_value or not shape) and not set(shape) - {1}
         return self._tensor(spec, data_type, shape, label, is_pass_by_value=by_value)
 
