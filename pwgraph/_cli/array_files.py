@@ -1,12 +1,15 @@
 """NumPy's .npy and .npz files, read without unpickling."""
 
+import os
 import re
+import stat
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from types import SimpleNamespace
+from typing import Any, BinaryIO
 from urllib.parse import quote
 
 import numpy as np
@@ -67,7 +70,10 @@ def write_npy(file: BinaryIO, array: Array) -> None:
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
     """`numpy.savez` would take an array named `file` or `allow_pickle` for its own argument."""
-    with zipfile.ZipFile(file, "w") as archive:
+    # /dev/null claims that it can seek, so whatever is not a plain file is handed over as a bare stream.
+    plain = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
+    stream: Any = file if plain else SimpleNamespace(write=file.write, flush=file.flush)
+    with zipfile.ZipFile(stream, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{member_name(name)}.npy", "w", force_zip64=True) as member:
                 np.save(member, storable(array), allow_pickle=False)

@@ -1,5 +1,6 @@
 """From the command line's NAME=VALUE arguments to a graph's inputs."""
 
+import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -19,7 +20,7 @@ GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH.json", help="A graph i
 Assignments = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[INPUT]...",
+        metavar="INPUT",
         help="NAME=FILE.npy, NAME=FILE.npz, NAME=NUMBER, NAME=[NUMBER,...], or FILE.npz for all of its arrays.",
     ),
 ]
@@ -51,7 +52,7 @@ def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[t
         if name in types:
             yield name, _value(name, text, types[name])
             return
-    if splits and not Path(argument).exists():
+    if splits and not os.path.exists(argument):
         raise _no_such_input(splits[0][0], types, "")
     archive = array_files.read(Path(argument)) if argument.lower().endswith(".npz") else None
     if not isinstance(archive, Mapping):
@@ -75,10 +76,10 @@ def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Ar
     number = _number(name, text, declared)
     if number is not None:
         return number
-    if text.lstrip().startswith("[") and not Path(text).exists():
+    if text.lstrip().startswith("[") and not os.path.exists(text):
         return _listed_array(name, text, declared)
-    path = Path(text).expanduser()
-    if not text or (path.suffix.lower() not in (".npy", ".npz") and not path.exists()):
+    path = Path(os.path.expanduser(text))  # Not every shell expands it after an equals sign.
+    if not text or (path.suffix.lower() not in (".npy", ".npz") and not os.path.exists(path)):
         raise GraphError(f"input {name!r}: {text!r} is not a file, a number such as -2.5, or a list such as [1,2].")
     found = array_files.read(path)
     if isinstance(found, Mapping):

@@ -44,7 +44,7 @@ def run(
             print(f"{printable(name)}: {array.dtype} {array.shape}\n{_printed(array)}")
         return
     single = _is_npy(output, function.output_names)
-    with atomic.replacing(output.expanduser()) as file:
+    with atomic.replacing(output) as file:
         results = _results(graph, function.output_names, pack, backend)
         if single:
             array_files.write_npy(file, *results.values())

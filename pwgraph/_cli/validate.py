@@ -12,7 +12,7 @@ from pwgraph._program import Dims, Form, InputType, lower, output_type
 
 
 def validate(
-    graph_files: Annotated[list[Path], typer.Argument(metavar="GRAPH.json...", help="One file or several.")],
+    graph_files: Annotated[list[Path], typer.Argument(metavar="GRAPH.json", help="One file or several.")],
 ) -> None:
     """Check graph files, and list their inputs and outputs.
 

@@ -142,6 +142,11 @@ def output_view(program: Program, value: int, result: View, inputs: Sequence[Vie
     """`result` with the strides of a newly allocated output: those declared, else in the inputs' axis order."""
     declared = program.spec(value).stride
     view = result._replace(strides=packed_strides(result.shape, inputs) if declared is None else declared)
+    if declared and max(view.reach[1], max(declared) * view.data_type.itemsize) >= 2**63:
+        raise GraphError(
+            f"{program.label(value)} is declared with stride {declared}, which reaches beyond any memory. "
+            "Correct the strides, or leave them out."
+        )
     if declared is not None and overlaps_itself(view):
         raise GraphError(
             f"{program.label(value)} is declared with stride {declared}, at which the elements of its shape "

@@ -89,6 +89,7 @@ def test_the_ways_to_pass_arrays(arguments, succeeds):
         ("1", "bool", np.True_),
         ("18446744073709551615", "uint64", np.uint64(2**64 - 1)),
         ("[[1, 2], [3, 4]]", None, np.int64([[1, 2], [3, 4]])),
+        pytest.param(str(list(range(300))), None, np.arange(300), id="longer than a file name"),
         ("[0.1,-inf,nan]", "float32", np.float32([0.1, -np.inf, np.nan])),
     ],
 )
@@ -186,6 +187,7 @@ def test_nothing_is_unpickled(argument, fails):
         (["x=[[1],2]"], "equally long"),
         (["x.npy"], "Write NAME=VALUE"),
         (["x=absent.npy"], "absent.npy: No such file"),
+        (["x=~no-such-user/x.npy"], "No such file"),
         (["x=."], "Is a directory"),
         (["x=g.json"], "not a .npy or .npz file"),
         (["x=cut.npy"], "cut off"),
@@ -211,6 +213,15 @@ def test_a_mistake_gives_one_message(arguments, cause, fails):
 
 def test_several_outputs_do_not_go_into_one_npy_file(fails):
     assert "Write to OUT.npz" in fails("run", FLOOR_MOD, "-o", "out.npy")
+
+
+def test_outputs_can_be_thrown_away(succeeds):
+    assert succeeds("run", FLOOR_MOD, "-o", os.devnull) == ""
+
+
+@pytest.mark.parametrize("values", ["[1]", "[1,2]"])
+def test_a_stride_beyond_any_memory(values, fails):
+    assert "beyond any memory" in fails("run", identity(output={"name": "y", "stride": [2**62]}), f"x={values}")
 
 
 def test_a_warning_is_one_line(command):
