@@ -71,6 +71,17 @@ def test_bounds_densely_against_float64(target, name):
 
 @pytest.mark.parametrize("name", FLOAT16S)
 @on([CPU, GPU_TORCH])
+def test_16_bit_operands_computed_in_float32_keep_its_bounds(target, name):
+    operands = operands_of(name, 1000)
+    results = run_all(target, *operands, compute_data_type="float32")
+    with np.errstate(invalid="ignore"):
+        wide = tuple(x.astype(np.float32) for x in operands)
+    variants = filter(scales_exactly, APPROXIMATE)
+    assert_each(lambda v: assert_within_bounds(v, results[str(v)], in_float64(v, *wide), wide), variants)
+
+
+@pytest.mark.parametrize("name", FLOAT16S)
+@on([CPU, GPU_TORCH])
 def test_16_bit_functions_of_one_operand_have_the_same_bits_everywhere(target, name):
     x = every_value(name)
     assert_same_outputs(target.run(graph_of(UNARY), x), REFERENCE.run(graph_of(UNARY), x), x)

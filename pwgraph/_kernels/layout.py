@@ -40,6 +40,8 @@ class LayoutClass(NamedTuple):
     whole_rows: bool = False
     tile: int = 0
     wide_index: bool = True
+    prefetch: bool = False
+    """A lone input cannot keep enough loads in flight by itself."""
 
     @property
     def threads(self) -> int:
@@ -116,7 +118,8 @@ def gpu_layout(job: Job) -> Layout:
         bytes_read = width * sum(view.data_type.itemsize for view in streamed)
         groups = 2 if small_body and (bytes_read <= VECTOR_BYTES or width >= 8) else 1
     accesses = tuple(_access(view, width, whole_rows) for view in operands)
-    return Layout(LayoutClass(len(shape), accesses, width * groups, width, whole_rows, 0, wide), shape, operands)
+    kind = LayoutClass(len(shape), accesses, width * groups, width, whole_rows, 0, wide, prefetch=len(streamed) == 1)
+    return Layout(kind, shape, operands)
 
 
 def _collapsed(job: Job) -> list[View]:

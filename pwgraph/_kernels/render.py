@@ -56,7 +56,7 @@ def render(program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> Kern
     if layout.tile:
         settings["TILE"] = layout.tile
     elif on_gpu:
-        settings |= {"WIDTH": layout.width, "WHOLE_ROWS": int(layout.whole_rows)}
+        settings |= {"WIDTH": layout.width, "WHOLE_ROWS": int(layout.whole_rows), "PREFETCH": int(layout.prefetch)}
     loop = "cpu" if not on_gpu else "tiled" if layout.tile else "linear"
     lines = [
         *(f"#define PW_{name} {value}" for name, value in settings.items()),
@@ -160,8 +160,13 @@ class _Body:
             _converted(f"v{operand}", values[operand].data_type, step.operand_type(port))
             for port, operand in enumerate(step.operands)
         ]
-        if table := table_for(step):
-            return f"look_up({', '.join(operands)}, {self._word(table)})"
+        last = step.operands[-1]
+        if table := table_for(step, values[last].data_type):
+            index = _converted(f"v{last}", values[last].data_type, table.operand)
+            call = f"look_up<{SHORT_NAME[table.entry]}>({index}, {self._word(table)})"
+            if len(operands) == 2:
+                call = f"mul({_converted(operands[0], step.compute, table.entry)}, {call})"
+            return _converted(call, table.entry, step.compute)
         working = step.compute if record.narrow else widened(step.compute)
         arguments = [_converted(operand, step.compute, working) for operand in operands]
         arguments += [_literal(value, working) for value in step.attributes] + self._inverse(step)

@@ -16,25 +16,27 @@ _SLOPES = (Accuracy.SLOPE, Accuracy.GATED_SLOPE)
 
 class Table(NamedTuple):
     mode: PointwiseMode
-    data_type: DataType
+    operand: DataType
+    entry: DataType
     attributes: tuple[Number, ...]
 
 
-def table_for(step: Step) -> Table | None:
+def table_for(step: Step, last_operand: DataType) -> Table | None:
+    """For a backward mode it holds the derivative, in float32."""
     record = RECORDS[step.mode]
-    if step.compute in FLOAT16S and not record.exact and (len(step.operands) == 1 or record.accuracy in _SLOPES):
-        return Table(step.mode, step.compute, tuple(map(Number.of, step.attributes)))
-    return None
+    indexed_by = last_operand if step.compute is DataType.FLOAT32 else step.compute
+    is_slope = record.accuracy in _SLOPES
+    if record.exact or indexed_by not in FLOAT16S or not (is_slope or len(step.operands) == 1):
+        return None
+    entry = DataType.FLOAT32 if is_slope else step.compute
+    return Table(step.mode, indexed_by, entry, tuple(map(Number.of, step.attributes)))
 
 
 @lru_cache(maxsize=64)
 def entries(table: Table) -> Array:
-    """Indexed by the operand's bits: the results, or for a backward mode the derivative in float32."""
-    every = np.arange(1 << 16, dtype=np.uint16).view(table.data_type.numpy)
-    attributes = tuple(number.value for number in table.attributes)
+    """Indexed by the operand's bits."""
+    every = np.arange(1 << 16, dtype=np.uint16).view(table.operand.numpy)
+    gradient = [np.ones((), np.float32)] * (RECORDS[table.mode].accuracy in _SLOPES)
     with exact_arithmetic():
-        if RECORDS[table.mode].accuracy in _SLOPES:
-            return evaluate(
-                table.mode, DataType.FLOAT32, [np.ones((), np.float32), every.astype(np.float32)], attributes
-            )
-        return evaluate(table.mode, table.data_type, [every], attributes)
+        operands = [*gradient, every.astype(table.entry.numpy)]
+        return evaluate(table.mode, table.entry, operands, tuple(number.value for number in table.attributes))

@@ -59,17 +59,10 @@ template <class F> PW_FN Lanes<F> logaddexp(const Lanes<F>& x, const Lanes<F>& y
 }
 
 // Any function of one 16-bit value, from a table of its 65,536 results.
-template <class T> PW_FN Lanes<T> look_up(const Lanes<T>& x, i64 table) {
-  Lanes<T> r;
-  PW_EACH r[i] = table_entry(reinterpret_cast<const u16*>(table), x[i]);
+template <class R, class T> PW_FN Lanes<R> look_up(const Lanes<T>& x, i64 table) {
+  Lanes<R> r;
+  PW_EACH r[i] = table_entry(reinterpret_cast<const Raw<R>*>(table), x[i]);
   return r;
-}
-
-// A gradient times such a function, whose table holds float32.
-template <class T> PW_FN Lanes<T> look_up(const Lanes<T>& gradient, const Lanes<T>& x, i64 table) {
-  Lanes<f32> r = widen(gradient);
-  PW_EACH r[i] *= table_entry(reinterpret_cast<const f32*>(table), x[i]);
-  return convert<T>(r);
 }
 
 }  // namespace pw

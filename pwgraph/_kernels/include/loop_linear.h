@@ -7,6 +7,7 @@ namespace pw {
 
 constexpr int WIDTH = PW_WIDTH, GROUPS = N / WIDTH;
 constexpr bool WHOLE_ROWS = PW_WHOLE_ROWS;
+constexpr u32 AHEAD = PW_PREFETCH << 21;  // bytes: about what the memory delivers while one load waits
 
 // One aligned access.
 template <int Bytes> using Chunk = Either<Bytes == 16, Chunk16, Unsigned<Bytes>>;
@@ -47,6 +48,7 @@ struct Cursor {
       PW_UNROLL for (int group = 0; group < GROUPS; ++group) {
         const Index index = readable_start(group);
         const Raw<T>* at = A == dense ? from + index : from + offset(operand, group * WIDTH);
+        if (A == dense && AHEAD && index + Index(AHEAD / sizeof *at) < count) prefetch(at + AHEAD / sizeof *at);
         if (whole(index)) {
           PW_UNROLL for (int c = 0; c < P::chunks; ++c) {
             x.group[group].chunk[c] = reinterpret_cast<const Chunk<P::bytes>*>(at)[c];

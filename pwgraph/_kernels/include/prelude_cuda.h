@@ -19,6 +19,12 @@ PW_FN u32 high_product(u32 a, u32 b) { return __umulhi(a, b); }
 PW_FN u64 high_product(u64 a, u64 b) { return __umul64hi(a, b); }
 template <class T> PW_FN T table_entry(const T* table, u16 index) { return __ldg(table + index); }
 
+PW_FN void prefetch(const void* address) {
+#if __CUDA_ARCH__ >= 890  // whose L2 caches are large
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+#endif
+}
+
 using Chunk16 = uint4;
 
 // The only instruction of an exact mode that flushes: it gives estimates, never results.

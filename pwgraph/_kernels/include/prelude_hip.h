@@ -24,6 +24,8 @@ PW_FN u32 high_product(u32 a, u32 b) { return u64(a) * b >> 32; }
 PW_FN u64 high_product(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
 template <class T> PW_FN T table_entry(const T* table, u16 index) { return table[index]; }
 
+PW_FN void prefetch(const void*) {}
+
 using Chunk16 = u32 __attribute__((vector_size(16)));
 
 // Hides a value's origin. The compiler would merge a conversion with its neighbours into a mixed-precision FMA,
