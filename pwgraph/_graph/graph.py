@@ -211,6 +211,12 @@ class Graph(ModeMethods):
         name = f" {self.name!r}" if self.name else ""
         return f"<Graph{name}: {len(self._draft.inputs)} inputs, {len(self._draft.nodes)} nodes>"
 
+    def _repr_svg_(self) -> str:
+        """The diagram that a notebook shows."""
+        from pwgraph._graph.diagram.svg import as_svg
+
+        return as_svg(self._draft.freeze())
+
     def __reduce__(self) -> tuple[Any, ...]:
         frozen = self._draft.freeze()
         return self._of, (frozen.program, frozen.bound_arrays())

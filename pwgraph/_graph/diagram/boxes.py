@@ -1,0 +1,131 @@
+"""What a diagram says: a box of text for each value, or for the first few of a large graph."""
+
+import unicodedata
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from pwgraph._dtypes import DataType
+from pwgraph._errors import Error
+from pwgraph._graph.draft import UNBOUND, Frozen
+from pwgraph._graph.inference import known_dims, known_types
+from pwgraph._modes import RECORDS
+from pwgraph._program import Dims, Number, Program, output_type
+
+PORT = "•"
+"""Stands for an operand in a node's title. The operand's arrow ends above it."""
+
+_MOST_SHOWN = 60
+_NODES_OF_EXCERPT = 10
+_OUTPUTS_OF_EXCERPT = 4
+_LONGEST_NAME = 32
+_LONGEST_CAPTION = 120
+
+
+class Box(NamedTuple):
+    kind: Literal["input", "node", "output", "rest"]
+    title: str
+    detail: str
+    sources: tuple[int, ...] = ()
+    """The earlier boxes that it reads."""
+
+
+def columns(text: str) -> int:
+    """The width of a text in a monospaced font."""
+    return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
+
+
+def describe(frozen: Frozen) -> tuple[list[Box], list[str]]:
+    """The boxes, and the lines of the caption. A graph that is not valid is shown with its declarations."""
+    program = frozen.program
+    values = range(len(program.inputs) + len(program.nodes))
+    name = f"{_shortened(program.name)}: " if program.name else ""
+    counts = _count(len(program.inputs), "input"), _count(len(program.nodes), "node")
+    caption = [f"{name}{', '.join(counts)}{', fast_math' if program.fast_math else ''}"]
+    dims = [program.spec(value).dim for value in values]
+    types = [program.spec(value).data_type for value in values]
+    try:
+        dims = known_dims(frozen)
+        inferred = known_types(frozen)
+        types = [found and found.data_type for found in inferred.values]
+        for value in program.outputs:
+            types[value] = output_type(program, inferred, value)
+    except Error as error:
+        caption.append(_shortened(str(error), _LONGEST_CAPTION))
+
+    def box(value: int, places: dict[int, int]) -> Box:
+        spec, typed = program.spec(value), _type_and_shape(types[value], dims[value])
+        if value < len(program.inputs):
+            return Box(
+                "input", _shortened(spec.name), _joined(typed, "" if frozen.bound[value] is UNBOUND else "bound")
+            )
+        label = _shortened(spec.name or program.node(value).name)
+        sources = tuple(places[operand] for operand in _values_read(program, value))
+        return Box(
+            "output" if value in program.outputs else "node", _call(program, value), _joined(label, typed), sources
+        )
+
+    shown = values if len(values) <= _MOST_SHOWN else _excerpt(program)
+    places = {value: place for place, value in enumerate(shown)}
+    boxes = [box(value, places) for value in shown]
+    hidden = [value for value in values if value not in places]
+    if hidden:
+        boxes.append(_rest(program, hidden, places))
+        outputs = [value for value in program.outputs if value not in places][:_OUTPUTS_OF_EXCERPT]
+        boxes += [
+            Box("output", _shortened(program.spec(x).name), _type_and_shape(types[x], dims[x]), (len(shown),))
+            for x in outputs
+        ]
+    return boxes, caption
+
+
+def _excerpt(program: Program) -> list[int]:
+    """The first nodes, and the inputs that they read."""
+    nodes = [len(program.inputs) + index for index in range(min(len(program.nodes), _NODES_OF_EXCERPT))]
+    return sorted({*nodes, *(operand for value in nodes for operand in _values_read(program, value))})
+
+
+def _rest(program: Program, hidden: Sequence[int], places: dict[int, int]) -> Box:
+    nodes = [value for value in hidden if value >= len(program.inputs)]
+    outputs = [value for value in program.outputs if value not in places]
+    read = {places[operand] for value in nodes for operand in _values_read(program, value) if operand in places}
+    counts = {"more input": len(hidden) - len(nodes), "output": len(outputs)}
+    detail = ", ".join(_count(number, noun) for noun, number in counts.items() if number)
+    return Box("rest", _count(len(nodes), "more node"), detail, tuple(sorted(read)))
+
+
+def _values_read(program: Program, value: int) -> list[int]:
+    return [operand for operand in program.node(value).operands if not isinstance(operand, Number)]
+
+
+def _call(program: Program, value: int) -> str:
+    node = program.node(value)
+    arguments = [_number(operand) if isinstance(operand, Number) else PORT for operand in node.operands]
+    arguments += [f"{name}={_number(number)}" for name, number in node.attributes]
+    compute = f" in {node.compute_data_type}" if node.compute_data_type else ""
+    return f"{RECORDS[node.mode].function}({', '.join(arguments)}){compute}"
+
+
+def _number(number: Number) -> str:
+    value = number.value
+    if isinstance(value, float):
+        return repr(value) if len(repr(value)) <= 10 else f"{value:.6g}"
+    return repr(value) if value.bit_length() <= 64 else _shortened(hex(value), 12)
+
+
+def _type_and_shape(data_type: DataType | None, dims: Dims | None) -> str:
+    sizes = ", ".join("?" if size is None else str(size) for size in dims or ())
+    return f"{data_type or ''}{'' if dims is None else f'[{_shortened(sizes)}]'}"
+
+
+def _shortened(text: str, longest: int = _LONGEST_NAME) -> str:
+    """With escapes for what XML cannot hold or a reader cannot see."""
+    visible = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    return visible if len(visible) <= longest else f"{visible[: longest - 1]}…"
+
+
+def _joined(*parts: str) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
