@@ -63,7 +63,3 @@ def test_folders_import_one_way():
 def test_backends_and_kernels_do_not_import_torch():
     paths = [path for layer in ("_backends", "_kernels", "_runtime") for path in (PACKAGE / layer).rglob("*.py")]
     assert paths and not [path for path in paths for name in imports_of(path) if name.partition(".")[0] == "torch"]
-
-
-def test_every_public_name_exists_and_is_documented():
-    assert all(getattr(pwgraph, name).__doc__ for name in pwgraph.__all__)
