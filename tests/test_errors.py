@@ -172,5 +172,5 @@ def test_an_array_of_another_type_is_refused_by_name(dtype):
 
 
 def test_a_mask_is_not_silently_lost():
-    with pytest.raises(GraphError, match="'a' is a masked array"):
-        traced(lambda g, a: -a).execute({"a": np.ma.masked_less(X, 2)})
+    with pytest.raises(GraphError, match="no mask to keep"):
+        traced(lambda g, a: -a).execute({"a": np.ma.masked_less(X, 2), "output_0": np.empty_like(X)})

@@ -13,8 +13,8 @@ from typing import Any, overload
 from pwgraph._backends.choice import parse, requested
 from pwgraph._dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_data_type
 from pwgraph._errors import GraphError, suggestion
+from pwgraph._fuse.adapt import adapted
 from pwgraph._fuse.signatures import KEYS, static_key
-from pwgraph._fuse.symbol import with_traced_math
 from pwgraph._fuse.trace import Argument, Settings, Trace, trace
 from pwgraph._fuse.tracer import Proxy, current
 from pwgraph._graph import Tensor
@@ -56,6 +56,8 @@ class FusedFunction:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as the plain function. `out=` takes an array to write, or an array or None for each result."""
         if "torch._dynamo" in modules and dynamo.is_tracing():
+            if self._closes_over_tensors():
+                return dynamo.call_untraced(self.__call__, *args, **kwargs)
             return dynamo.call_whole(self._token, "__call__", *args, **kwargs)
         if not (kwargs or self._has_static):
             key = []
@@ -91,6 +93,12 @@ class FusedFunction:
     def __repr__(self) -> str:
         return f"<fused {getattr(self, '__qualname__', self.__wrapped__)}>"
 
+    @dynamo.run_while_tracing
+    def _closes_over_tensors(self) -> bool:
+        """torch.compile could not see those, nor give them gradients."""
+        return _holds_tensors(self, set())
+
+    @dynamo.never_traced
     def _find(self, args: Sequence[Any], kwargs: dict[str, Any], has_out: bool) -> tuple[Trace, list[Any]] | None:
         """The trace and its slots' values. None where the arguments belong to a trace or a graph."""
         values = (*args, *kwargs.values())
@@ -132,7 +140,7 @@ class FusedFunction:
             return self.__wrapped__(*args, **kwargs)
         tracer, widen = current(), self._settings.compute_data_type
         with tracer.widening(widen):
-            returned = with_traced_math(self.__wrapped__)(*map(tracer.lift, args), **kwargs)
+            returned = adapted(self.__wrapped__)(*map(tracer.lift, args), **kwargs)
         several = isinstance(returned, tuple | list)
         if out is None and widen is None:
             return returned
@@ -149,6 +157,24 @@ class FusedFunction:
 
 def _is_symbolic(value: object) -> bool:
     return any(map(_is_symbolic, value)) if isinstance(value, tuple | list) else isinstance(value, Proxy | Tensor)
+
+
+def _holds_tensors(value: Any, seen: set[int]) -> bool:
+    if id(value) in seen:
+        return False
+    seen.add(id(value))
+    torch = modules["torch"]
+    held: Iterable[Any] = ()
+    if isinstance(value, FusedFunction):
+        held = [value.__wrapped__]
+    elif isinstance(value, torch.nn.Module):
+        held = [*value.parameters(), *value.buffers()]
+    elif isinstance(value, types.MethodType):
+        held = [value.__self__, value.__func__]
+    elif isinstance(value, types.FunctionType) and str(value.__module__).partition(".")[0] not in ("torch", "pwgraph"):
+        found = inspect.getclosurevars(value)
+        held = [*found.nonlocals.values(), *found.globals.values(), *(value.__defaults__ or ())]
+    return isinstance(value, torch.Tensor) or any(_holds_tensors(item, seen) for item in held)
 
 
 def _lookup(module: str, name: str) -> Any:

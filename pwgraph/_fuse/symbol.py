@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import dis
 import math
 import operator
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -111,28 +109,3 @@ class Symbol(NumberProxy, Dispatching):
                 f"argument. Use operators or math's functions on it, or fuse with static={self._label!r}."
             )
         return current().recipe.guard(convert, self._slot)
-
-
-def _traced(function: Any) -> Any:
-    """A function of `math` that takes symbols too."""
-    return lambda *operands, **options: function(*operands, **options) if options else derive(function, *operands)
-
-
-_MATH = types.SimpleNamespace(**{name: _traced(x) if callable(x) else x for name, x in vars(math).items()})
-
-
-def with_traced_math(function: Any) -> Any:
-    """A copy of the function whose `math` takes symbols. C code asks for a float at once, and offers no hook."""
-    if not isinstance(function, types.FunctionType):
-        return function
-    names = function.__globals__
-    swapped = {
-        name: _MATH if names[name] is math else _traced(names[name])
-        for name in function.__code__.co_names
-        if name in names and (names[name] is math or getattr(names[name], "__self__", None) is math)
-    }
-    if not swapped or any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(function)):
-        return function
-    copy = types.FunctionType(function.__code__, names | swapped, None, function.__defaults__, function.__closure__)
-    copy.__kwdefaults__ = function.__kwdefaults__
-    return copy

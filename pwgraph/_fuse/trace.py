@@ -8,13 +8,14 @@ import numpy as np
 from pwgraph._backends.choice import requested
 from pwgraph._dtypes import DataType
 from pwgraph._errors import GraphError, NotSupportedError
+from pwgraph._fuse.adapt import adapted
 from pwgraph._fuse.dialects import dialect_of
 from pwgraph._fuse.recipe import Recipe, Slot
-from pwgraph._fuse.symbol import Symbol, is_number, with_traced_math
+from pwgraph._fuse.symbol import Symbol, is_number
 from pwgraph._fuse.traced import Traced
 from pwgraph._fuse.tracer import Tracer
 from pwgraph._fuse.views import Place
-from pwgraph._interop import RoutedRunner, is_array, runner_for
+from pwgraph._interop import RoutedRunner, dynamo, is_array, runner_for
 from pwgraph._program.rewrite import Builder
 
 
@@ -58,6 +59,7 @@ class Trace(NamedTuple):
             )
         return inputs, outs + [slots[place] for place in self.writes]
 
+    @dynamo.never_traced
     def run(self, slots: Sequence[Any], out: Any) -> Any:
         inputs, outs = self.arguments(slots, out)
         outputs = self.runner.run(inputs, outs) if self.runner else []
@@ -70,12 +72,13 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings:
     arrays = [x for argument in arguments if not argument.is_static for x in _arrays_in(argument.value)]
     tracer = Tracer(Builder(name, settings.fast_math), recipe, dialect_of(arrays), Traced)
     tracer.immutable = any(not hasattr(x, "__iadd__") and hasattr(x, "__add__") for x in arrays)
+    tracer.library_class = next((type(x) for x in arrays if type(x) is not np.ndarray), np.ndarray)
     with tracer.active(), tracer.widening(settings.compute_data_type):
         proxies = [
             (x.keyword, x.value if x.is_static else _proxy(tracer, Slot(place, x.value), x.label))
             for place, x in enumerate(arguments)
         ]
-        returned = with_traced_math(function)(
+        returned = adapted(function)(
             *[proxy for keyword, proxy in proxies if not keyword],
             **{keyword: proxy for keyword, proxy in proxies if keyword},
         )
@@ -118,6 +121,8 @@ def _proxy(tracer: Tracer, slot: Slot, label: str) -> Any:
         return _packer(value)(_proxy(tracer, item, f"{label}[{index}]") for index, item in enumerate(items))
     if isinstance(value, complex):
         raise GraphError(f"argument {label!r} is complex, and complex numbers are out of scope. Pass its two parts.")
+    if type(value).__name__ == "Dataset":
+        raise GraphError(f"argument {label!r} is a Dataset. Pass one of its variables, or use its .map(function).")
     if not is_array(value):
         raise GraphError(
             f"argument {label!r} is a {type(value).__name__}, not an array, a number, a bool, a string or None. "

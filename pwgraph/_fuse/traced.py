@@ -37,6 +37,11 @@ def _forms(function: Operation) -> tuple[Any, Any, Any]:
     return lambda self, other: function(self, other), lambda self, other: function(other, self), in_place
 
 
+def _equality(mode: M) -> Operation:
+    """Beside None or a string, an array is simply unequal."""
+    return lambda x, y: NotImplemented if y is None or isinstance(y, str) else ops.apply(mode, x, y)
+
+
 def _power(x: Any, exponent: Any) -> Any:
     is_torch = isinstance(current().dialect, TorchDialect)
     return (torch_functions.FUNCTIONS["pow"] if is_torch else ops.power)(x, exponent)
@@ -64,7 +69,7 @@ class Traced(ArrayProxy, Dispatching):
     __rshift__, __rrshift__, __irshift__ = _forms(of(M.BITWISE_RIGHT_SHIFT))
     __divmod__, __rdivmod__, _ = _forms(numpy_functions.UFUNCS["divmod"])
     __lt__, __le__, __gt__, __ge__ = of(M.CMP_LT), of(M.CMP_LE), of(M.CMP_GT), of(M.CMP_GE)
-    __eq__, __ne__ = of(M.CMP_EQ), of(M.CMP_NEQ)
+    __eq__, __ne__ = _equality(M.CMP_EQ), _equality(M.CMP_NEQ)
     __neg__, __pos__, __abs__, __invert__ = of(M.NEG), of(M.IDENTITY), of(M.ABS), of(M.BITWISE_INVERT)
     __hash__ = object.__hash__
 

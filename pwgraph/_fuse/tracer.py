@@ -79,6 +79,8 @@ class Tracer:
         self.written: dict[int, ArrayProxy] = {}
         self.immutable = False
         """An argument's library has no in-place operators, so `x += y` means `x = x + y`."""
+        self.library_class: type = np.ndarray
+        """The class that results would have in the plain function."""
         self._array_class = array_class
         self._constants: dict[int, ArrayProxy] = {}
         self._numbers: dict[tuple[int, DataType | None], int] = {}
@@ -141,7 +143,7 @@ class Tracer:
             example = _item(example)
         kind = number_kind(example)
         if kind is None:
-            raise GraphError(f"an operand that is not a number {not_an_array(example)}")
+            raise GraphError(f"an operand is not a number, so it {not_an_array(example)}")
         return Value(Typed(kind, weak=True), ref)
 
     def apply(self, mode: M, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:

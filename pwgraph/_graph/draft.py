@@ -61,6 +61,11 @@ class Draft:
         self._next_uid = 1
         self._frozen: Frozen | None = None
 
+    @property
+    def is_edited(self) -> bool:
+        """Since it was last frozen."""
+        return self._frozen is None
+
     def changed(self) -> None:
         self._frozen = None
 

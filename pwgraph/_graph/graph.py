@@ -46,6 +46,8 @@ class Graph(ModeMethods):
         compute_data_type: TypeLike = None,
         fast_math: bool = False,
     ) -> None:
+        if "torch._dynamo" in modules and dynamo.is_tracing():
+            dynamo.call_untraced(bool)  # a graph break: `execute` needs a graph that exists outside the trace
         types = map(optional_data_type, (io_data_type, intermediate_data_type, compute_data_type))
         self._draft = Draft(Program._make(((), (), (), checked_name(name, "a graph"), *types, bool(fast_math))))
         self._reader: PackReader | None = None
@@ -152,7 +154,8 @@ class Graph(ModeMethods):
         are there for code written for cuDNN and are not used: work runs on the arrays' current stream.
         """
         if "torch._dynamo" in modules and dynamo.is_tracing():
-            self._get_ready(backend)
+            if not self._get_ready(backend) or self._draft.is_edited:
+                return dynamo.call_untraced(self.execute, variant_pack, backend=backend)
             reader, runner = self._ready(backend)
             results = dynamo.call_whole(runner.token, "run", *reader.read(variant_pack))
         else:
@@ -229,9 +232,10 @@ class Graph(ModeMethods):
 
     @dynamo.run_while_tracing
     def _get_ready(self, backend: str) -> bool:
-        """Leaves torch.compile nothing to trace but lookups."""
-        return bool(self._ready(backend)[0].find_places())
+        """Leaves torch.compile nothing to trace but lookups. It does not see what the traced code has added."""
+        return bool(self._draft.nodes and self._ready(backend)[0].find_places())
 
+    @dynamo.never_traced
     def _ready(self, backend: str) -> tuple[PackReader, RoutedRunner]:
         frozen, reader, backend = self._frozen(), self._reader, requested(backend)
         if reader is None or reader.frozen is not frozen:

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any
 
-from pwgraph._interop.dynamo import token_for
+from pwgraph._interop.dynamo import never_traced, token_for
 from pwgraph._program import Program
 from pwgraph._runtime import Call, Runner
+
+never_traced(Runner.run)
 
 
 class RoutedRunner(Runner):

@@ -8,6 +8,13 @@ import torch
 from pwgraph._interop.dynamo import CALLEES
 
 
+def takes_whole(arguments: Any) -> bool:
+    """Not a call without tensors, whose results must stay of their own library."""
+    if isinstance(arguments, (dict, tuple, list)):
+        return any(takes_whole(item) for item in (arguments.values() if isinstance(arguments, dict) else arguments))
+    return isinstance(arguments, torch.Tensor)
+
+
 def as_tensors(value: Any) -> Any:
     """The tracer holds NumPy arrays as tensors anyway. It cannot follow `isinstance` with a union."""
     if isinstance(value, dict):
@@ -18,7 +25,16 @@ def as_tensors(value: Any) -> Any:
 
 
 def _call(token: str, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return getattr(CALLEES[token], method)(*args, **kwargs)
+    # After a graph break nearby the tracer meets this frame as any other, and must still stay out.
+    return call_untraced(getattr(CALLEES[token], method), args, kwargs)
+
+
+def _call_untraced(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return function(*args, **kwargs)
 
 
 call = torch.compiler.allow_in_graph(_call)
+call_untraced = torch.compiler.disable(
+    _call_untraced,
+    reason="Build a pwgraph.Graph outside the compiled function, and pass a fused function its tensors as arguments.",
+)

@@ -67,6 +67,14 @@ def test_an_if_on_a_number_follows_each_call():
         assert_same_bits(f(X, k), X * k if k > 0 else -X)
 
 
+def test_isinstance_sees_what_the_plain_function_would():
+    def f(x, k):
+        return x * k if isinstance(x + 1, np.ndarray) and isinstance(k, float) and k != None else -x  # noqa: E711
+
+    for k in (2.0, 2):
+        assert_same_bits(fuse(f)(X, k), f(X, k))
+
+
 def test_results_and_out():
     pair = collections.namedtuple("pair", "low high")
     f = fuse(lambda x, y: pair(x + 1, x + 1 + y))

@@ -4,10 +4,14 @@ import numpy as np
 import pytest
 import torch
 
-from pwgraph import Graph
+from pwgraph import Graph, fuse
 from pwgraph._interop import runner_for, torch_op
 from tests.interop.test_autograd import compiled, sample, several_shapes
 from tests.support.bits import assert_same_bits
+
+
+class Options:
+    start = 5
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +73,37 @@ def test_out():
 def test_torch_func_inside(transform):
     f, x = compiled(lambda g, x: g.sin(x) * x, 1), sample(3).detach()
     torch.testing.assert_close(whole(transform(lambda x: f(x)))(x), transform(lambda x: x.sin() * x)(x))
+
+
+def test_what_cannot_be_traced_is_a_graph_break_and_stays_right():
+    weight, x = sample(3, seed=1), sample(3)
+    closed_over = fuse(lambda x: x * weight, backend="numpy")
+    by_object = fuse(lambda x, options: x * options.start, backend="numpy", static="options")
+    options = Options()
+    grown = Graph()
+    ends = [grown.identity(grown.tensor(name="x"))]
+
+    def model(x):
+        g = Graph()
+        g.floor_mod(x, 2.0)
+        ends.append(ends[-1] * 2)
+        return g.execute(backend="numpy") + closed_over(x) + by_object(x, options), grown.execute(
+            {"x": x}, backend="numpy"
+        )
+
+    fast = torch.compile(model, backend="aot_eager")
+    for factor in (2, 4):
+        total, doubled = fast(x)
+        assert_same_bits(total, x % 2 + x * weight + x * 5)
+        assert_same_bits(doubled, x * factor)
+    assert_same_bits(torch.autograd.grad(total.sum(), weight)[0], x)
+
+
+def test_numpy_arrays_alone_stay_numpy():
+    f = fuse(lambda x: x / 255, backend="numpy")
+    result = torch.compile(lambda x: f(x), backend="aot_eager")(np.uint8([51]))
+    assert type(result) is np.ndarray
+    assert_same_bits(result, np.float64([0.2]))
 
 
 def test_opcheck():
