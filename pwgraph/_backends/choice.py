@@ -13,9 +13,11 @@ from pwgraph._kernels.job import Job
 
 # In the order in which `auto` prefers them. Each is imported when it is first asked for.
 _CLASSES = {
+    "cudnn": "cudnn.CudnnBackend",
     "cupy": "cupy_backend.CupyBackend",
     "cpu": "cpu_backend.CpuBackend",
     "numpy": "numpy_backend.NumpyBackend",
+    "cudnn-raw": "cudnn.RawCudnnBackend",
 }
 NAMES = tuple(_CLASSES)
 AUTO = "auto"

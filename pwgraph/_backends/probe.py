@@ -1,12 +1,30 @@
 """What can run on this machine, and why the rest cannot."""
 
+from collections.abc import Iterable
+from typing import Any, NamedTuple, Self
+
+from pwgraph._backends import probe_tables
 from pwgraph._backends.choice import NAMES, backend_named
-from pwgraph._dtypes import KIND, TypeLike, optional_data_type
+from pwgraph._backends.probe_tables import Status
+from pwgraph._dtypes import KIND, DataType, TypeLike, optional_data_type
 from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._version import __version__
+
+
+class _Finding(NamedTuple):
+    status: Status
+    reason: str | None = None
 
 
 class ProbeReport:
-    """Answers questions about this machine's backends. It prints as a table."""
+    """Answers questions about this machine's backends. It prints as a table.
+
+    What cuDNN can do is found by building each op, running it on hard inputs and comparing with the reference. That
+    happens only for what is asked, and is remembered on disk. Until `complete` is called, the table leaves it out.
+    """
+
+    def __init__(self) -> None:
+        self._findings: dict[str, dict[tuple[PointwiseMode, DataType], _Finding]] = {}
 
     def supports(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> bool:
         """Whether a backend runs here: at all, or a mode, or on operands of a type."""
@@ -16,23 +34,92 @@ class ProbeReport:
         """Why `supports` says no; None where it says yes."""
         found = backend_named(backend)
         asked_mode, asked_type = None if mode is None else PointwiseMode(mode), optional_data_type(data_type)
-        if asked_mode and asked_type:
-            rule = RECORDS[asked_mode].rule
-            if KIND[asked_type] not in rule.kinds and not (rule.wants_float and KIND[asked_type]):
-                return f"{asked_mode} is not defined on {asked_type}"
+        if asked_mode and asked_type and not _is_defined(asked_mode, asked_type):
+            return f"{asked_mode} is not defined on {asked_type}"
         return found.unavailable() or found.why_not_mode(asked_mode, asked_type)
 
-    def __str__(self) -> str:
-        lines = [f"{'backend':10} {'runs':5} details"]
+    def complete(self, *, progress: bool = True) -> Self:
+        """Try every mode and type on every backend. With cuDNN that takes minutes, once.
+
+        `progress` shows a bar on standard error, if that is a terminal or a notebook.
+        """
+        for name in _running():
+            self._fill(name, progress)
+        return self
+
+    def to_dict(self, *, modes: bool = True) -> dict[str, Any]:
+        """The report as data for JSON. With `modes` it is completed first.
+
+        Each backend has `runs`, `reason` and `versions`. One that runs also has `modes`: by mode and then type, a
+        `status` ("supported", "unsupported" or "misses the contract") and the `reason`.
+        """
+        backends: dict[str, Any] = {}
         for name in NAMES:
             reason = self.reason(name)
-            found = ", ".join(f"{what} {version}" for what, version in backend_named(name).versions().items())
-            lines.append(f"{name:10} {'no' if reason else 'yes':5} {reason or found}")
-        return "\n".join(lines)
+            backends[name] = {"runs": reason is None, "reason": reason, "versions": backend_named(name).versions()}
+            if modes and reason is None:
+                table = backends[name]["modes"] = {mode.name: dict[str, Any]() for mode in PointwiseMode}
+                for (mode, element), (status, why) in self._fill(name, progress=True).items():
+                    table[mode.name][element.value] = {"status": status.value, "reason": why}
+        return {"pwgraph": __version__, "backends": backends}
+
+    def __str__(self) -> str:
+        return probe_tables.as_text(*self._tables())
 
     __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return probe_tables.as_html(*self._tables())
+
+    def _tables(self) -> tuple[list[probe_tables.Table], list[str]]:
+        untried = [name for name in _running() if backend_named(name).measured and name not in self._findings]
+        columns = {
+            name: {question: finding.status for question, finding in self._fill(name, progress=False).items()}
+            for name in _running()
+            if name not in untried
+        }
+        backends = probe_tables.backends({name: (self.reason(name), backend_named(name).versions()) for name in NAMES})
+        notes = probe_tables.legend(columns)
+        if untried:
+            notes.append(f"Not tried yet: {', '.join(untried)}. Call complete(), or run `pwgraph probe`.")
+        return [backends, probe_tables.modes(columns)], notes
+
+    def _fill(self, name: str, progress: bool) -> dict[tuple[PointwiseMode, DataType], _Finding]:
+        if name not in self._findings:
+            questions = [(mode, t) for mode in PointwiseMode for t in DataType if _is_defined(mode, t)]
+            asked = _with_progress(questions, name) if progress and backend_named(name).measured else questions
+            self._findings[name] = {question: _finding(name, *question) for question in asked}
+        return self._findings[name]
 
 
 def probe() -> ProbeReport:
     """What can run on this machine. A missing driver or library is a reason in the report, never an error."""
     return ProbeReport()
+
+
+def _running() -> list[str]:
+    return [name for name in NAMES if backend_named(name).unavailable() is None]
+
+
+def _is_defined(mode: PointwiseMode, element: DataType) -> bool:
+    rule = RECORDS[mode].bare_rule or RECORDS[mode].rule
+    return KIND[element] in rule.kinds or bool(rule.wants_float and KIND[element])
+
+
+def _finding(name: str, mode: PointwiseMode, element: DataType) -> _Finding:
+    backend = backend_named(name)
+    if miss := backend.misses_contract(mode, element):
+        return _Finding(Status.MISSES, miss)
+    reason = backend.why_not_mode(mode, element)
+    return _Finding(Status.UNSUPPORTED if reason else Status.SUPPORTED, reason)
+
+
+def _with_progress(
+    questions: list[tuple[PointwiseMode, DataType]], name: str
+) -> Iterable[tuple[PointwiseMode, DataType]]:
+    from rich.console import Console
+    from rich.progress import track
+
+    console = Console(stderr=True)
+    hidden = not (console.is_terminal or console.is_jupyter)
+    return track(questions, f"Trying {name}", console=console, transient=True, disable=hidden)

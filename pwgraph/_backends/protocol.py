@@ -27,6 +27,8 @@ class Backend(ABC):
     on_gpu: bool
     fuses: bool = False
     """It builds one loop, so it gets jobs with one output shape, no empty output and a bounded size."""
+    measured: bool = False
+    """What it supports is found by running it, so a question about a mode is slow."""
 
     @abstractmethod
     def unavailable(self) -> str | None:
@@ -40,6 +42,10 @@ class Backend(ABC):
         """Why, though available, it cannot run a mode or a type that the contract defines."""
         return None
 
+    def misses_contract(self, mode: PointwiseMode, data_type: DataType) -> str | None:
+        """How its library, though it runs a mode on a type, breaks the contract."""
+        return None
+
     def why_not(self, job: Job) -> str | None:
         """Why, though available, it cannot run a job."""
         return None
@@ -47,6 +53,10 @@ class Backend(ABC):
     def why_not_by_default(self, job: Job) -> str | None:
         """Why `auto` passes it over for a job, whether or not it could run it. Asked before the other questions."""
         return None
+
+    def writes_in_place(self, job: Job) -> bool:
+        """Whether an output may be exactly an input. Asked only of a backend that does not fuse."""
+        return True
 
     def outline(self, job: Job) -> Outline:
         return Outline()

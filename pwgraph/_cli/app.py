@@ -11,6 +11,7 @@ from pwgraph import Error, __version__
 from pwgraph._cli.audit.command import audit
 from pwgraph._cli.bench.command import bench
 from pwgraph._cli.explain import explain
+from pwgraph._cli.probe import probe
 from pwgraph._cli.run import run
 from pwgraph._cli.terminal import USER_ERROR, described, tell
 from pwgraph._cli.validate import validate
@@ -19,6 +20,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(run)
 app.command()(explain)
 app.command()(validate)
+app.command()(probe)
 app.command()(bench)
 app.command()(audit)
 

@@ -18,7 +18,7 @@ class Plan(NamedTuple):
 
 def plan(backend: Backend, job: Job, library: Library) -> Plan:
     if not backend.fuses:
-        return Plan(backend.plan(job), in_place=True)
+        return Plan(backend.plan(job), backend.writes_in_place(job))
     schedule = split(job)
     if len(schedule.stages) == 1:
         [stage] = schedule.stages

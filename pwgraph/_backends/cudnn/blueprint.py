@@ -1,0 +1,90 @@
+"""A cuDNN operation graph as plain data, and the plan that cuDNN builds from it."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pwgraph._dtypes import DataType, Shape
+from pwgraph._modes import PointwiseMode
+
+
+class CudnnType(NamedTuple):
+    name: str
+    """In the frontend's `data_type`."""
+    number: int
+    """In libcudnn's `cudnnDataType_t`."""
+
+
+TYPES = {
+    DataType.FLOAT32: CudnnType("FLOAT", 0),
+    DataType.FLOAT64: CudnnType("DOUBLE", 1),
+    DataType.FLOAT16: CudnnType("HALF", 2),
+    DataType.INT8: CudnnType("INT8", 3),
+    DataType.INT32: CudnnType("INT32", 4),
+    DataType.UINT8: CudnnType("UINT8", 6),
+    DataType.BFLOAT16: CudnnType("BFLOAT16", 9),
+    DataType.INT64: CudnnType("INT64", 10),
+    DataType.BOOL: CudnnType("BOOLEAN", 11),
+    DataType.FLOAT8_E4M3FN: CudnnType("FP8_E4M3", 12),
+    DataType.FLOAT8_E5M2: CudnnType("FP8_E5M2", 13),
+}
+
+
+class Role(enum.Enum):
+    INPUT = "input"
+    BY_VALUE = "by value"
+    VIRTUAL = "virtual"
+    OUTPUT = "output"
+
+
+class Tensor(NamedTuple):
+    role: Role
+    data_type: DataType
+    dims: Shape
+    strides: tuple[int, ...]
+
+
+class Op(NamedTuple):
+    mode: PointwiseMode
+    operands: tuple[int, ...]
+    result: int
+    compute: DataType
+    attributes: tuple[tuple[str, float], ...] = ()
+    """Those that differ from cuDNN's defaults."""
+
+
+class Blueprint(NamedTuple):
+    """Ops refer to tensors by position. A tensor's uid is its position plus one."""
+
+    tensors: tuple[Tensor, ...]
+    ops: tuple[Op, ...]
+
+    def pack_uids(self) -> list[int]:
+        """The tensors that a variant pack holds."""
+        return [index + 1 for index, tensor in enumerate(self.tensors) if tensor.role is not Role.VIRTUAL]
+
+    def __str__(self) -> str:
+        def declared(index: int) -> str:
+            role, data_type, dims, strides = self.tensors[index]
+            layout = f" dim={list(dims)} stride={list(strides)}" if role in (Role.INPUT, Role.OUTPUT) else ""
+            return f"{role.value} {TYPES[data_type].name}{layout}"
+
+        results = {op.result for op in self.ops}
+        lines = [f"t{index + 1}: {declared(index)}" for index in range(len(self.tensors)) if index not in results]
+        for op in self.ops:
+            given = [f"t{index + 1}" for index in op.operands] + [f"{name}={value}" for name, value in op.attributes]
+            call = f"CUDNN_POINTWISE_{op.mode}({', '.join(given)}) in {TYPES[op.compute].name}"
+            lines.append(f"t{op.result + 1}: {declared(op.result)} = {call}")
+        return "\n".join(lines)
+
+
+class Plan(NamedTuple):
+    engine: int
+    """cuDNN's index of the engine that runs it."""
+    workspace_bytes: int
+    execute: Callable[[Sequence[int], int], None]
+    """Takes the addresses in the order of `pack_uids`, and the workspace's. It runs on the handle's stream."""
+
+
+class Refusal(Exception):
+    """cuDNN cannot take a graph. The message is the reason."""

@@ -1,0 +1,93 @@
+"""Builds a blueprint through `nvidia-cudnn-frontend`."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, Plan, Refusal, Role
+from pwgraph._modes import RECORDS
+
+_WITHOUT_KEYWORD = frozenset({"elu_alpha", "softplus_beta"})
+_LONGEST_MESSAGE = 240
+
+
+def can_name(cudnn: Any, blueprint: Blueprint) -> bool:
+    """Whether this release of the frontend has a method for every mode, and a keyword for every attribute."""
+    return all(
+        hasattr(cudnn.pygraph, RECORDS[op.mode].function) and _WITHOUT_KEYWORD.isdisjoint(dict(op.attributes))
+        for op in blueprint.ops
+    )
+
+
+def describe(cudnn: Any, handle: Any, blueprint: Blueprint) -> Any:
+    """The blueprint as a `cudnn.pygraph`."""
+    types = {ours: getattr(cudnn.data_type, theirs.name) for ours, theirs in TYPES.items()}
+    graph = cudnn.pygraph(name="pwgraph", handle=handle)
+    made = {
+        index: graph.tensor(
+            dim=list(dims),
+            stride=list(strides),
+            data_type=types[data_type],
+            is_pass_by_value=role is Role.BY_VALUE,
+            name=f"t{index + 1}",
+            uid=index + 1,
+        )
+        for index, (role, data_type, dims, strides) in enumerate(blueprint.tensors)
+        if role in (Role.INPUT, Role.BY_VALUE)
+    }
+    for op in blueprint.ops:
+        role, data_type, dims, strides = blueprint.tensors[op.result]
+        method = getattr(graph, RECORDS[op.mode].function)
+        result = method(*(made[x] for x in op.operands), compute_data_type=types[op.compute], **dict(op.attributes))
+        result.set_data_type(types[data_type]).set_dim(list(dims)).set_stride(list(strides))
+        made[op.result] = result.set_output(role is Role.OUTPUT).set_uid(op.result + 1)
+    return graph
+
+
+def build(cudnn: Any, handle: Any, blueprint: Blueprint, engine: int | None) -> Plan:
+    """The first plan that builds, of the given engine if there is one."""
+    try:
+        graph = describe(cudnn, handle, blueprint)
+        graph.validate()
+        graph.build_operation_graph()
+        graph.create_execution_plans([cudnn.heur_mode.A, cudnn.heur_mode.FALLBACK])
+        graph.check_support()
+        index, found = _build_first(cudnn, graph, engine)
+        workspace_bytes = graph.get_workspace_size_plan_at_index(index)
+    except (cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
+        raise Refusal(gist(str(error))) from error
+    uids = blueprint.pack_uids()
+
+    # Given raw addresses, the public call spends many times longer in Python than the launch takes.
+    direct = getattr(getattr(graph, "_lowered_graph", None), "_execute", None)
+
+    def execute(addresses: Sequence[int], workspace: int) -> None:
+        pack = dict(zip(uids, addresses, strict=True))
+        if direct:
+            direct(pack, workspace, handle.backend_handle)
+        else:
+            graph.execute_plan_at_index(pack, workspace, index, handle=handle)
+
+    return Plan(found, workspace_bytes, execute)
+
+
+def _build_first(cudnn: Any, graph: Any, engine: int | None) -> tuple[int, int]:
+    failure = "only an engine that the probe has not tried takes this layout"
+    for index in range(graph.get_execution_plan_count()):
+        found = graph.get_engine_and_knobs_at_index(index)[0]
+        if engine in (None, found):
+            try:
+                graph.build_plan_at_index(index)
+            except cudnn.cudnnGraphNotSupportedError as error:
+                failure = gist(str(error))
+            else:
+                return index, found
+    raise Refusal(failure)
+
+
+def gist(message: str) -> str:
+    """One line of a library's message. cuDNN's lists every engine's objections, the most telling first."""
+    line = re.sub(r"\s+", " ", message).strip()
+    if first := re.search(r"(CUDNN_STATUS_\w+); Reason: (.*?)(?: at: | Warning: | \{|$)", line):
+        line = f"{first[1]}: {first[2]}"
+    return line if len(line) <= _LONGEST_MESSAGE else f"{line[:_LONGEST_MESSAGE]}..."

@@ -1,0 +1,93 @@
+"""A trial passes the definition and catches each kind of fault, and its verdict is remembered."""
+
+import numpy as np
+import pytest
+
+from pwgraph._arrays import gpu
+from pwgraph._backends.cudnn import contract, findings, samples, trials
+from pwgraph._backends.cudnn.trials import Trial, Verdict
+from tests.cudnn_backends.stand_ins import StandIn, job_of
+from tests.support.modes import traced
+
+
+def trial_of(function, name="float32"):
+    graph = traced(function)
+    return Trial.of(job_of(graph, dict.fromkeys(graph.compile().input_names, np.zeros(4, name)))[0].program)
+
+
+def wide(x):
+    return x.astype(np.float64)
+
+
+def flushed(x):
+    return np.where(np.abs(x) < np.finfo(np.float32).tiny, x * 0, x)
+
+
+FAULTS = {
+    "a reciprocal for a division": (lambda g, a, b: a / b, lambda a, b: a * (1 / b)),
+    "an FMA": (lambda g, a, b, c: a * b + c, lambda a, b, c: wide(a) * b + c),
+    "a dropped NaN": (lambda g, a, b: g.max(a, b), np.fmax),
+    "a kept -0.0": (lambda g, a: g.relu(a), lambda a: np.where(a < 0, 0, a)),
+    "flushed subnormals": (lambda g, a, b: a + b, lambda a, b: flushed(a + b)),
+    "the textbook floor_mod": (lambda g, a, b: a % b, lambda a, b: a - np.floor(a / b) * b),
+    "a number's zero": (lambda g, a: a * 2.0, lambda a: a * 3),
+    "an inaccurate exp": (lambda g, a: g.exp(a), lambda a: np.exp2(a * np.float32(np.log2(np.e)))),
+    "a sigmoid without its tail": (lambda g, a: g.sigmoid(a), lambda a: 1 / (1 + np.exp(-a))),
+    "a NaN for a limit": (lambda g, a: g.swish(a), lambda a: wide(a) / (1 + np.exp(-wide(a)))),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_caught(fault):
+    function, faulty = FAULTS[fault]
+    program = trial_of(function).program
+    assert trials.miss(program, trials.reference) is None
+    with np.errstate(all="ignore"):
+        missed = trials.miss(program, lambda program, inputs, words: [faulty(*inputs).astype(np.float32)])
+    assert "it gives" in missed
+
+
+def test_fusing_an_approximate_mode_may_not_change_its_bits():
+    program = trial_of(lambda g, a, b: g.erf(a) - b).program
+
+    def differs_when_fused(tried, inputs, words):
+        [result] = trials.reference(tried, inputs, words)
+        return [result if tried == program else np.nextafter(result, np.float32(0))]
+
+    assert trials.miss(program, trials.reference) is None
+    assert "wrong bits" in trials.miss(program, differs_when_fused)
+
+
+@pytest.mark.parametrize(
+    ("shapes", "tried"),
+    [
+        (((6, 16), (16,)), (1, 1, 4096)),
+        (((6, 16), (6, 1)), (4, 8, 1)),
+        (((96,), (1,)), (1, 1, 1)),
+        (((3, 6, 16), (3, 1, 16)), (4, 1, 4096)),
+    ],
+)
+def test_a_broadcast_is_tried_in_its_own_form(shapes, tried):
+    job = job_of(traced(lambda g, a, b: a - b), {x: np.ones(s, np.float32) for x, s in zip("ab", shapes, strict=True)})[
+        0
+    ]
+    *_, (_, trial) = contract.demands(job, composite=False)
+    assert trial.shapes == (samples.SHAPE, tried)
+    assert trials.miss(trial.program, trials.reference, trial.shapes) is None
+    assert trials.miss(trial.program, lambda program, inputs, words: [inputs[0]], trial.shapes)
+
+
+def test_graphs_that_differ_in_a_constant_share_a_trial():
+    assert trial_of(lambda g, a: a % 3.0) == trial_of(lambda g, a: a % 7.0) != trial_of(lambda g, a: 3.0 % a)
+
+
+@pytest.mark.parametrize(("verdict", "runs"), [(Verdict(missed="wrong", engine=1), 2), (Verdict(refused="full"), 3)])
+def test_a_result_is_kept_on_disk_by_versions_but_a_refusal_is_not(verdict, runs, monkeypatch, tmp_path):
+    monkeypatch.setenv("PWGRAPH_CACHE_DIR", str(tmp_path))
+    measured, trial = [], trial_of(lambda g, a: -a)
+    monkeypatch.setattr(findings, "measure", lambda *arguments: measured.append(arguments) or verdict)
+    for name in ("H100", "H100", "B200"):
+        as_in_a_new_process = StandIn(92700, {"GPU": name})
+        for _ in range(2):
+            assert findings.verdict(as_in_a_new_process, trial, gpu(0)) == verdict
+    assert len(measured) == runs
