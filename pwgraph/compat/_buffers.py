@@ -1,0 +1,90 @@
+"""A variant pack's buffers. As in cuDNN, a buffer gives only an address, and the tensor says what lies there."""
+
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwgraph._arrays import HOST, NUMPY, Device, Library, View, array_at, gpu
+from pwgraph._backends.choice import backend_named
+from pwgraph._dtypes import DataType
+from pwgraph._errors import GraphError, NotSupportedError
+from pwgraph._interop import dlpack
+from pwgraph._runtime.operands import examine_array
+
+_BYTES = (DataType.UINT8, DataType.INT8)
+_DEVICE_MEMORY = (2, 3)  # cudaMemoryTypeDevice, cudaMemoryTypeManaged
+
+
+class Buffer(NamedTuple):
+    array: Any
+    """A NumPy or CuPy array of the declared layout."""
+    device: Device
+    library: Library | None
+    """That of what the caller gave; None for an address."""
+    owner: object
+
+
+def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffer:
+    if isinstance(given, int) and not isinstance(given, bool):
+        if given <= 0 and declared.size:
+            raise GraphError(f"the buffer for {label} is the address {given}. Pass an array, or the address of one.")
+        device = _device_of(given)
+        return Buffer(_array_at(label, given, declared, device), device, None, None)
+    given = dlpack.imported(given, f"the buffer for {label}")
+    _, _, library, description = examine_array(f"the buffer for {label}", given)
+    found = description.view
+    if found.data_type is not declared.data_type and found.data_type not in _BYTES:
+        raise GraphError(f"{label} is declared as {declared.data_type}, but its buffer is {found.data_type}.")
+    if not description.addressable or (is_output and not description.writable):
+        fault = "is read-only" if description.addressable else "does not hold its values plainly"
+        raise GraphError(f"the buffer for {label} {fault}. Pass a copy.")
+    given = np.asarray(given) if library is NUMPY else given
+    address = library.address(given)
+    if declared.reach[1] > found.reach[1] and declared.reach[1] > (room := _room(given, address)):
+        raise GraphError(
+            f"{label}, with dim {list(declared.shape)} and stride {list(declared.strides)}, needs "
+            f"{declared.reach[1]} bytes, but its buffer has {room}."
+        )
+    return Buffer(_array_at(label, address, declared, found.device), found.device, library, given)
+
+
+def _room(array: Any, address: int) -> int:
+    """The bytes from an array's first element to the end of the memory that it is a view of."""
+    if isinstance(array, np.ndarray):
+        while isinstance(array.base, np.ndarray):
+            array = array.base
+        return int(np.lib.array_utils.byte_bounds(array)[1] - address)
+    if hasattr(array, "untyped_storage"):
+        storage = array.untyped_storage()
+        return int(storage.data_ptr() + storage.nbytes() - address)
+    return int(array.data.mem.ptr + array.data.mem.size - address)
+
+
+def _device_of(address: int) -> Device:
+    torch = sys.modules.get("torch")
+    if not (torch and torch.cuda.is_initialized()) and backend_named("cupy").unavailable():
+        return HOST
+    found = _cupy().cuda.runtime.pointerGetAttributes(address)
+    return gpu(found.device) if found.type in _DEVICE_MEMORY else HOST
+
+
+def _array_at(label: str, address: int, view: View, device: Device) -> Any:
+    size = view.data_type.itemsize
+    if address % size:
+        raise GraphError(
+            f"the buffer for {label} does not start at a multiple of {size} bytes, as {view.data_type} must."
+        )
+    if device == HOST:
+        return array_at(address, view)
+    cupy = _cupy()
+    memory = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, view.reach[1], None, device.ordinal), 0)
+    return cupy.ndarray(view.shape, view.data_type.numpy, memory, tuple(step * size for step in view.strides))
+
+
+def _cupy() -> Any:
+    if reason := backend_named("cupy").unavailable():
+        raise NotSupportedError(f"GPU buffers need the cupy backend: {reason}")
+    import cupy
+
+    return cupy

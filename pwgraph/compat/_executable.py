@@ -1,0 +1,83 @@
+"""A validated graph: it takes a variant pack by uid, and runs."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple, cast
+
+import pwgraph
+from pwgraph._arrays import HOST, View, packed_strides
+from pwgraph._arrays.streams import cupy_stream
+from pwgraph._dtypes import Shape
+from pwgraph._errors import GraphError
+from pwgraph._graph.draft import UNBOUND
+from pwgraph._graph.inference import known_dims, known_types
+from pwgraph._program import TensorSpec, output_type
+from pwgraph.compat._buffers import Buffer, buffer_for
+
+
+class Port(NamedTuple):
+    """An input or an output."""
+
+    name: str
+    view: View
+    is_output: bool
+    is_embedded: bool
+
+
+class Executable:
+    def __init__(self, graph: pwgraph.Graph) -> None:
+        self.graph = graph
+        frozen = graph._frozen()
+        program, dims, types = frozen.program, known_dims(frozen), known_types(frozen)
+        values = [*range(len(program.inputs)), *program.outputs]
+        taken = {program.spec(value).uid for value in values}
+        free = (uid for uid in range(1, 2 * len(values) + 1) if uid not in taken)
+        self.ports: dict[int, Port] = {}
+        for value in values:
+            spec, is_output, found = program.spec(value), value in program.outputs, types.values[value]
+            element = output_type(program, types, value) if is_output else found and found.data_type
+            shape = dims[value]
+            if shape is None or None in shape or element is None:
+                raise GraphError(f"{spec.name!r} has no fixed dims or type. Load this graph with pwgraph.Graph.")
+            view = View(element, cast(Shape, shape), spec.stride or packed_strides(cast(Shape, shape)))
+            embedded = not is_output and frozen.bound[value] is not UNBOUND
+            uid = next(free) if spec.uid is None else spec.uid
+            self.ports[uid] = Port(spec.name, view, is_output, embedded)
+
+    def run(self, pack: Mapping[int, Any], stream: int | None, overrides: Mapping[int, tuple[Shape, Shape]]) -> None:
+        """With no stream, work runs on the current one of the buffers' library."""
+        missing = [
+            f"{p.name!r} (uid {uid})" for uid, p in self.ports.items() if pack.get(uid) is None and not p.is_embedded
+        ]
+        if missing:
+            raise GraphError(f"the variant pack has no buffer for {', '.join(missing)}. It holds the outputs too.")
+        buffers = {}
+        for uid, port in self.ports.items():
+            if pack.get(uid) is not None:
+                view = port.view if uid not in overrides else View(port.view.data_type, *overrides[uid])
+                buffers[port.name] = buffer_for(repr(port.name), view, pack[uid], port.is_output)
+        with _on_stream(list(buffers.values()), stream):
+            graph = self._without_dims if overrides else self.graph
+            graph.execute({name: buffer.array for name, buffer in buffers.items()})
+
+    @cached_property
+    def _without_dims(self) -> pwgraph.Graph:
+        def freed(spec: TensorSpec) -> TensorSpec:
+            return spec._replace(dim=None, stride=None)
+
+        frozen = self.graph._frozen()
+        nodes = tuple(node._replace(result=freed(node.result)) for node in frozen.program.nodes)
+        program = frozen.program._replace(inputs=tuple(map(freed, frozen.program.inputs)), nodes=nodes)
+        return pwgraph.Graph._of(program, frozen.bound_arrays())
+
+
+def _on_stream(buffers: Sequence[Buffer], stream: int | None) -> contextlib.ExitStack:
+    stack = contextlib.ExitStack()
+    on_gpu = [buffer for buffer in buffers if buffer.device != HOST]
+    if on_gpu:
+        if stream is None:
+            stream = next((x.library.stream_getter(x.device)() for x in on_gpu if x.library), 0)
+        stack.enter_context(on_gpu[0].array.device)
+        stack.enter_context(cupy_stream(stream))
+    return stack

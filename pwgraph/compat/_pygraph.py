@@ -1,0 +1,321 @@
+"""`pygraph`: the frontend's graph and its life cycle."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NoReturn, Self
+
+import pwgraph
+from pwgraph._arrays import HOST, packed_strides
+from pwgraph._dtypes import Shape, TypeLike, is_python_number
+from pwgraph._errors import FormatError, GraphError, suggestion
+from pwgraph._interop import is_array, view_of
+from pwgraph._modes import PointwiseMode
+from pwgraph._program.checks import checked_attributes, checked_name, checked_uid
+from pwgraph.compat import _enums, _handles
+from pwgraph.compat._enums import as_cudnn_type, build_plan_policy, first_set, heur_mode, tensor_reordering
+from pwgraph.compat._errors import cudnnGraphNotSupportedError
+from pwgraph.compat._executable import Executable
+from pwgraph.compat._handles import Handle
+from pwgraph.compat._methods import Methods, Operand
+from pwgraph.compat._tensor import Registry, Tensor
+from pwgraph.compat._translation import Defaults, Node, translate
+
+_ALIASES = {"bias": "add", "scale": "mul", "leaky_relu": "relu", "leaky_relu_backward": "relu_backward"}
+_OTHER_OPS = (
+    *("adalayernorm", "batchnorm", "block_scale", "concatenate", "conv_", "custom_reduction", "gdn", "gdp", "genstats"),
+    *("instancenorm", "kda", "layernorm", "mamba2", "matmul", "moe_", "reduction", "reshape", "rmsnorm", "rope"),
+    *("scaled_dot_product", "sdpa", "slice", "transpose"),
+)
+"""How the names of the frontend's other ops begin."""
+
+
+class pygraph(Methods):
+    """A graph of pointwise ops, with the frontend's rules for types, shapes and strides.
+
+    The intermediate and compute types default to `io_data_type`, and to FLOAT where that is not set. The arguments
+    after `handle` tune cuDNN's engines, and have no effect here.
+    """
+
+    def __init__(
+        self,
+        name: str = "test_graph",
+        io_data_type: TypeLike = None,
+        intermediate_data_type: TypeLike = None,
+        compute_data_type: TypeLike = None,
+        handle: Handle | None = None,
+        sm_count: int | None = None,
+        sm_version: int | None = None,
+        kernel_cache: object = None,
+        device_property: object = None,
+        is_dynamic_shape_enabled: bool = False,
+        is_override_shape_enabled: bool = False,
+        cuda_graph_retention: object = None,
+        *,
+        is_cuda_graph_replay_expected: bool = False,
+    ) -> None:
+        io, *others = map(as_cudnn_type, (io_data_type, intermediate_data_type, compute_data_type))
+        self._defaults = Defaults(io, *(first_set(given, io, _enums.data_type.FLOAT) for given in others))
+        self._name, self._handle = checked_name(name, "a graph"), handle
+        self._registry = Registry()
+        self._nodes: list[Node] = []
+        self._counts: Counter[str] = Counter()
+        self._bound: dict[Tensor, Any] = {}
+        self._executable: Executable | None = None
+        self._planned = self._built = False
+
+    def tensor(
+        self,
+        dim: Iterable[int],
+        stride: Iterable[int] | None = None,
+        data_type: TypeLike = None,
+        is_virtual: bool = False,
+        is_pass_by_value: bool = False,
+        ragged_offset: Tensor | None = None,
+        reordering_type: tensor_reordering | None = None,
+        name: str = "",
+        uid: int | None = None,
+        ragged_offset_multiplier: int = 1,
+        alignment_value: int = 1,
+    ) -> Tensor:
+        """Declare an input. Strides count elements, and default to row-major."""
+        made = Tensor(self._registry, name or f"tensor_{len(self._registry.by_uid)}", bool(is_virtual)).set_dim(dim)
+        made.set_stride(packed_strides(tuple(made.dim)) if stride is None else stride)
+        made.set_data_type(first_set(as_cudnn_type(data_type), self._defaults.io))
+        made.set_is_pass_by_value(is_pass_by_value).set_ragged_offset(ragged_offset).set_reordering_type(
+            reordering_type
+        )
+        self._registry.place(made, checked_uid(uid, repr(made.name)))
+        return made
+
+    def tensor_like(self, template: Operand, name: str = "", is_virtual: bool = False) -> Tensor:
+        """Declare an input with the dims, strides and type of a tensor or an array. A host array is pass-by-value."""
+        if isinstance(template, Tensor):
+            layout = (template.dim, template.stride or None, template.data_type)
+            return self.tensor(*layout, is_virtual, template.is_pass_by_value, name=name)
+        view = view_of(template)
+        return self.tensor(view.shape, view.strides, view.data_type, is_virtual, view.device == HOST, name=name)
+
+    def tensor_scalar(self, value: float, scalar_type: _enums.scalar_type, name: str = "") -> Tensor:
+        """A constant: FLOAT for a float, INT32 for an integer. A variant pack need not hold it."""
+        if not is_python_number(value):
+            raise GraphError(f"tensor_scalar takes a Python number, but {type(value).__name__} came.")
+        element = "float32" if isinstance(value, float) else "int32" if -(2**31) <= value < 2**31 else "int64"
+        made = self.tensor([1] * 4, None, element, False, True, name=name or f"scalar_{len(self._registry.by_uid)}")
+        made.pass_by_value = value
+        return made
+
+    def _op(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
+        self._registry.check_open(f"add {method}")
+        mode, compute_type = PointwiseMode(_ALIASES.get(method, method)), as_cudnn_type(compute)
+        checked_attributes(mode, attributes)
+        for operand in operands:
+            if isinstance(operand, Tensor) and operand._registry is not self._registry:
+                raise GraphError(f"{method}: {operand.name!r} is a tensor of another graph. Declare it in this one.")
+            if not isinstance(operand, Tensor) and not is_array(operand):
+                raise TypeError(
+                    f"{method} takes tensors, but {type(operand).__name__} came. For a number, use tensor_scalar."
+                )
+        if not checked_name(name, "a node"):
+            name = f"{method}.{self._counts[method]}"
+            self._counts[method] += 1
+        tensors = tuple(
+            x if isinstance(x, Tensor) else self._bind(x, f"{name}::IN_{n}") for n, x in enumerate(operands)
+        )
+        result = Tensor(self._registry, f"{name}::OUT_0", is_virtual=True)
+        self._registry.place(result)
+        self._nodes.append(Node(name, mode, tensors, result, compute_type, attributes))
+        return result
+
+    def _bind(self, array: object, name: str) -> Tensor:
+        made = self.tensor_like(array, name)
+        self._bound[made] = array
+        return made
+
+    def validate(self) -> None:
+        """Infer each result's dims, strides and type, and check the graph. It cannot be changed afterwards."""
+        if self._registry.frozen:
+            return
+        graph, views = translate(self._name, self._nodes, self._defaults)
+        self._executable = None if graph is None else Executable(graph)
+        for tensor, view in views.items():
+            tensor.data_type = first_set(tensor.data_type, as_cudnn_type(view.data_type))
+            tensor.dim = tensor.dim or list(view.shape)
+            tensor.stride = tensor.stride or [max(view.size, 1)] * (len(tensor.dim) - len(view.shape)) + [*view.strides]
+        self._registry.frozen = True
+
+    def build_operation_graph(self) -> None:
+        """The second step of `build`."""
+        self.validate()
+
+    def create_execution_plans(self, heuristics: Sequence[heur_mode] | None = None) -> None:
+        """The third step of `build`. There is one plan, whatever the heuristics."""
+        self.validate()
+        self._planned = True
+
+    def check_support(self) -> None:
+        """The fourth step of `build`. Every valid graph that has an output is supported."""
+        self.validate()
+        if self._executable is None:
+            raise cudnnGraphNotSupportedError("the graph has no output. Call set_output(True) on a result.")
+
+    def build_plans(self, policy: build_plan_policy = build_plan_policy.HEURISTICS_CHOICE) -> None:
+        """The last step of `build`. The kernel is compiled by the first `execute`, which knows the device."""
+        self.check_support()
+        self._planned = self._built = True
+
+    def build(self, heuristics: Sequence[heur_mode] | None = None) -> None:
+        """Every step from `validate` to `build_plans`."""
+        self.build_plans()
+
+    def get_workspace_size(self, handle: Handle | None = None, *overrides: object, **named: object) -> int:
+        """Always 0."""
+        if not self._built:
+            raise RuntimeError("the workspace's size is known once the graph is built. Call build() first.")
+        return 0
+
+    def execute(
+        self,
+        tensor_dict: Mapping[Any, Any] | Sequence[Any],
+        workspace: object = None,
+        handle: Handle | None = None,
+        override_uids: Sequence[int] | None = None,
+        override_shapes: Sequence[Sequence[int]] | None = None,
+        override_strides: Sequence[Sequence[int]] | None = None,
+        tensor_uids: Sequence[int] | None = None,
+    ) -> None:
+        """Run the graph, building it first if need be. The pack holds the outputs too; they are written in place.
+
+        Keys are tensors, uids or names; with `tensor_uids` the pack is a list. Values are arrays or addresses, and
+        are read with the declared dims and strides. Work runs on the handle's stream, else on the buffers' current one.
+        """
+        self.build_plans()
+        assert self._executable is not None
+        pack = {tensor.uid: array for tensor, array in self._bound.items()}
+        pack |= {self._uid(key): value for key, value in _entries(tensor_dict, tensor_uids) if key is not None}
+        handle = self._handle if handle is None else handle
+        if handle is not None and _handles.checked(handle, "execute").backend_handle is None:
+            raise RuntimeError("the handle has been destroyed. Make another with create_handle().")
+        overrides = _overrides(override_uids or (), override_shapes or (), override_strides or ())
+        self._executable.run(pack, None if handle is None else handle.stream, overrides)
+
+    def _uid(self, key: object) -> int:
+        if isinstance(key, Tensor):
+            return key.uid
+        if isinstance(key, int):
+            return key
+        found = [uid for uid, tensor in self._registry.by_uid.items() if tensor.name == key]
+        if len(found) > 1:
+            raise GraphError(f"several tensors are named {key!r}. Key the variant pack by tensor or uid.")
+        if not found:
+            names = [tensor.name for tensor in self._registry.by_uid.values()]
+            raise GraphError(f"the graph has no tensor {key!r}.{suggestion(key, names)}")
+        return found[0]
+
+    def get_execution_plan_count(self) -> int:
+        """1 once plans are created, and 0 before."""
+        return int(self._planned)
+
+    def build_plan_at_index(self, index: int) -> None:
+        """`build_plans`, for the only plan."""
+        self._check_index(index)
+        self.build_plans()
+
+    def get_plan_name_at_index(self, index: int) -> str:
+        """The only plan's name."""
+        self._check_index(index)
+        return "pwgraph"
+
+    def get_workspace_size_plan_at_index(self, index: int, *others: object, **named: object) -> int:
+        """Always 0."""
+        self._check_index(index)
+        return 0
+
+    def execute_plan_at_index(
+        self, tensor_dict: Any, workspace: object = None, index: int = 0, handle: Handle | None = None, **named: Any
+    ) -> None:
+        """`execute`, with the only plan."""
+        self._check_index(index)
+        self.execute(tensor_dict, workspace, handle, **named)
+
+    def _check_index(self, index: int) -> None:
+        if not 0 <= index < self.get_execution_plan_count():
+            raise GraphError(f"there is no plan {index}: create_execution_plans() makes one, at index 0.")
+
+    def _keep_the_plan(self, unwanted: object) -> Self:
+        """Filters cuDNN's engines, so it has no effect here."""
+        return self
+
+    deselect_engines = deselect_workspace_greater_than = _keep_the_plan
+    select_behavior_notes = deselect_behavior_notes = select_numeric_notes = deselect_numeric_notes = _keep_the_plan
+
+    def serialize(self, *, as_bytes: bool = False) -> list[int] | bytes:
+        """The built graph as a list of byte values, or as bytes, for `deserialize`. cuDNN cannot read it."""
+        if not self._built or self._executable is None:
+            raise cudnnGraphNotSupportedError("only a built graph can be serialized. Call build() first.")
+        data = self._executable.graph.to_json().encode()
+        return data if as_bytes else list(data)
+
+    def deserialize(self, *arguments: Any) -> None:
+        """Fill an empty graph from what `serialize` gave, or from JSON text: `(data)` or `(handle, data)`."""
+        if len(arguments) not in (1, 2):
+            raise TypeError(f"deserialize takes (data) or (handle, data), but {len(arguments)} arguments came.")
+        if self._registry.by_uid:
+            raise RuntimeError("deserialize fills an empty graph. Make a new pygraph.")
+        *handles, data = arguments
+        try:
+            executable = Executable(pwgraph.Graph.from_json(data if isinstance(data, str) else bytes(data)))
+        except FormatError as error:
+            raise _Unreadable(str(error)) from None
+        for uid, (name, view, *_) in executable.ports.items():
+            self.tensor(view.shape, view.strides, view.data_type, name=name, uid=uid)
+        self._executable, self._handle = executable, handles[0] if handles else self._handle
+        self._registry.frozen = self._planned = self._built = True
+
+    def __repr__(self) -> str:
+        """cuDNN's JSON, or pwgraph's for a graph that cuDNN's cannot hold."""
+        try:
+            graph = (
+                self._executable.graph if self._executable else translate(self._name, self._nodes, self._defaults)[0]
+            )
+        except pwgraph.Error:
+            graph = None
+        if graph is None:
+            return f"<pygraph {self._name!r}: {len(self._nodes)} nodes>"
+        try:
+            return graph.to_json("cudnn-2.0")
+        except FormatError:
+            return graph.to_json()
+
+    def __getattr__(self, name: str) -> Callable[..., NoReturn]:
+        if not name.startswith(_OTHER_OPS):
+            known = [x for x in dir(pygraph) if not x.startswith("_")]
+            raise AttributeError(f"pygraph has no attribute {name!r}.{suggestion(name, known)}")
+
+        def refuse(*arguments: object, **named: object) -> NoReturn:
+            raise cudnnGraphNotSupportedError(f"{name} is not a pointwise op, and pwgraph runs no others. Use cuDNN.")
+
+        return refuse
+
+
+class _Unreadable(FormatError, RuntimeError):
+    """The frontend raises RuntimeError for malformed JSON."""
+
+
+def _entries(pack: Any, uids: Sequence[int] | None) -> Iterable[tuple[object, object]]:
+    if uids is None and isinstance(pack, Mapping):
+        return pack.items()
+    if uids is None or isinstance(pack, Mapping) or len(pack) != len(uids):
+        raise GraphError("the variant pack must be a dict, or a list with a buffer for each of tensor_uids.")
+    return zip(uids, pack, strict=True)
+
+
+def _overrides(
+    uids: Sequence[int], shapes: Sequence[Sequence[int]], strides: Sequence[Sequence[int]]
+) -> dict[int, tuple[Shape, Shape]]:
+    if len(uids) != len(shapes) or list(map(len, shapes)) != list(map(len, strides)):
+        raise GraphError(
+            "override_shapes and override_strides must hold a shape and its strides for each of override_uids."
+        )
+    if any(entry < 0 for entries in (*shapes, *strides) for entry in entries):
+        raise GraphError("override_shapes and override_strides cannot hold negative numbers.")
+    return {uid: (tuple(shape), tuple(steps)) for uid, shape, steps in zip(uids, shapes, strides, strict=True)}

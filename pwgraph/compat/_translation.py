@@ -1,0 +1,131 @@
+"""Completes a `pygraph`'s declarations by cuDNN's rules, and writes it as a `pwgraph.Graph`."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import pwgraph
+from pwgraph._arrays import View, packed_strides
+from pwgraph._arrays.overlap import overlaps_itself
+from pwgraph._dtypes import DataType, Shape
+from pwgraph._errors import GraphError
+from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._program import TensorSpec
+from pwgraph._program.scalars import checked_word, from_word
+from pwgraph.compat._enums import as_our_type, data_type, first_set
+from pwgraph.compat._tensor import Tensor
+
+
+class Node(NamedTuple):
+    name: str
+    mode: PointwiseMode
+    operands: tuple[Tensor, ...]
+    result: Tensor
+    compute: data_type
+    attributes: dict[str, Any]
+
+
+class Defaults(NamedTuple):
+    io: data_type
+    intermediate: data_type
+    compute: data_type
+
+
+class Translation(NamedTuple):
+    graph: pwgraph.Graph | None
+    """None where nothing is an output."""
+    views: dict[Tensor, View]
+    """What is declared or inferred about each tensor that a node reads or writes."""
+
+
+def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> Translation:
+    views: dict[Tensor, View] = {}
+    for node in nodes:
+        views |= {x: _input_view(x, defaults) for x in node.operands if x not in views}
+        views[node.result] = _result_view(node, [views[x] for x in node.operands], defaults)
+    needed = {node.result for node in nodes if not node.result.is_virtual}
+    for node in reversed(nodes):
+        if node.result in needed:
+            needed.update(node.operands)
+    if not needed:
+        return Translation(None, views)
+    writer = _Writer(name, views)
+    for node in nodes:
+        if node.result in needed:
+            writer.add(node, first_set(node.compute, defaults.compute))
+    writer.graph.validate()
+    return Translation(writer.graph, views)
+
+
+def _type_of(tensor: Tensor, default: data_type) -> DataType:
+    found = first_set(tensor.data_type, default)
+    if found is data_type.NOT_SET:
+        raise GraphError(f"{tensor.name!r} has no data type. Set its own, or the graph's io_data_type.")
+    return as_our_type(found, repr(tensor.name))
+
+
+def _declared_strides(tensor: Tensor, shape: Shape) -> tuple[int, ...]:
+    if len(tensor.stride) != len(shape):
+        raise GraphError(f"{tensor.name!r} has dim {list(shape)} but stride {tensor.stride}. Give one for each axis.")
+    return tuple(tensor.stride)
+
+
+def _input_view(tensor: Tensor, defaults: Defaults) -> View:
+    if tensor.is_virtual:
+        raise GraphError(f"{tensor.name!r} is virtual, but no op writes it. Only results can be virtual.")
+    element, shape = _type_of(tensor, defaults.io), tuple(tensor.dim)
+    if tensor.pass_by_value is not None:  # It takes the rank of whatever reads it.
+        return View(element, (), ())
+    return View(element, shape, _declared_strides(tensor, shape) if tensor.stride else packed_strides(shape))
+
+
+def _result_view(node: Node, operands: list[View], defaults: Defaults) -> View:
+    """Nothing is promoted, and the strides are those of the last operand that has the result's shape."""
+    tensor = node.result
+    if tensor.is_pass_by_value:
+        raise GraphError(f"{tensor.name!r} is a result, so it cannot be passed by value: only inputs can.")
+    try:
+        shape: Shape = np.broadcast_shapes(*(view.shape for view in operands))
+    except ValueError:
+        found = " with ".join(f"{x.name!r} {list(view.shape)}" for x, view in zip(node.operands, operands, strict=True))
+        raise GraphError(f"{node.name!r} cannot broadcast {found}. Make each axis equal, or 1.") from None
+    extra = max(len(tensor.dim) - len(shape), 0)
+    if tensor.dim and tuple(tensor.dim) != (1,) * extra + shape:
+        raise GraphError(f"{tensor.name!r} is declared with dim {tensor.dim}, but its operands give {list(shape)}.")
+    element = _type_of(tensor, defaults.intermediate if tensor.is_virtual else defaults.io)
+    if tensor.stride:
+        return View(element, shape, _declared_strides(tensor, (1,) * extra + shape)[extra:])
+    like = [view.strides for view in operands if view.shape == shape and not overlaps_itself(view)]
+    return View(element, shape, like[-1] if like else packed_strides(shape))
+
+
+class _Writer:
+    def __init__(self, name: str, views: dict[Tensor, View]) -> None:
+        self.graph = pwgraph.Graph(name)
+        self._views = views
+        self._made: dict[Tensor, pwgraph.Tensor] = {}
+        self._names = {"out"}
+
+    def add(self, node: Node, compute: data_type) -> None:
+        wanted: DataType | None = as_our_type(compute, f"the compute type of {node.name!r}")
+        if wanted is DataType.BOOL and RECORDS[node.mode].rule.by_value:
+            wanted = None  # On a comparison, BOOLEAN names the result; the operands are not reduced to truth values.
+        operands = [self._made[x] if x in self._made else self._input(x) for x in node.operands]
+        made = self.graph.pointwise(node.mode, *operands, name=node.name, compute_data_type=wanted, **node.attributes)
+        self._declare(node.result, made).set_output(not node.result.is_virtual)
+
+    def _input(self, tensor: Tensor) -> pwgraph.Tensor:
+        if tensor.pass_by_value is None:
+            return self._declare(tensor, self.graph.tensor(is_pass_by_value=tensor.is_pass_by_value))
+        element, draft = self._views[tensor].data_type, self.graph._draft
+        value = from_word(checked_word(repr(tensor.name), element, tensor.pass_by_value), element)
+        return self._declare(tensor, pwgraph.Tensor(draft, draft.add_input(TensorSpec(bound=True), value[()])))
+
+    def _declare(self, tensor: Tensor, made: pwgraph.Tensor) -> pwgraph.Tensor:
+        name, view = tensor.name, self._views[tensor]
+        while name in self._names:
+            name = f"{name}_{tensor.uid}"
+        self._names.add(name)
+        self._made[tensor] = made.set_name(name).set_uid(tensor.uid).set_data_type(view.data_type)
+        return made if tensor.is_virtual else made.set_dim(view.shape).set_stride(view.strides)
