@@ -29,6 +29,8 @@ def check_untriable(job: Job) -> None:
     for index, value in enumerate(values):
         if isinstance(value, Index) and job.shapes[index][value.axis] > _EXACT_IN_FLOAT32:
             raise Refusal(f"cuDNN counts in float32, which ends at 2^24 ({job.label(index)})")
+        if isinstance(value, Index) and value.data_type.itemsize == 1 and job.shapes[index][value.axis] > SHAPE[-1]:
+            raise Refusal(f"the probe does not count this far in {value.data_type} ({job.label(index)})")
         if isinstance(value, Step):
             pairs = [(values[x].data_type, value.operand_type(port)) for port, x in enumerate(value.operands)]
             for source, target in [*pairs, (value.natural_type, value.data_type)]:

@@ -1,6 +1,8 @@
 """Builds a blueprint through `nvidia-cudnn-frontend`."""
 
+import atexit
 import re
+import weakref
 from collections.abc import Sequence
 from typing import Any
 
@@ -56,19 +58,37 @@ def build(cudnn: Any, handle: Any, blueprint: Blueprint, engine: int | None) -> 
         workspace_bytes = graph.get_workspace_size_plan_at_index(index)
     except (cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
         raise Refusal(gist(str(error))) from error
-    uids = blueprint.pack_uids()
+    return Plan(found, workspace_bytes, _Built(graph, index, handle, blueprint.pack_uids()))
 
-    # Given raw addresses, the public call spends many times longer in Python than the launch takes.
-    direct = getattr(getattr(graph, "_lowered_graph", None), "_execute", None)
 
-    def execute(addresses: Sequence[int], workspace: int) -> None:
-        pack = dict(zip(uids, addresses, strict=True))
-        if direct:
-            direct(pack, workspace, handle.backend_handle)
+class _Built:
+    """Runs a built graph."""
+
+    def __init__(self, graph: Any, index: int, handle: Any, uids: list[int]) -> None:
+        self._graph, self._index, self._handle, self._uids = graph, index, handle, uids
+        # Given raw addresses, the public call spends several times longer in Python than the launch takes.
+        self._direct = getattr(getattr(graph, "_lowered_graph", None), "_execute", None)
+        _ALIVE.add(self)
+
+    def __call__(self, addresses: Sequence[int], workspace: int) -> None:
+        pack = dict(zip(self._uids, addresses, strict=True))
+        if self._direct:
+            self._direct(pack, workspace, self._handle.backend_handle)
         else:
-            graph.execute_plan_at_index(pack, workspace, index, handle=handle)
+            self._graph.execute_plan_at_index(pack, workspace, self._index, handle=self._handle)
 
-    return Plan(found, workspace_bytes, execute)
+    def release(self) -> None:
+        self._graph = self._direct = None
+
+
+_ALIVE: weakref.WeakSet[_Built] = weakref.WeakSet()
+
+
+@atexit.register
+def _release_all() -> None:
+    """The frontend prints a report of leaks for graphs that outlive the interpreter, as cached ones can."""
+    for built in list(_ALIVE):
+        built.release()
 
 
 def _build_first(cudnn: Any, graph: Any, engine: int | None) -> tuple[int, int]:
