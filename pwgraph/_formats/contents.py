@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._arrays import library_of
+from pwgraph._arrays import NUMPY, library_of
 from pwgraph._dtypes import Array
+from pwgraph._formats.problems import Problem
 from pwgraph._interop import dlpack, view_of
+from pwgraph._interop.kinds import is_masked
 from pwgraph._program import Dims, Program, Types, ValueType, infer_dims, infer_types
 
 
@@ -23,10 +25,13 @@ class Contents(NamedTuple):
         return isinstance(value, np.generic)
 
     def on_host(self, index: int) -> Array:
-        array = dlpack.imported(self.bound[index], f"input {self.program.label(index)}")
+        """A bound array's values. A lazy array is computed, and labels are left behind."""
+        array, label = self.bound[index], f"input {self.program.label(index)}"
+        if is_masked(array) and np.ma.is_masked(array):
+            raise Problem((), f"{label} has masked elements, and a file holds no mask. Bind its .filled(value).")
+        array = dlpack.imported(array, label)
         library = library_of(array)
-        assert library is not None
-        return library.to_numpy(array)
+        return library.to_numpy(array) if library else NUMPY.to_numpy(np.asarray(array))
 
     def known_dims(self) -> list[Dims | None]:
         inputs = range(len(self.program.inputs))

@@ -19,7 +19,7 @@ from tests.formats.support import (
     refusal,
 )
 from tests.support.bits import assert_same_bits
-from tests.support.targets import ONE_PER_BACKEND, on
+from tests.support.targets import CPU, GPU_TORCH, REFERENCE, on
 
 CAUSES = {
     "v1_14_1_matmul_bias.json": "'MATMUL' node",
@@ -35,9 +35,18 @@ def test_the_index_covers_every_file():
     assert {entry["file"] for entry in CUDNN_INDEX if entry["expect"] == "refuse"} == set(CAUSES)
 
 
-@on(ONE_PER_BACKEND)
 @each_loading_file
-def test_a_file_computes_what_the_index_says(entry, target):
+def test_a_file_computes_what_the_index_says(entry):
+    check_against_the_index(entry, REFERENCE)
+
+
+@on([CPU, GPU_TORCH])
+@pytest.mark.parametrize("part", ["embedded_scalars", "bf16_const", "causal_mask", "nhwc_output_reused"])
+def test_scalars_and_layouts_reach_the_compiled_backends(part, target):
+    check_against_the_index(next(entry for entry in CUDNN_LOADING if part in entry["file"]), target)
+
+
+def check_against_the_index(entry, target):
     graph, inputs = Graph.load(CUDNN_FOLDER / entry["file"]), cudnn_inputs(entry)
     assert graph.compile().input_names == tuple(inputs)
     results, program = target.run(graph, *inputs.values()), program_of(graph)

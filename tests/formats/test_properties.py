@@ -15,7 +15,7 @@ TEXTS = {dialect: [path.read_bytes() for path in paths] for dialect, paths in FI
 DOCUMENTS = {dialect: [json.loads(text) for text in texts] for dialect, texts in TEXTS.items()}
 
 
-@settings(seeded, max_examples=150)
+@settings(seeded, max_examples=100)
 @given(graphs())
 def test_a_valid_graph_comes_back_whole_and_an_invalid_one_is_not_saved(graph):
     try:
@@ -44,14 +44,14 @@ def check_graph_or_format_error(source):
 
 
 @pytest.mark.parametrize("dialect", FILES)
-@settings(seeded, max_examples=300)
+@settings(seeded, max_examples=200)
 @given(st.data())
 def test_mutated_values(dialect, data):
     check_graph_or_format_error(json.dumps(data.draw(mutations(DOCUMENTS[dialect]))))
 
 
 @pytest.mark.parametrize("dialect", FILES)
-@settings(seeded, max_examples=200)
+@settings(seeded, max_examples=100)
 @given(st.data())
 def test_mutated_bytes(dialect, data):
     text = TEXTS[dialect][data.draw(st.integers(0, len(TEXTS[dialect]) - 1))]

@@ -153,7 +153,7 @@ WRONG = [
     (changed("[null, 2]", "[-1, 2]"), "at inputs[0].dim[0]", "null"),
     (changed("[null, 2]", "[true, 2]"), "at inputs[0].dim[0]", "a whole number, but true came"),
     (changed('"周期"', '{"name": "周期", "dim": [3]}'), "line 6, at nodes[1]", "cannot broadcast"),
-    (changed('"output": "y"', '"output": "y", "compute_data_type": "i8"'), "line 7, at nodes[2]", "floating"),
+    (changed('"output": "y"', '"output": "y", "compute_data_type": "int8"'), "line 7, at nodes[2]", "floating"),
     (changed('2]}, "周期"', '2], "uid": 1}, {"name": "周期", "uid": 1}'), "at inputs[1]", "also that of inputs[0]"),
     (with_data("[[1, 2], [3]]"), "at inputs[1].data[1]", "equally long"),
     (with_data("[1, [2]]"), "at inputs[1].data[1]", "not a number"),

@@ -129,6 +129,17 @@ def test_data_of_any_library_and_device(target):
     assert_same_bits(reloaded(graph, include_data=True).execute(), graph.execute(backend=target.backend))
 
 
+@pytest.mark.parametrize(
+    ("module", "function"),
+    [("pandas", "Series"), ("xarray", "DataArray"), ("dask.array", "from_array"), ("numpy.ma", "array")],
+)
+def test_data_of_labelled_and_lazy_arrays(module, function):
+    values = np.float32([-7, 0.1])
+    graph = Graph()
+    graph.neg(getattr(pytest.importorskip(module), function)(values))
+    assert_same_bits(reloaded(graph, include_data=True).execute(), -values)
+
+
 def test_a_bound_array_becomes_an_input_of_its_own_type():
     a = np.float64([-7, 7])
     graph = Graph(io_data_type="float16")
@@ -153,13 +164,15 @@ def test_a_loaded_graph_can_be_built_on():
 
 
 def refused_graphs():
-    mismatched, mistyped, long_named, long_number, wrong_array = (Graph() for _ in range(5))
+    mismatched, mistyped, long_named, long_number, wrong_array, masked = (Graph() for _ in range(6))
     mismatched.add(mismatched.tensor([2]), mismatched.tensor([3]))
     mistyped.exp(mistyped.tensor(), compute_data_type="int32")
     long_named.neg(long_named.tensor(name="x" * 1001))
     long_number.cmp_lt(long_number.tensor(), 10**5000)
     wrong_array.neg(np.broadcast_to(np.float32(0), (2**20, 2**20)))
+    masked.neg(np.ma.array([1, 2], mask=[True, False]))
     return {
+        "no mask": masked,
         "cannot broadcast": mismatched,
         "floating compute type": mistyped,
         "1,001 characters": long_named,

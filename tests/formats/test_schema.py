@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from pwgraph import Graph
+from pwgraph import DataType, Graph, PointwiseMode
 from pwgraph._formats.native.models import FORMAT_VERSION
 from pwgraph._formats.native.schema import schema_text
 from tests.formats.support import CUDNN_FOLDER, CUDNN_LOADING, ROOT, SAMPLES, VERSION_FIXTURES, refusal
@@ -25,6 +25,12 @@ def validator():
 def test_the_schema_is_current():
     command = f"python -m pwgraph._formats.native.schema > schemas/{SCHEMA.name}"
     assert json.loads(SCHEMA.read_text()) == json.loads(schema_text()), f"run: {command}"
+
+
+def test_every_spelling_that_it_offers_loads():
+    node = json.loads(SCHEMA.read_text())["$defs"]["Node"]["properties"]
+    assert {PointwiseMode(name) for name in node["mode"]["enum"]} == set(PointwiseMode)
+    assert {DataType(name) for name in node["compute_data_type"]["enum"] if name} == set(DataType)
 
 
 def test_the_samples_point_to_it():
