@@ -25,7 +25,19 @@ OPTIONAL = {
 
 # Each part may import those before it. Those not listed, such as the command line, come after all of these.
 BASE = ["_version", "_errors", "_dtypes", "_fenv", "_convert"]
-LAYERS = [*BASE, "_modes", "_program", "_arrays", "_kernels", "_backends", "_runtime", "_interop", "_formats", "_graph"]
+LAYERS = [
+    *BASE,
+    "_modes",
+    "_program",
+    "_arrays",
+    "_kernels",
+    "_backends",
+    "_runtime",
+    "_interop",
+    "_formats",
+    "_graph",
+    "_fuse",
+]
 
 
 def loaded_by(code):

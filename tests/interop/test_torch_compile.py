@@ -48,9 +48,10 @@ def test_inductor_accepts_the_predicted_strides():
 
 def test_execute_follows_edits_and_bound_arrays():
     g, x = Graph(), sample(3)
-    given = g.tensor()
+    given = g.tensor(name="x")
+    key = given if torch.__version__ >= (2, 13) else "x"  # an older tracer cannot hash a graph's tensor
     y = given * np.arange(3.0)
-    fast = whole(lambda x: g.execute({given: x}, backend="numpy"))
+    fast = whole(lambda x: g.execute({key: x}, backend="numpy"))
     assert_same_bits(fast(x), x * torch.arange(3.0))
     g.neg(y)
     assert_same_bits(fast(x), -(x * torch.arange(3.0)))
