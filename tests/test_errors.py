@@ -174,3 +174,8 @@ def test_an_array_of_another_type_is_refused_by_name(dtype):
 def test_a_mask_is_not_silently_lost():
     with pytest.raises(GraphError, match="no mask to keep"):
         traced(lambda g, a: -a).execute({"a": np.ma.masked_less(X, 2), "output_0": np.empty_like(X)})
+
+
+def test_too_many_axes():
+    with pytest.raises(GraphError, match=r"'a' has 40 axes"):
+        traced(lambda g, a: g.exp(a)).execute({"a": np.ones((1,) * 40)})

@@ -1,6 +1,7 @@
 """On a GPU, work runs on the caller's stream, in the caller's memory, and without waiting."""
 
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -137,3 +138,14 @@ def test_running_out_of_memory_leaves_the_next_call_working(target, torch):
     with pytest.raises((MemoryError, torch.OutOfMemoryError)):
         function(column, column.T)
     assert_same_bits(function(target.put(A), target.put(B)), A % B)
+
+
+@pytest.mark.needs("cupy")
+def test_threads_that_make_the_first_call_together_share_one_table():
+    x = np.linspace(-4, 4, 5000).astype(np.float16)
+    graph, on_gpu = traced(lambda g, a: g.swish(a, 1.2345)), GPU_TORCH.put(x)
+    run = graph.compile("cupy")
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(run, [on_gpu] * 8))
+    for result in (*results, run(on_gpu)):
+        assert_same_bits(result, graph.compile("numpy")(x))

@@ -189,3 +189,11 @@ def test_numpy_emits_no_warnings_whatever_the_callers_settings():
     with np.errstate(all="raise"):
         assert graph.execute({"a": A}, backend="numpy")[4].tolist() == [-128, 127]
         assert set(np.geterr().values()) == {"raise"}
+
+
+def test_a_copy_remembers_that_its_outputs_were_marked():
+    g = Graph()
+    g.neg(np.float32([1])).set_output(True)
+    twin = copy.deepcopy(g)
+    twin.abs(np.float32([2]))
+    assert twin.execute(backend="numpy").tolist() == [-1]

@@ -109,6 +109,7 @@ def test_a_tensor_whose_storage_was_freed_is_refused(target):
     f, b = FLOOR_MOD.compile(target.backend), target.put(B)
     a = target.put(A)
     for _ in range(4):
+        f(a[4:], b[: len(a) - 4])
         f(a, b)
     views = a, a[4:]
     a.untyped_storage().resize_(0)
@@ -156,3 +157,10 @@ def test_a_bound_tensor_may_change_and_be_resized(target):
     assert_same_bits(f(), np.full(5000, 2, np.float32))
     a.data = target.put(np.int32([7, 8]))
     assert_same_bits(f(), np.int32([1, 2]))
+
+
+@on(ALL)
+def test_any_non_zero_byte_is_true(target):
+    flags = np.uint8([0, 1, 2, 255]).view(bool)
+    result = target.result(traced(lambda g, a: g.max(a, False)), flags)
+    assert result.view(np.uint8).tolist() == [0, 1, 1, 1]

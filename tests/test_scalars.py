@@ -126,3 +126,8 @@ def test_a_number_that_does_not_fit_is_refused_on_any_call(target):
     with pytest.raises(GraphError, match=r"300 does not fit int8.*compute_data_type"):
         function(a, 300, out=out)
     assert_same_bits(out, np.int8([11, 12, 13]))
+
+
+def test_python_numbers_alone_are_compared_by_value():
+    assert REFERENCE.result(traced(lambda g, a: g.cmp_lt(a, 2**70)), 1).item() is True
+    assert REFERENCE.result(traced(lambda g, a: g.cmp_eq(a, 2**70)), 2**70 + 1).item() is False

@@ -151,3 +151,20 @@ def test_a_name_is_free_again_after_renaming():
     g = Graph()
     g.tensor(name="x").set_name("y")
     assert g.tensor(name="x").get_name() == "x"
+
+
+def test_a_tested_result_that_is_still_held_stays_an_output():
+    g = Graph()
+    x = g.tensor(name="x")
+    y, _ = x + 1, x * 2
+    with pytest.raises(GraphError):
+        bool(y)
+    assert g.compile().output_names == ("output_0", "output_1")
+
+
+def test_a_tested_condition_is_no_output_even_as_the_only_node():
+    g = Graph()
+    with pytest.raises(GraphError):
+        bool(g.tensor() > 0)
+    with pytest.raises(GraphError, match="no nodes"):
+        g.compile()

@@ -16,6 +16,8 @@ from pwgraph._errors import NotSupportedError
 
 _BITS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 _in_functorch = torch._C._are_functorch_transforms_active
+_dispatch_modes = torch._C._len_torch_dispatch_stack
+_LOW_ADDRESSES = 1 << 40
 
 
 def torch_type(element: DataType) -> Any:
@@ -31,23 +33,34 @@ def is_traced(tensor: Any) -> bool:
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not tensor.is_nested
 
 
+def is_recording_ops() -> bool:
+    """Whether a dispatch mode, such as that of `make_fx` or of fake tensors, must see every op."""
+    return bool(_dispatch_modes())
+
+
 def is_transforming() -> bool:
-    """Whether forward mode or `torch.func` is at work. No cheap property of a tensor shows that it has a tangent."""
-    return bool(forward_ad._current_level >= 0 or _in_functorch())
+    """That, forward mode or `torch.func`. No cheap property of a tensor shows that it has a tangent."""
+    return bool(forward_ad._current_level >= 0 or _in_functorch() or _dispatch_modes())
+
+
+def _is_freed(tensor: Any, address: int) -> bool:
+    """A tensor whose storage was resized to nothing has its offset for an address."""
+    return address < _LOW_ADDRESSES and address in (0, tensor.storage_offset() * tensor.element_size())
 
 
 class TorchLibrary(Library):
     @staticmethod
     def signature(array: Any) -> Hashable:
+        address = array.data_ptr()
         return (
             array.dtype,
             array.shape,
             array.stride(),
             array.device,
-            address & 15 if (address := array.data_ptr()) else None,
+            None if address < _LOW_ADDRESSES and _is_freed(array, address) else address & 15,
             array.requires_grad,
             array.is_neg(),
-            forward_ad._current_level >= 0 or _in_functorch(),  # is_transforming(), without the call
+            is_transforming(),
         )
 
     address = staticmethod(torch.Tensor.data_ptr)
@@ -72,17 +85,20 @@ class TorchLibrary(Library):
         def recognize(others: Sequence[Any]) -> list[int] | None:
             if not alike(*others) or forward_ad._current_level >= 0:
                 return None
-            addresses, low_bits = [], 0
+            addresses = []
             for other in others:
                 addresses.append(found := address(other))
-                low_bits |= found
-            return None if low_bits & 15 or 0 in addresses else addresses
+                if found & 15 or (found < _LOW_ADDRESSES and _is_freed(other, found)):
+                    return None
+            return addresses
 
         return recognize
 
     def describe(self, array: Any) -> Description:
         if array.layout is not torch.strided or array.is_nested or array.is_quantized:
             raise NotSupportedError("only dense torch tensors can be used. Make it dense first.")
+        if torch.jit.is_tracing():
+            raise NotSupportedError("torch.jit.trace would not record this call. Use torch.compile or torch.export.")
         if array.device.type not in ("cpu", "cuda"):
             raise NotSupportedError(f"no backend runs on torch's device {array.device}. Move it to 'cpu' or 'cuda'.")
         element = data_type(array.dtype)
@@ -90,7 +106,7 @@ class TorchLibrary(Library):
             address = array.data_ptr()
         except RuntimeError:
             address = 0
-        if address in (0, array.storage_offset() * element.itemsize) and array.numel():
+        if _is_freed(array, address) and array.numel():
             raise NotSupportedError("this torch tensor has no memory of its own. Pass a plain tensor.")
         device = gpu(array.device.index) if array.is_cuda else HOST
         view = View(element, tuple(array.shape), array.stride(), device, alignment_of(address))

@@ -19,6 +19,8 @@ from pwgraph._kernels.render import ENTRY, Dialect, render
 from pwgraph._kernels.tables import Table, entries
 
 _INSTALL = "Install pwgraph[cuda12] or pwgraph[cuda13], whichever matches the driver"
+_LOADING = threading.RLock()
+"""Plans hold bare addresses, so two threads must not both load one kernel or table: the cache would free one copy."""
 
 
 class CupyBackend(Backend):
@@ -54,7 +56,7 @@ class CupyBackend(Backend):
         kernel = render(job.program, layout.kind, _dialect())
         count = kernel.word_arguments
         try:
-            with cupy.cuda.Device(ordinal):
+            with _LOADING, cupy.cuda.Device(ordinal):
                 function = _raw_kernel(kernel.source, ordinal).kernel
                 words = layout.words() + kernel.fixed_words(lambda table: _uploaded(table, ordinal).ptr)
                 arguments = _Arguments(count, words)

@@ -57,7 +57,8 @@ def _compute(job: Job, index: int, held: dict[int, Array], arrays: list[Array], 
     values = job.program.values
     match values[index]:
         case Load(data_type, slot):
-            return arrays[slot]
+            # Memory may hold any non-zero byte for true.
+            return np.asarray(arrays[slot].view(np.uint8) != 0) if data_type is DataType.BOOL else arrays[slot]
         case Scalar(data_type, slot):
             return from_word(scalars[slot], data_type).reshape(job.shapes[index])
         case Constant(data_type, word):

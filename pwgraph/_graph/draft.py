@@ -35,6 +35,9 @@ class Entry:
     uid_is_automatic = False
     handle: weakref.ref[Any] | None = None
 
+    def is_held(self) -> bool:
+        return self.handle is not None and self.handle() is not None
+
     def entries_read(self) -> list[Entry]:
         return [operand for operand in self.operands if isinstance(operand, Entry)]
 
@@ -122,7 +125,7 @@ class Draft:
         pending = [tested]
         while pending:
             entry = pending.pop()
-            held = entry is not tested and entry.handle is not None and entry.handle() is not None
+            held = entry is not tested and entry.is_held()
             temporary = entry.by_operator or (entry is tested and entry.mode is not None and _is_truth(entry.mode))
             if temporary and not (held or entry.withdrawn or entry.readers or entry.is_output or entry.spec.name):
                 entry.withdrawn = True
@@ -146,9 +149,9 @@ class Draft:
             return self.nodes
         standing: set[Entry] = set()
         for entry in reversed(self.nodes):
-            if entry in standing or entry.is_output or entry.spec.name or not entry.withdrawn:
+            if entry in standing or entry.is_output or entry.spec.name or not entry.withdrawn or _is_kept(entry):
                 standing.update([entry, *entry.entries_read()])
-        return [entry for entry in self.nodes if entry in standing] or self.nodes
+        return [entry for entry in self.nodes if entry in standing]
 
     def _freeze(self, nodes: list[Entry]) -> Frozen:
         values = {entry: index for index, entry in enumerate(self.inputs + nodes)}
@@ -174,7 +177,7 @@ class Draft:
         return (name for number in itertools.count() if (name := f"{prefix}_{number}") not in self._by_name)
 
     @staticmethod
-    def of(program: Program, bound: dict[int, Any]) -> Draft:
+    def of(program: Program, bound: dict[int, Any], marked: bool = False) -> Draft:
         """A draft that freezes to `program`, with arrays for its bound inputs by index."""
         draft = Draft(program._replace(inputs=(), nodes=(), outputs=()))
         entries = [draft.add_input(spec, bound.get(index, UNBOUND)) for index, spec in enumerate(program.inputs)]
@@ -185,7 +188,7 @@ class Draft:
             draft.declare(entry, spec)
             draft.add_node(entry)
             entries.append(entry)
-        if draft.freeze().program.outputs != program.outputs:
+        if marked or draft.freeze().program.outputs != program.outputs:
             for rank, value in enumerate(program.outputs, -len(program.outputs)):
                 entries[value].is_output, entries[value].output_rank = True, rank
             draft.changed()
@@ -196,6 +199,11 @@ def _node(entry: Entry, values: dict[Entry, int], result: TensorSpec) -> Node:
     assert entry.mode is not None
     operands = tuple([values[x] if isinstance(x, Entry) else x for x in entry.operands])
     return Node(entry.mode, operands, entry.attributes, entry.compute_data_type, entry.node_name, result)
+
+
+def _is_kept(entry: Entry) -> bool:
+    """A tested result that the user still holds was not made only for the test, unless it is a condition."""
+    return entry.is_held() and entry.mode is not None and not _is_truth(entry.mode)
 
 
 def _is_truth(mode: PointwiseMode) -> bool:

@@ -54,10 +54,10 @@ class Graph(ModeMethods):
         self._runners: dict[str, RoutedRunner] = {}
 
     @classmethod
-    def _of(cls, program: Program, bound: dict[int, Any]) -> Self:
+    def _of(cls, program: Program, bound: dict[int, Any], marked: bool = False) -> Self:
         """The graph of a program, with arrays for its bound inputs by index."""
         graph = cls()
-        graph._draft = Draft.of(program, bound)
+        graph._draft = Draft.of(program, bound, marked)
         return graph
 
     @property
@@ -222,7 +222,7 @@ class Graph(ModeMethods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         frozen = self._draft.freeze()
-        return self._of, (frozen.program, frozen.bound_arrays())
+        return self._of, (frozen.program, frozen.bound_arrays(), any(entry.is_output for entry in self._draft.nodes))
 
     def _frozen(self) -> Frozen:
         frozen = self._draft.freeze()

@@ -229,6 +229,7 @@ class Tensor:
 
     def __bool__(self) -> NoReturn:
         self._draft.withdraw(self._entry)
+        del self  # or the traceback would hold it, as if the user did
         raise GraphError(
             "a graph tensor has no truth value while the graph is built. Choose by element with "
             "binary_select(x, y, mask), combine conditions with & | ~, and compare tensors themselves with `is`."

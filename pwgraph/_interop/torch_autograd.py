@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from pwgraph._arrays.torch_arrays import is_traced
+from pwgraph._arrays.torch_arrays import is_recording_ops, is_traced
 from pwgraph._interop.routed import RoutedRunner
 from pwgraph._interop.torch_gradients import Backward, tangents_of
 from pwgraph._interop.torch_op import run_as_op
@@ -60,7 +60,7 @@ class FusedTransformable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(runner: RoutedRunner, *inputs: Any) -> tuple[Any, ...]:
         traced = any(is_traced(x) if isinstance(x, torch.Tensor) else is_symbolic(x) for x in inputs)
-        return tuple(run_as_op(runner, inputs) if traced else runner.unrouted.run(inputs))
+        return tuple(run_as_op(runner, inputs) if traced or is_recording_ops() else runner.unrouted.run(inputs))
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:

@@ -40,6 +40,8 @@ def _through(runner: RoutedRunner, apply: Callable[..., Sequence[Any]]) -> Call:
         given = [_as_torch(f"input {spec.name!r}", x) for spec, x in zip(program.inputs, inputs, strict=True)]
         if outs is None:
             return list(apply(*given))
+        if len({id(out) for out in outs if out is not None}) < sum(out is not None for out in outs):
+            raise GraphError("one tensor is the out for two outputs, so each overlaps the other. Give each its own.")
         if torch.is_grad_enabled() and any(isinstance(x, torch.Tensor) and x.requires_grad for x in given):
             given = [x.clone() if _is_overwritten(x, outs) else x for x in given]  # the backward pass reads them
         results = apply(*given) if any(isinstance(x, torch.Tensor) for x in given) else runner.run(given)

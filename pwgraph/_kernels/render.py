@@ -1,16 +1,16 @@
 """Writes a kernel's C++ source. Only types, modes and numbers reach it: never a name, a size or a scalar's value."""
 
 import enum
-import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pwgraph._dtypes import KIND, SHORT_NAME, DataType, Kind, widened
+from pwgraph._fenv import exact_arithmetic
 from pwgraph._kernels.layout import Access, LayoutClass
 from pwgraph._kernels.tables import Table, table_for
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Constant, Index, Load, Scalar, Step, TypedProgram
-from pwgraph._program.scalars import divisor_inverse
+from pwgraph._program.scalars import divisor_inverse, to_word
 
 ENTRY = "pwgraph_kernel"
 _DIVISIONS = frozenset({PointwiseMode.DIV, PointwiseMode.MOD, PointwiseMode.FLOOR_MOD, PointwiseMode.FLOOR_DIV})
@@ -42,7 +42,8 @@ class Kernel(NamedTuple):
 
 def render(program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> Kernel:
     body = _Body(program, layout)
-    statements = body.statements()
+    with exact_arithmetic():
+        statements = body.statements()
     on_gpu = dialect is not Dialect.CPU
     settings: dict[str, object] = {
         "LANES": layout.lanes,
@@ -94,11 +95,6 @@ def _cpu_entry(parameters: list[tuple[str, str]], statements: list[str]) -> list
 
 def _converted(expression: str, source: DataType, target: DataType) -> str:
     return expression if source is target else f"convert<{SHORT_NAME[target]}>({expression})"
-
-
-def _literal(value: float, data_type: DataType) -> str:
-    name = SHORT_NAME[data_type]
-    return f"{name}({value.hex()})" if math.isfinite(value) else f"{'-' * (value < 0)}infinity<{name}>()"
 
 
 class _Body:
@@ -169,9 +165,15 @@ class _Body:
             return _converted(call, table.entry, step.compute)
         working = step.compute if record.narrow else widened(step.compute)
         arguments = [_converted(operand, step.compute, working) for operand in operands]
-        arguments += [_literal(value, working) for value in step.attributes] + self._inverse(step)
+        arguments += [self._attribute(value, working) for value in step.attributes] + self._inverse(step)
         call = f"{record.function}({', '.join(arguments)})"
         return call if record.rule.boolean else _converted(call, working, step.compute)
+
+    def _attribute(self, value: float, data_type: DataType) -> str:
+        """The usual values let the compiler drop work. Any other is an argument, so that it compiles nothing."""
+        name = SHORT_NAME[data_type]
+        usual = {"0.0": f"{name}(0)", "1.0": f"{name}(1)", "inf": f"infinity<{name}>()"}
+        return usual.get(repr(value)) or f"from_word<{name}>({self._word(to_word(value, data_type))})"
 
     def _inverse(self, step: Step) -> list[str]:
         """The further argument of a 64-bit integer division by one number."""

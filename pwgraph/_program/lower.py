@@ -85,7 +85,10 @@ def _element_word(data_type: DataType, array: Any) -> int:
 
 def _work_out(step: Step, where: str, *numbers: PythonNumber) -> Any:
     """A node of Python numbers alone."""
+    record = RECORDS[step.mode]
     with exact_arithmetic():
+        if record.rule.by_value and not all(fits(number, step.compute) for number in numbers):
+            return bool(record.reference(*numbers, dtype=object))
         operands = [
             np.asarray(number != 0)
             if wanted is DataType.BOOL

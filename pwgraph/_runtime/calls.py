@@ -8,7 +8,7 @@ from pwgraph._arrays.streams import wait_for
 from pwgraph._backends.protocol import Launch
 from pwgraph._kernels.job import Job
 from pwgraph._program import Form, Lowered
-from pwgraph._runtime.aliasing import AliasCheck
+from pwgraph._runtime.aliasing import AliasCheck, InPlace
 from pwgraph._runtime.operands import Operand, Operands
 from pwgraph._runtime.stages import Plan
 
@@ -144,14 +144,14 @@ def _tidier(operand: Operand) -> Callable[[Any], Any]:
     return tidy
 
 
-def _alias_check(operands: Operands, inputs: Sequence[View], in_place: bool) -> AliasCheck:
+def _alias_check(operands: Operands, inputs: Sequence[View], in_place: InPlace) -> AliasCheck:
     outs = {len(inputs) + slot: (out.label, out.description.footprint) for slot, out in enumerate(operands.outs) if out}
     return AliasCheck(inputs, outs, in_place)
 
 
 def _outs_check(operands: Operands) -> Callable[[Any], object]:
     """A function that raises where given outputs overlap each other."""
-    aliases = _alias_check(operands, (), in_place=True)
+    aliases = _alias_check(operands, (), lambda out, given: True)
     return lambda outs: aliases.safe(
         [out.library.address(outs[i]) if out else 0 for i, out in enumerate(operands.outs)]
     )

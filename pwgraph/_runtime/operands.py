@@ -8,6 +8,7 @@ from pwgraph._arrays.overlap import overlaps_itself
 from pwgraph._dtypes import Shape, is_python_number, number_type
 from pwgraph._errors import Error, GraphError
 from pwgraph._program import Form, InputType, Program
+from pwgraph._program.checks import MAX_RANK
 
 
 class Operand(NamedTuple):
@@ -70,9 +71,12 @@ def examine_array(label: str, value: Any) -> Operand:
     if library is None:
         raise GraphError(f"{label} {not_an_array(value)}")
     try:
-        return Operand(label, Form.ARRAY, library, library.describe(value))
+        operand = Operand(label, Form.ARRAY, library, library.describe(value))
     except Error as error:
         raise type(error)(f"{label}: {error}") from None
+    if len(operand.view.shape) > MAX_RANK:
+        raise GraphError(f"{label} has {len(operand.view.shape)} axes, and the limit is {MAX_RANK}. Merge some.")
+    return operand
 
 
 def not_an_array(value: object) -> str:

@@ -28,28 +28,30 @@ class Schedule(NamedTuple):
 
 def split(job: Job) -> Schedule:
     schedule = Schedule([], [])
-    for shape in dict.fromkeys(view.shape for view in job.outputs if view.size):
-        _Cutter(job, shape, schedule).run()
+    by_shape: dict[Shape, dict[int, int]] = {}
+    for place, (value, view) in enumerate(zip(job.program.outputs, job.outputs, strict=True), len(job.inputs)):
+        if view.size:
+            by_shape.setdefault(view.shape, {})[value] = place
+    for shape, outputs in by_shape.items():
+        _Cutter(job, shape, outputs, schedule).run()
     return schedule
 
 
 class _Cutter:
     """Schedules the outputs of one shape. What crosses a cut is stored in that shape too."""
 
-    def __init__(self, job: Job, shape: Shape, schedule: Schedule) -> None:
-        self._job, self._shape, self._schedule = job, shape, schedule
+    def __init__(self, job: Job, shape: Shape, outputs: dict[int, int], schedule: Schedule) -> None:
+        self._job, self._shape, self._outputs, self._schedule = job, shape, outputs, schedule
         self._values = job.program.values
-        self._outputs = {
-            value: len(job.inputs) + slot
-            for slot, value in enumerate(job.program.outputs)
-            if job.outputs[slot].shape == shape
-        }
-        self._stored = {index: value.slot for index, value in enumerate(self._values) if isinstance(value, Load)}
         self._last_reader: dict[int, int] = {}
-        for index in reversed(range(len(self._values))):
-            if index in self._outputs or index in self._last_reader:
-                for operand in self._operands(index):
-                    self._last_reader.setdefault(operand, index)
+        pending = list(outputs)
+        while pending:
+            index = pending.pop()
+            for operand in self._operands(index):
+                if operand not in self._last_reader and operand not in outputs:
+                    pending.append(operand)
+                self._last_reader[operand] = max(index, self._last_reader.get(operand, index))
+        self._stored = {i: value.slot for i in self._last_reader if isinstance(value := self._values[i], Load)}
 
     def _operands(self, index: int) -> tuple[int, ...]:
         value = self._values[index]
@@ -85,8 +87,9 @@ class _Cutter:
         numbers = sum(isinstance(self._values[index], Scalar | Constant) for index in sources)
         arrays = len(sources) - numbers + len(self._results(piece))
         rank = sum(size > 1 for size in self._shape)
-        # A step can add a word of its own: a table's address, or a divisor's inverse.
-        return arrays <= MAX_ARRAYS and arrays * (rank + 1) + 2 * rank + numbers + len(piece) <= MAX_WORDS
+        # A step adds words of its own: its attributes, a table's address, or a divisor's inverse.
+        numbers += sum(len(step.attributes) or 1 for index in piece if isinstance(step := self._values[index], Step))
+        return arrays <= MAX_ARRAYS and arrays * (rank + 1) + 2 * rank + numbers <= MAX_WORDS
 
     def _add_stage(self, piece: list[int]) -> None:
         job = self._job

@@ -23,6 +23,7 @@ from pwgraph._kernels.render import Dialect
 from tests.kernels.graphs import blank, graph_of, remainder
 from tests.support.bits import assert_same_bits
 from tests.support.kernels import sources
+from tests.support.modes import traced
 
 pytestmark = pytest.mark.needs("cpu")
 X86 = platform.machine() == "x86_64"
@@ -202,3 +203,25 @@ def test_there_are_no_temporary_arrays():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert a.nbytes <= peak < a.nbytes * 1.01
+
+
+def test_independent_outputs_of_different_shapes_are_written_in_place():
+    p, q = np.ones(1 << 20), np.ones(7)
+    run = traced(lambda g, p, q: (p * 0.5, q * 0.5)).compile("cpu")
+    run(p, q, out=(p, q))
+    tracemalloc.start()
+    run(p, q, out=(p, q))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < p.nbytes / 100
+    assert set(p) == set(q) == {0.25}
+
+
+def test_a_subnormal_attribute_survives_flush_to_zero():
+    graph = graph_of(lambda g, x: g.relu(x, negative_slope=1e-310), np.float64([-1, -2]))
+    assert torch.set_flush_denormal(True)
+    try:
+        actual = graph.execute(backend="cpu")
+    finally:
+        torch.set_flush_denormal(False)
+    assert_same_bits(actual, np.float64([-1, -2]) * 1e-310)

@@ -92,7 +92,7 @@ def test_accesses_are_16_bytes_where_the_layout_allows(layout, data_type):
 
 def test_sizes_and_scalar_values_stay_out_of_the_source():
     def source(size, number):
-        return sources(graph_of(lambda _, a: a % number, blank("int64", size)), Dialect.CUDA)
+        return sources(graph_of(lambda g, a: g.relu(a % number, 1 / number), blank("int64", size)), Dialect.CUDA)
 
     assert source(1, 3) == source(1000, -7) == source(12345, 2**62)
 

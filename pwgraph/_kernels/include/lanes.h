@@ -62,7 +62,8 @@ template <class T> PW_FN Lanes<T> splat(Raw<T> x) {
 }
 
 // A scalar argument: its bits are the low end of a word.
-template <class T> PW_FN Lanes<T> scalar(i64 word) { return splat<T>(bit_cast<Raw<T>>(Bits<T>(word))); }
+template <class T> PW_FN Raw<T> from_word(i64 word) { return bit_cast<Raw<T>>(Bits<T>(word)); }
+template <class T> PW_FN Lanes<T> scalar(i64 word) { return splat<T>(from_word<T>(word)); }
 
 // An operation whose result, of type R, is an expression in one lane's `a`, or `a` and `b`, of type T.
 #define PW_UNARY(name, R, ...)                                \
