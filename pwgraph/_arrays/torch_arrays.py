@@ -83,7 +83,7 @@ class TorchLibrary(Library):
             return None
 
         def recognize(others: Sequence[Any]) -> list[int] | None:
-            if not alike(*others) or forward_ad._current_level >= 0:
+            if not alike(*others) or forward_ad._current_level >= 0 or _dispatch_modes():
                 return None
             addresses = []
             for other in others:
