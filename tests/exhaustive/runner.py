@@ -19,8 +19,9 @@ FEWEST = 2**16
 """No stride takes a check below this many inputs, so the 8-bit pairs are always all there."""
 
 
-def device_of(backend):
-    return "cpu" if backend in ("numpy", "cpu") else "cuda"
+def device_of(backend, check):
+    """Where operands and oracle lie. A GPU speeds up that of the approximate modes, whichever backend is checked."""
+    return "cuda" if backend == "cupy" or (check.part == "approximate" and torch.cuda.is_available()) else "cpu"
 
 
 def chunks(check, stride, seed, device):
@@ -32,7 +33,7 @@ def chunks(check, stride, seed, device):
 def _findings(check, backend, chunk):
     """fast_math is checked where it can make a difference."""
     try:
-        return list(check.run(chunk, backend, (False, True) if chunk.device == "cuda" else (False,)))
+        return list(check.run(chunk, backend, (False, True) if backend == "cupy" else (False,)))
     except Exception as error:
         return [Finding(check.part, check.name, "any", False, error=f"{type(error).__name__}: {error}"[:600])]
 
@@ -44,10 +45,11 @@ def _one_thread():
 
 def compile_ahead(checks, backend):
     """Compilers release the GIL, so a small chunk of every check in threads builds all the kernels side by side."""
-    chunk = Chunk(0, FEWEST, 1, 0, device_of(backend))
-    torch.zeros(1, device=chunk.device)
+    small = [Chunk(0, FEWEST, 1, 0, device_of(backend, check)) for check in checks]
+    for chunk in small:
+        torch.zeros(1, device=chunk.device)
     with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as threads:
-        list(threads.map(lambda check: _findings(check, backend, chunk), checks))
+        list(threads.map(lambda check, chunk: _findings(check, backend, chunk), checks, small))
 
 
 def run(checks, backend, stride=1, seed=0, workers=1):
@@ -60,7 +62,9 @@ def run(checks, backend, stride=1, seed=0, workers=1):
             apply = partial(pool.map, chunksize=4)
         for check in checks:
             totals = {}
-            for findings in apply(partial(_findings, check, backend), chunks(check, stride, seed, device_of(backend))):
+            for findings in apply(
+                partial(_findings, check, backend), chunks(check, stride, seed, device_of(backend, check))
+            ):
                 for finding in findings:
                     if totals.setdefault(finding.key, finding) is not finding:
                         totals[finding.key].absorb(finding)
