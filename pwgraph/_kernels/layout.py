@@ -115,8 +115,9 @@ def gpu_layout(job: Job) -> Layout:
         width, whole_rows, groups = 1, True, 8 if small_body else 4
     else:
         # A second group keeps more loads in flight, and halves the share of the index arithmetic.
+        # With several 4-byte inputs there are enough already, and its registers would slow a long remainder.
         bytes_read = width * sum(view.data_type.itemsize for view in streamed)
-        groups = 2 if small_body and (bytes_read <= VECTOR_BYTES or width >= 8) else 1
+        groups = 2 if small_body and (bytes_read <= VECTOR_BYTES or width != 4) else 1
     accesses = tuple(_access(view, width, whole_rows) for view in operands)
     kind = LayoutClass(len(shape), accesses, width * groups, width, whole_rows, 0, wide, prefetch=len(streamed) == 1)
     return Layout(kind, shape, operands)
