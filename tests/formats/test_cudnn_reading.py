@@ -173,3 +173,14 @@ def test_what_cannot_be_run_as_written_is_refused(place, value, cause):
         parent = parent[step]
     parent[place[-1]] = value
     assert cause in refusal(document)
+
+
+@pytest.mark.parametrize("holder", ["node", "context"])
+def test_a_comparison_that_computes_in_boolean_compares_values(holder):
+    graph = Graph(compute_data_type="float32")
+    graph.cmp_gt(*(graph.tensor([3], data_type="int64", name=name) for name in "ab"))
+    document = json.loads(graph.to_json("cudnn-2.0"))
+    document["nodes"][0]["compute_data_type"] = "BOOLEAN" if holder == "node" else None
+    document["context"]["compute_data_type"] = "FLOAT" if holder == "node" else "BOOLEAN"
+    pack = {"a": np.int64([2, 0, 2**40 + 1]), "b": np.int64([1, -1, 2**40])}
+    assert Graph.from_json(json.dumps(document)).execute(pack, backend="numpy").tolist() == [True] * 3

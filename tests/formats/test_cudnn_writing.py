@@ -52,6 +52,7 @@ GRAPHS = {
     "promotion": of_function(lambda g, x: x / 7 + np.float16(0.1), "int32"),
     "infinity": of_function(lambda g, x: g.binary_select(x, -math.inf, x > 0), "float64"),
     "operators on bool": of_function(lambda g, x: ~((x > 0) & (x < 1)) | (x == 2)),
+    "comparisons of bool": of_function(lambda g, x: g.cmp_gt(g.cmp_eq(x > 0, True), x < 1)),
     "number as mask": of_function(lambda g, x: g.binary_select(x, -x, 0.5)),
     "float8": of_function(lambda g, x: g.cast(x * 2, "float8_e5m2"), "float8_e4m3fn"),
     "reused output": of_function(reused_output),
@@ -160,3 +161,10 @@ def test_bound_arrays_give_the_dims_and_types(form, tmp_path):
     graph.save(tmp_path / "graph.json", form)
     loaded = Graph.load(tmp_path / "graph.json")
     assert_same_outputs(outputs_of(loaded, {"input_0": a, "input_1": b}), outputs_of(graph))
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_comparison_of_truth_values_is_refused(form):
+    graph = of_function(lambda g, x: g.cmp_eq(x, -x, compute_data_type="bool"))
+    with pytest.raises(FormatError, match="converts its operands to bool"):
+        graph.to_json(form)

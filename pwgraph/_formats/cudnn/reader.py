@@ -2,11 +2,13 @@
 
 from typing import Any, NamedTuple
 
+from pwgraph._dtypes import DataType
 from pwgraph._formats.contents import Contents, embedded
 from pwgraph._formats.cudnn import models, scalars
 from pwgraph._formats.cudnn.names import UniqueNames
 from pwgraph._formats.problems import Place, Problem, at, nearest, shown, spelt
 from pwgraph._formats.wiring import LooseInput, LooseNode, check_operand_count, wire
+from pwgraph._modes import RECORDS
 from pwgraph._program import Attributes, Node, Program, TensorSpec
 from pwgraph._program.checks import checked_attributes
 
@@ -46,17 +48,18 @@ def read(document: dict[str, Any]) -> Contents:
         raise Problem((), "every result is virtual, so the graph has no output. Call set_output(True) on one.")
     names = _names(list(given.values()), outputs, table.entries)
     inputs = [_input(entry, names[entry.key]) for entry in given.values()]
+    default, computes = _compute_types(graph)
     nodes = [
         LooseNode(
             result.key,
             [entry.key for entry in reads],
-            Node(node.mode, (), _attributes(node, place), node.compute_data_type, node.name, _result(result, names)),
+            Node(node.mode, (), _attributes(node, place), compute, node.name, _result(result, names)),
             place,
         )
-        for node, reads, result, place in links
+        for (node, reads, result, place), compute in zip(links, computes, strict=True)
     ]
     context = graph.context
-    types = (context.io_data_type, context.intermediate_data_type, context.compute_data_type)
+    types = (context.io_data_type, context.intermediate_data_type, default)
     return wire(Program((), (), (), context.name, *types), inputs, nodes, [entry.key for entry in outputs])
 
 
@@ -112,6 +115,17 @@ def _operands(node: models.Node, table: _Table, place: Place) -> list[_Entry]:
     if tuple(given) != models.PORTS[: len(given)]:
         raise Problem((*place, "inputs"), "IN_2 is set, but IN_1 is not. Number the operands from IN_0.")
     return [table.find(reference, (*place, "inputs", port)) for port, reference in given.items()]
+
+
+def _compute_types(graph: models.Form1 | models.Form2) -> tuple[DataType | None, list[DataType | None]]:
+    """The graph's, and each node's. On a comparison BOOLEAN names the result, and the operands keep their values."""
+    default = graph.context.compute_data_type
+    given = [node.compute_data_type or default for node in graph.nodes]
+    meant = [
+        None if compute is DataType.BOOL and RECORDS[node.mode].rule.by_value else compute
+        for node, compute in zip(graph.nodes, given, strict=True)
+    ]
+    return (default, [node.compute_data_type for node in graph.nodes]) if meant == given else (None, meant)
 
 
 def _attributes(node: models.Node, place: Place) -> Attributes:

@@ -107,6 +107,11 @@ class _Writer:
         data_type, shape = self._data_type(value, label), self._shape(value, label)
         compute = data_type if mode is PointwiseMode.GEN_INDEX else self._types.compute[value]
         assert compute is not None
+        if compute is DataType.BOOL and RECORDS[mode].rule.by_value and not all(map(self._is_bool, node.operands)):
+            raise ValueError(
+                f"{label} converts its operands to bool before it compares them, which cuDNN's JSON cannot say. "
+                "Cast them first."
+            )
         name = node.name or str(value - len(self._program.inputs))
         inputs = {}
         for port, operand in enumerate(node.operands):
@@ -129,6 +134,11 @@ class _Writer:
             copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, _TYPE_NAMES[data_type])
             nodes.append(copy)
         return nodes
+
+    def _is_bool(self, operand: int | Number) -> bool:
+        if isinstance(operand, Number):
+            return operand.value in (0, 1)
+        return self._data_type(operand, self._program.label(operand)) is DataType.BOOL
 
     def _data_type(self, value: int, label: str) -> DataType:
         found = self._types.values[value]
