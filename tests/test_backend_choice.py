@@ -63,3 +63,12 @@ def test_a_named_backend_runs_or_raises_with_the_probes_reason(backend):
 def test_an_unknown_backend_gets_a_suggestion(backend):
     with pytest.raises(NotSupportedError, match="Did you mean 'numpy'"):
         GRAPH.compile(backend)
+
+
+@pytest.mark.needs("cpu")
+def test_only_a_backend_that_could_have_run_is_said_to_come_later():
+    passed_over = GRAPH.explain(PACK).passed_over
+    assert passed_over["numpy"] == "cpu comes first"
+    assert passed_over["cudnn-raw"].endswith("runs only when asked for by name")
+    passed_over = GRAPH.explain(PACK, backend="numpy,cpu").passed_over
+    assert (passed_over["cpu"], passed_over["cupy"]) == ("numpy comes first", "it was not asked for")

@@ -21,6 +21,7 @@ _CLASSES = {
 }
 NAMES = tuple(_CLASSES)
 AUTO = "auto"
+_ONLY_BY_NAME = "cudnn-raw"
 
 
 @cache
@@ -64,8 +65,7 @@ def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]
             reason = _why_not_auto(backend, device, job_on) if asked == AUTO else None
             reason = reason or backend.unavailable() or backend.why_not(job_on(backend.on_gpu))
             if reason is None:
-                rest = f"{name} comes first" if asked == AUTO else "it was not asked for"
-                others = {other: reasons.get(other, rest) for other in NAMES if other != name}
+                others = {x: reasons.get(x) or _why_not_reached(x, name, names, device) for x in NAMES if x != name}
                 return Choice(backend, job_on(backend.on_gpu), others)
             reasons[name] = reason
     if len(reasons) == 1:
@@ -75,6 +75,21 @@ def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]
 
 
 def _why_not_auto(backend: Backend, device: Device, job_on: Callable[[bool], Job]) -> str | None:
+    return _why_not_on(device, backend) or backend.why_not_by_default(job_on(backend.on_gpu))
+
+
+def _why_not_on(device: Device, backend: Backend) -> str | None:
     if backend.on_gpu == (device == HOST):
         return f"the arrays are on {device}, and only a backend asked for by name moves data"
-    return backend.why_not_by_default(job_on(backend.on_gpu))
+    return None
+
+
+def _why_not_reached(other: str, chosen: str, names: tuple[str, ...], device: Device) -> str:
+    """Only a backend whose turn could have come lost to an earlier one."""
+    if other in names:
+        return f"{chosen} comes first"
+    if AUTO not in names:
+        return "it was not asked for"
+    if other == _ONLY_BY_NAME:
+        return "it keeps cuDNN's own numerics, so it runs only when asked for by name"
+    return _why_not_on(device, backend_named(other)) or f"{chosen} comes first"
