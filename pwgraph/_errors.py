@@ -43,6 +43,11 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 node" and "2 nodes"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def suggestion(word: object, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the choice nearest to a misspelt word; else nothing."""
     import difflib

@@ -197,3 +197,11 @@ def test_a_copy_remembers_that_its_outputs_were_marked():
     twin = copy.deepcopy(g)
     twin.abs(np.float32([2]))
     assert twin.execute(backend="numpy").tolist() == [-1]
+
+
+def test_repr_counts_in_the_singular_too():
+    graph = Graph("g")
+    negated = -graph.tensor()
+    assert repr(graph) == "<Graph 'g': 1 input, 1 node>"
+    graph.add(negated, graph.tensor())
+    assert repr(graph) == "<Graph 'g': 2 inputs, 2 nodes>"

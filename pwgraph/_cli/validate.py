@@ -7,6 +7,7 @@ import typer
 
 from pwgraph import DataType, FormatError, Graph, GraphError
 from pwgraph._cli.terminal import USER_ERROR, described, printable, tell
+from pwgraph._errors import counted
 from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._program import Dims, Form, InputType, lower, output_type
 
@@ -41,7 +42,7 @@ def _report(path: Path) -> str:
             lower(program, tuple(InputType(Form.ARRAY, found) for found in input_types if found))
         except GraphError as error:
             raise FormatError(f"{path}: {error}") from None
-    lines = [f"{printable(str(path))}: valid, {len(program.nodes):,} node{'s' * (len(program.nodes) > 1)}"]
+    lines = [f"{printable(str(path))}: valid, {counted(len(program.nodes), 'node')}"]
     for index, spec in enumerate(program.inputs):
         lines.append(f"  input {spec.name!r}: {_tensor(input_types[index], dims[index])}{', with data' * spec.bound}")
     for value in program.outputs:

@@ -6,7 +6,7 @@ import heapq
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pwgraph._errors import GraphError
+from pwgraph._errors import GraphError, counted
 from pwgraph._formats.contents import Contents
 from pwgraph._formats.problems import Place, Problem, shown, spelt
 from pwgraph._modes import RECORDS, PointwiseMode
@@ -35,7 +35,7 @@ class LooseNode(NamedTuple):
 def check_operand_count(mode: PointwiseMode, count: int, place: Place) -> None:
     ports = RECORDS[mode].ports
     if count != len(ports):
-        takes = f"{len(ports)} operand{'s' * (len(ports) > 1)} ({', '.join(ports)})"
+        takes = f"{counted(len(ports), 'operand')} ({', '.join(ports)})"
         fix = "Add what is missing" if count < len(ports) else "Remove the rest, or chain several nodes"
         raise Problem(place, f"{mode} takes {takes}, but {count} came. {fix}.")
 

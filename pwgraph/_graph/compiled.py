@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from sys import modules
 from typing import Any
 
-from pwgraph._errors import GraphError, suggestion
+from pwgraph._errors import GraphError, counted, suggestion
 from pwgraph._graph.draft import UNBOUND
 from pwgraph._graph.packs import listed, missing_inputs
 from pwgraph._interop import dynamo, explain, runner_for
@@ -65,7 +65,8 @@ class CompiledGraph:
     def _inputs(self, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         if len(given) > len(self._free):
             raise GraphError(
-                f"{len(given)} inputs came, but the graph takes {len(self._free)}: {listed(list(self._free))}."
+                f"{counted(len(given), 'input')} came, but the graph takes {len(self._free)}: "
+                f"{listed(list(self._free))}."
             )
         inputs = self._template.copy()
         for index, value in zip(self._free.values(), given, strict=False):

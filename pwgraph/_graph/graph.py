@@ -10,7 +10,7 @@ from typing import Any, Self
 from pwgraph import _dtypes
 from pwgraph._backends.choice import requested
 from pwgraph._dtypes import DataType, TypeLike, optional_data_type
-from pwgraph._errors import GraphError
+from pwgraph._errors import GraphError, counted
 from pwgraph._graph.compiled import CompiledGraph
 from pwgraph._graph.draft import Draft, Frozen
 from pwgraph._graph.inference import known_dims, known_types
@@ -126,7 +126,8 @@ class Graph(ModeMethods):
         mode = PointwiseMode(mode)
         ports = RECORDS[mode].ports
         if len(operands) != len(ports):
-            raise GraphError(f"{mode} takes {len(ports)} operands ({', '.join(ports)}), but {len(operands)} came.")
+            takes = counted(len(ports), "operand")
+            raise GraphError(f"{mode} takes {takes} ({', '.join(ports)}), but {len(operands)} came.")
         return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(mode, attributes))
 
     def cast(self, input: Operand, data_type: TypeLike, *, name: str = "") -> Tensor:
@@ -212,7 +213,7 @@ class Graph(ModeMethods):
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
-        return f"<Graph{name}: {len(self._draft.inputs)} inputs, {len(self._draft.nodes)} nodes>"
+        return f"<Graph{name}: {counted(len(self._draft.inputs), 'input')}, {counted(len(self._draft.nodes), 'node')}>"
 
     def _repr_svg_(self) -> str:
         """The diagram that a notebook shows."""

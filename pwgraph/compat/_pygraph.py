@@ -7,7 +7,7 @@ from typing import Any, NoReturn, Self
 import pwgraph
 from pwgraph._arrays import HOST, packed_strides
 from pwgraph._dtypes import Shape, TypeLike, is_python_number
-from pwgraph._errors import FormatError, GraphError, suggestion
+from pwgraph._errors import FormatError, GraphError, counted, suggestion
 from pwgraph._interop import is_array, view_of
 from pwgraph._modes import PointwiseMode
 from pwgraph._program.checks import checked_attributes, checked_name, checked_uid
@@ -280,7 +280,7 @@ class pygraph(Methods):
         except pwgraph.Error:
             graph = None
         if graph is None:
-            return f"<pygraph {self._name!r}: {len(self._nodes)} nodes>"
+            return f"<pygraph {self._name!r}: {counted(len(self._nodes), 'node')}>"
         try:
             return graph.to_json("cudnn-2.0")
         except FormatError:

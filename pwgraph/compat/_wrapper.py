@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Any, Self
 
 from pwgraph._arrays import HOST, NUMPY, View
-from pwgraph._errors import GraphError
+from pwgraph._errors import GraphError, counted
 from pwgraph._interop import dlpack, is_array
 from pwgraph._runtime.operands import examine_array
 from pwgraph.compat._enums import as_our_type, heur_mode
@@ -99,7 +99,8 @@ class Graph:
         if not self._outputs:
             raise GraphError("the order of the arguments is not known. Call set_io_tuples(), or pass a dict.")
         if len(arguments) != len(self._inputs):
-            raise GraphError(f"{len(arguments)} arguments came, but the inputs are {[x.name for x in self._inputs]}.")
+            came = counted(len(arguments), "argument")
+            raise GraphError(f"{came} came, but the inputs are {[x.name for x in self._inputs]}.")
         fresh = self._run(dict(zip(self._inputs, arguments, strict=True)), handle)
         results = [fresh[tensor] for tensor in self._outputs]
         return results[0] if len(results) == 1 else results
