@@ -3,8 +3,9 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
@@ -13,7 +14,7 @@ from pwgraph._cli import array_files
 from pwgraph._dtypes import KIND, Array, Kind, PythonNumber
 from pwgraph._errors import suggestion
 from pwgraph._formats import loads_array
-from pwgraph._formats.numbers import lost_in_float64
+from pwgraph._formats.numbers import as_integer, lost_in_float64
 from pwgraph._graph.packs import listed
 
 GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH.json", help="A graph in pwgraph's or cuDNN's JSON.")]
@@ -28,8 +29,8 @@ BackendName = Annotated[
     str, typer.Option("--backend", "-b", metavar="NAME", help="A backend, or a list such as cudnn,cupy.")
 ]
 
-_BARE_NON_FINITE = re.compile(r'(?<![\w"+-])[+-]?(?:nan|inf)\b', re.IGNORECASE)
-_INTEGER = re.compile(r"[+-]?[0-9]+")
+_BARE_NON_FINITE = re.compile(r'(?<![\w"+-])[+-]?(?:nan|inf|infinity)\b', re.IGNORECASE)
+_INTEGER = re.compile(r"\s*[+-]?[\d_]+\s*")
 
 
 def read_inputs(graph: Graph, arguments: list[str]) -> dict[str, Any]:
@@ -99,8 +100,11 @@ def _number(name: str, text: str, declared: DataType | None) -> PythonNumber | N
         return None
     if fault := lost_in_float64(text, number):
         raise GraphError(f"input {name!r}: {fault}")
-    negative_zero = text.startswith("-") and not number and (declared is None or KIND[declared] is Kind.FLOAT)
-    return int(text) if _INTEGER.fullmatch(text) and not negative_zero else number
+    whole = declared is not None and KIND[declared] is not Kind.FLOAT
+    negative_zero = "-" in text and not number and not whole
+    if _INTEGER.fullmatch(text) and not negative_zero:
+        return int(Decimal(text))  # `int` refuses a long run of leading zeros.
+    return cast(PythonNumber, as_integer(number)) if whole else number
 
 
 def _listed_array(name: str, text: str, declared: DataType | None) -> Array:
