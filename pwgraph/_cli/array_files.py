@@ -24,8 +24,6 @@ NOT_IN_NUMPY = frozenset({DataType.BFLOAT16, *FLOAT8S})
 _NPY_MAGIC = np.lib.format.MAGIC_PREFIX
 _ZIP_MAGIC = b"PK"
 _PATH_CHARACTERS = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]|%(?=[0-9A-F]{2})")
-# `numpy.save` records only the size of these types.
-_BY_SIZE = {np.dtype("V2"): DataType.BFLOAT16, np.dtype("V1"): DataType.FLOAT8_E4M3FN}
 
 
 def member_name(name: str) -> str:
@@ -45,11 +43,17 @@ def read(path: Path) -> Array | Mapping[str, Array]:
     return found if isinstance(found, np.ndarray) else _Archive(path, found)
 
 
-def restored(array: Array, declared: DataType | None) -> Array:
+def restored(name: str, array: Array, declared: DataType | None) -> Array:
     """In the type that the file could not record: from raw bytes, or from float32 that holds its values exactly."""
-    if array.dtype in _BY_SIZE:
-        narrow = declared if declared in NOT_IN_NUMPY and declared.itemsize == array.itemsize else _BY_SIZE[array.dtype]
-        return array.view(narrow.numpy)
+    if array.dtype == np.dtype("V2"):
+        return array.view(DataType.BFLOAT16.numpy)
+    if array.dtype == np.dtype("V1"):
+        if declared is None or declared not in FLOAT8S:
+            raise FormatError(
+                f"input {name!r}: the file holds raw bytes (V1), as numpy.save writes several 8-bit types. "
+                "Declare the input as float8_e4m3fn or float8_e5m2, or save the values as float32."
+            )
+        return array.view(declared.numpy)
     if declared in NOT_IN_NUMPY and array.dtype == np.float32:
         with exact_arithmetic():
             narrowed = convert(np.asarray(array), DataType.FLOAT32, declared)

@@ -62,7 +62,7 @@ def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[t
     for key in archive:
         if key not in names:
             raise _no_such_input(key, types, f" To take only some arrays, write NAME={argument} for each.")
-        yield names[key], array_files.restored(archive[key], types[names[key]])
+        yield names[key], array_files.restored(names[key], archive[key], types[names[key]])
 
 
 def _all(types: dict[str, DataType | None]) -> str:
@@ -88,7 +88,7 @@ def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Ar
         if not keys:
             raise FormatError(f"{path} has no array {name!r}. It has {listed(list(found))}.")
         found = found[keys[0]]
-    return array_files.restored(found, declared)
+    return array_files.restored(name, found, declared)
 
 
 def _number(name: str, text: str, declared: DataType | None) -> PythonNumber | None:

@@ -146,6 +146,11 @@ def test_bfloat16_as_numpy_saves_it(succeeds, fails):
     assert "declared as bfloat16, but float32 came" in fails("run", identity(data_type="bf16"), "x=x.npy")
 
 
+def test_the_type_of_raw_single_bytes_is_not_guessed(fails):
+    np.save("x.npy", np.array([1.5, -2], ml_dtypes.float8_e4m3fnuz))
+    assert "input 'x': the file holds raw bytes" in fails("run", identity(), "x=x.npy")
+
+
 @pytest.mark.parametrize("name", ["file", "allow_pickle", "0::OUT_0", "a=b", "角度", "100%"])
 def test_an_outputs_name_is_its_key(name, succeeds):
     succeeds("run", identity(output=name), "x=1", "-o", "out.npz")
