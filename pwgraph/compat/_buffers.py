@@ -13,6 +13,7 @@ from pwgraph._interop import dlpack
 from pwgraph._runtime.operands import examine_array
 
 _BYTES = (DataType.UINT8, DataType.INT8)
+_LEAST_ADDRESS = 1 << 16  # Systems leave the first pages unmapped, so a smaller integer was meant as a value.
 _DEVICE_MEMORY = (2, 3)  # cudaMemoryTypeDevice, cudaMemoryTypeManaged
 
 
@@ -27,8 +28,10 @@ class Buffer(NamedTuple):
 
 def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffer:
     if isinstance(given, int) and not isinstance(given, bool):
-        if given <= 0 and declared.size:
-            raise GraphError(f"the buffer for {label} is the address {given}. Pass an array, or the address of one.")
+        if given < _LEAST_ADDRESS and declared.size:
+            raise GraphError(
+                f"the buffer for {label} is the address {given}. Pass an array or its address, for a scalar too."
+            )
         device = _device_of(given)
         return Buffer(_array_at(label, given, declared, device), device, None, None)
     given = dlpack.imported(given, f"the buffer for {label}")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NoReturn, Self
 
 import pwgraph
@@ -182,11 +183,13 @@ class pygraph(Methods):
         override_shapes: Sequence[Sequence[int]] | None = None,
         override_strides: Sequence[Sequence[int]] | None = None,
         tensor_uids: Sequence[int] | None = None,
+        context: object = None,
     ) -> None:
         """Run the graph, building it first if need be. The pack holds the outputs too; they are written in place.
 
         Keys are tensors, uids or names; with `tensor_uids` the pack is a list. Values are arrays or addresses, and
         are read with the declared dims and strides. Work runs on the handle's stream, else on the buffers' current one.
+        `workspace` and `context` are not used.
         """
         self.build_plans()
         assert self._executable is not None
@@ -195,14 +198,17 @@ class pygraph(Methods):
         handle = self._handle if handle is None else handle
         if handle is not None and _handles.checked(handle, "execute").backend_handle is None:
             raise RuntimeError("the handle has been destroyed. Make another with create_handle().")
-        overrides = _overrides(override_uids or (), override_shapes or (), override_strides or ())
+        overridden = [self._uid(key) for key in override_uids or ()]
+        if unknown := set(overridden) - self._executable.ports.keys():
+            raise GraphError(f"override_uids holds {min(unknown)}, which is the uid of no input or output.")
+        overrides = _overrides(overridden, override_shapes or (), override_strides or ())
         self._executable.run(pack, None if handle is None else handle.stream, overrides)
 
     def _uid(self, key: object) -> int:
         if isinstance(key, Tensor):
             return key.uid
-        if isinstance(key, int):
-            return key
+        if isinstance(key, Integral):
+            return int(key)
         found = [uid for uid, tensor in self._registry.by_uid.items() if tensor.name == key]
         if len(found) > 1:
             raise GraphError(f"several tensors are named {key!r}. Key the variant pack by tensor or uid.")

@@ -117,6 +117,10 @@ class Tensor:
             raise cudnnGraphNotSupportedError(f"{self.name!r} has a ragged offset, which no pointwise op takes.")
         return self._set()
 
+    def set_ragged_offset_multiplier(self, multiplier: int) -> Self:
+        """Has no effect, as no tensor is ragged."""
+        return self._set()
+
     def get_dim(self) -> list[int]:
         """The shape."""
         return list(self.dim)

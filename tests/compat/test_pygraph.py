@@ -204,3 +204,19 @@ def test_the_with_block():
         graph.set_io_tuples([A], [total, "minus"])
     graph.set_io_tuples([B, A], ["minus", total.get_uid()])
     assert_same_bits(np.stack(graph(B * 2, A)), np.stack([-(A + B * 2), A + B * 2]))
+
+
+def test_a_scalars_value_is_not_taken_for_its_address():
+    graph, a, b, y = floor_mod()
+    with pytest.raises(pwgraph.GraphError, match=r"the address 360.*for a scalar too"):
+        run(graph, y, {a: A, b: 360})
+
+
+def test_an_override_is_never_ignored():
+    graph, a, b, y = floor_mod()
+    out = np.zeros_like(A)
+    pack = {a: A, np.int64(b.get_uid()): B, y: out}
+    graph.execute(pack, None, None, [a, y], [[1, 3]] * 2, [[3, 1]] * 2, context=None)
+    assert_same_bits(out, np.stack([A[0] % B, np.zeros_like(B)]))
+    with pytest.raises(pwgraph.GraphError, match="99, which is the uid of no input or output"):
+        graph.execute(pack, override_uids=[99], override_shapes=[[1, 3]], override_strides=[[3, 1]])
