@@ -34,6 +34,13 @@ _EXPECTED = {
     "greater_than_equal": "a whole number from 0 up",
     "less_than": "a whole number below 2**63",
 }
+_SHORTHANDS = {
+    "bias": "ADD",
+    "scale": "MUL",
+    "leaky_relu": "RELU_FWD, with the attribute negative_slope",
+    "leaky_relu_backward": "RELU_BWD, with the attribute negative_slope",
+    "cast": "IDENTITY, and give its output a data_type",
+}
 
 
 class _UnknownField(ValueError):
@@ -122,6 +129,8 @@ def checked_name(value: object) -> str:
 def _mode(value: object) -> PointwiseMode:
     if not isinstance(value, str):
         raise expected('a mode such as "FLOOR_MOD"', value)
+    if value.lower() in _SHORTHANDS:
+        raise ValueError(f"{shown(value)} is a method's shorthand, and not a mode. Write {_SHORTHANDS[value.lower()]}.")
     return PointwiseMode(value)
 
 

@@ -123,6 +123,8 @@ WRONG = [
     (changed('"mode": "ADD", ', ""), "line 5, at nodes[0]", "'mode' is missing"),
     (changed("FLOOR_MOD", "FLOORMOD"), "line 6, at nodes[1].mode", "Did you mean 'FLOOR_MOD'?"),
     (changed("FLOOR_MOD", "SUM"), "at nodes[1].mode", "reductions are out of scope"),
+    (changed("RELU_FWD", "leaky_relu"), "at nodes[2].mode", "Write RELU_FWD, with the attribute negative_slope"),
+    (changed("RELU_FWD", "CAST"), "at nodes[2].mode", "Write IDENTITY"),
     (changed("float32", "flaot32"), "at inputs[0].data_type", "Did you mean 'float32'?"),
     (changed("float32", "complex64"), "at inputs[0].data_type", "out of scope"),
     (changed("upper_clip", "uper_clip"), "line 7, at nodes[2].attributes", "Did you mean 'upper_clip'?"),
