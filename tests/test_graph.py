@@ -44,7 +44,7 @@ def test_pointwise_takes_a_mode_or_its_name_and_attributes():
 def test_an_array_is_bound_by_reference_and_once():
     g, a = Graph(), A.copy()
     g.add(g.mul(a, a), a)
-    assert "1 inputs" in repr(g)
+    assert repr(g) == "<Graph: 1 input, 2 nodes>"
     assert g.execute(backend="numpy").tolist() == [42, 56]
     a[:] = 1, 2
     assert g.execute(backend="numpy").tolist() == [2, 6]
