@@ -59,7 +59,7 @@ def test_a_refused_edit_leaves_the_graph_as_it_was(message):
     g.neg(x)
     with pytest.raises(GraphError, match=message):
         BAD_BUILDS[message](g, x)
-    assert "1 inputs, 1 nodes" in repr(g)
+    assert "1 input, 1 node>" in repr(g)
     assert (g.execute({"x": X}, backend="numpy") == -1).all()
 
 
