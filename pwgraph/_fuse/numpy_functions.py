@@ -59,6 +59,11 @@ def _angle(numerator: float, denominator: float) -> Operation:
     return ops.single_rounding(convert)
 
 
+def _heaviside(x: Any, at_zero: Any) -> Any:
+    x = ops.astype(x, ops.common_type(M.ATAN2, x, at_zero))
+    return where(x == 0, at_zero, apply(M.RELU_FWD, apply(M.SIGN, x)))
+
+
 UFUNCS: dict[str, Operation] = {
     **{name: of(M(name)) for name in _SAME_NAME.split()},
     **{name: of(mode) for name, mode in _OTHER_NAME.items()},
@@ -73,7 +78,7 @@ UFUNCS: dict[str, Operation] = {
     "fmax": ops.ignoring_nan(M.MAX),
     "fmin": ops.ignoring_nan(M.MIN),
     "divmod": lambda x, y: (apply(M.FLOOR_DIV, x, y), apply(M.FLOOR_MOD, x, y)),
-    "heaviside": lambda x, at_zero: where(x == 0, at_zero, apply(M.RELU_FWD, apply(M.SIGN, ops.to_float(x)))),
+    "heaviside": _heaviside,
     "clip": ops.clip,
 }
 
@@ -126,9 +131,11 @@ FUNCTIONS: dict[str, Operation] = {
     "copy": ops.copy,
     "astype": lambda x, dtype, copy=True: ops.astype(x, _named(dtype)),
     "nan_to_num": lambda x, *, nan=0.0, posinf=None, neginf=None: ops.nan_to_num(x, nan, posinf, neginf),
-    "zeros_like": lambda a, dtype=None: ops.full_like(a, 0, _named(dtype)),
+    **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: ops.full_like(a, 0, _named(dtype))),
     "ones_like": lambda a, dtype=None: ops.full_like(a, 1, _named(dtype)),
     "full_like": lambda a, fill_value, dtype=None: ops.full_like(a, fill_value, _named(dtype)),
+    "shape": lambda a: a.shape,
+    "ndim": lambda a: a.ndim,
     "expand_dims": lambda a, axis: a.unsqueeze(axis),
     "transpose": lambda a, axes=None: a.T if axes is None else a.permute(axes),
     "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
@@ -161,4 +168,4 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     name = function.__name__
     if name not in FUNCTIONS:
         raise ops.not_pointwise(f"numpy.{name}")
-    return FUNCTIONS[name](*map(current().lift, args), **kwargs)
+    return ops.call(f"numpy.{name}", FUNCTIONS[name], *map(current().lift, args), **kwargs)

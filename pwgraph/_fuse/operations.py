@@ -1,6 +1,7 @@
 """What a fused function's body can do, whichever library's spelling it uses."""
 
 import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -30,6 +31,17 @@ def of(mode: M) -> Operation:
     if len(RECORDS[mode].ports) == 1:
         return lambda x: apply(mode, x)
     return lambda x, y: apply(mode, x, y)
+
+
+def call(name: str, function: Operation, /, *args: Any, **kwargs: Any) -> Any:
+    """A library's function may take more arguments than its fused form."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise GraphError(
+            f"{name} cannot be fused with these arguments: {error}. Leave that out, or call it outside the function."
+        ) from None
+    return function(*args, **kwargs)
 
 
 def type_of(x: Any) -> DataType:
@@ -131,8 +143,10 @@ def clip(x: Any, low: Any = None, high: Any = None) -> Any:
 
 
 def ignoring_nan(mode: M) -> Operation:
-    """`fmax` or `fmin`."""
-    return lambda x, y: where(apply(M.ISNAN, y), x, where(apply(M.ISNAN, x), y, apply(mode, x, y)))
+    """`fmax` or `fmin`. At a tie the whole gradient goes to `x`, as in torch."""
+    return lambda x, y: where(
+        apply(M.LOGICAL_OR, apply(M.ISNAN, y), apply(M.CMP_GE if mode is M.MAX else M.CMP_LE, x, y)), x, y
+    )
 
 
 def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:

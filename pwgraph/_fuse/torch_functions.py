@@ -1,5 +1,6 @@
 """torch's spellings. One name serves `torch`, `torch.nn.functional`, `torch.special` and tensor methods."""
 
+import functools
 import math
 from typing import Any
 
@@ -134,6 +135,10 @@ def _filled(x: Any, mask: Any, value: Any) -> Any:
     return where(mask, ops.astype(value, ops.type_of(x)), x)
 
 
+def _full_like(x: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Any:
+    return ops.full_like(_to(x, device=device), fill_value, dtype)
+
+
 FUNCTIONS: dict[str, Operation] = {
     **{name: function for name, function in UFUNCS.items() if name != "equal"},  # torch.equal is a reduction
     **{name: of(M(name)) for name in _SAME_NAME.split()},
@@ -181,9 +186,10 @@ FUNCTIONS: dict[str, Operation] = {
     "tanhshrink": lambda x: x - apply(M.TANH_FWD, x),
     "clone": ops.copy,
     "contiguous": lambda x: x,
-    "zeros_like": lambda x, *, dtype=None: ops.full_like(x, 0, dtype),
-    "ones_like": lambda x, *, dtype=None: ops.full_like(x, 1, dtype),
-    "full_like": lambda x, fill_value, *, dtype=None: ops.full_like(x, fill_value, dtype),
+    **dict.fromkeys(("zeros_like", "empty_like"), functools.partial(_full_like, fill_value=0)),
+    "ones_like": functools.partial(_full_like, fill_value=1),
+    "full_like": _full_like,
+    "heaviside": lambda x, values: where(x == 0, values, ops.astype(x > 0, ops.type_of(x))),
 }
 _ONLY_IN_PLACE: dict[str, Operation] = {
     "copy_": lambda x, src: current().write(x, src, any_kind=True),
@@ -203,7 +209,8 @@ def find(name: str) -> Operation | None:
     def call(*args: Any, out: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
         tracer = current()
         args += tuple(kwargs.pop(key) for key in ("condition", "input", "other") if key in kwargs)
-        result = function(*map(tracer.lift, args), **{key: tracer.lift(value) for key, value in kwargs.items()})
+        options = {key: tracer.lift(value) for key, value in kwargs.items()}
+        result = ops.call(name, function, *map(tracer.lift, args), **options)
         if inplace or (name.endswith("_") and name not in _ONLY_IN_PLACE):
             out = args[0]
         return result if out is None else tracer.write(out, result)

@@ -14,8 +14,9 @@ from pwgraph._fuse.recipe import Recipe, Slot
 from pwgraph._fuse.symbol import Symbol, is_number
 from pwgraph._fuse.traced import Traced
 from pwgraph._fuse.tracer import Tracer
-from pwgraph._fuse.views import Place
+from pwgraph._fuse.views import Place, detached
 from pwgraph._interop import RoutedRunner, dynamo, is_array, runner_for
+from pwgraph._program.derivative import differentiated
 from pwgraph._program.rewrite import Builder
 
 
@@ -150,16 +151,22 @@ def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool) -> Trace
                 f"a fused function returns arrays, numbers or None, or one tuple of those, not a {type(item).__name__}."
             )
     names = [f"output_{slot}" for slot in range(len(outputs))]
-    places = [array._place for array in tracer.written.values() if array._place]
-    outputs += [tracer.output(array) for array in tracer.written.values()]
+    places = {key: array._place for key, array in tracer.written.items() if array._place}
+    writes = {key: tracer.output(array) for key, array in tracer.written.items()}
+    watched = differentiated(tracer.builder, outputs + [writes[key] for key in tracer.recorded])
+    outputs += writes.values()
     needed = tracer.builder.sources(outputs)
     inputs = sorted((ref for ref in tracer.inputs if ref in needed), key=lambda ref: tracer.inputs[ref].place)
-    program = tracer.builder.program(inputs, outputs, names + [f"new {place.label}" for place in places])
+    program = tracer.builder.program(inputs, outputs, names + [f"new {place.label}" for place in places.values()])
+
+    def passed(slot: Slot, is_watched: bool) -> int:
+        return (slot if is_watched else tracer.recipe.derive(detached, slot, None)).place
+
     return Trace(
         tracer.recipe,
         runner_for(program, requested(backend)) if outputs else None,
-        [tracer.inputs[ref].place for ref in inputs],
-        [place.slot.place for place in places],
+        [passed(tracer.inputs[ref], ref in watched) for ref in inputs],
+        [passed(place.slot, key in tracer.recorded) for key, place in places.items()],
         results,
         _packer(returned) if several else None,
     )

@@ -84,6 +84,9 @@ class Traced(ArrayProxy, Dispatching):
         "a conversion to a NumPy array", "Leave it out; to change the type, use .astype()."
     )
 
+    def __round__(self, decimals: int | None = None) -> Any:
+        return self.round(decimals=decimals or 0)
+
     def __matmul__(self, other: Any) -> NoReturn:
         raise ops.not_pointwise("a matrix product")
 
@@ -105,7 +108,7 @@ class Traced(ArrayProxy, Dispatching):
         method = own or other if is_torch else other or own
         if method is None:
             raise _NoSuchMethodError(str(ops.not_pointwise(f".{name}")))
-        return functools.partial(method, self)
+        return functools.partial(ops.call, name, method, self)
 
     def where(self, condition: Any, other: Any = np.nan) -> Any:
         return ops.where(condition, self, other)
@@ -226,7 +229,16 @@ class Traced(ArrayProxy, Dispatching):
             return tracer.detach(self)
         return tracer.view(self, views.detached, tracer.recipe.constant(None), None, ".detach()")
 
-    data = property(detach)
+    @property
+    def data(self) -> Any:
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        if value is not self._views.get((views.detached, None)):  # `x.data -= y` has written already
+            if ops.type_of(value) is not ops.type_of(self):
+                raise GraphError("assigning to .data cannot change a tensor's type here. Do it outside the function.")
+            current().write(self.detach(), value)
 
 
 def _tuple(*parts: Any) -> tuple[Any, ...]:

@@ -13,15 +13,16 @@ import numpy as np
 from pwgraph._dtypes import KIND, DataType, Kind, data_type, is_python_number, promote, widened
 from pwgraph._errors import Error, GraphError
 from pwgraph._fuse import views
-from pwgraph._fuse.dialects import NUMPY_DIALECT, NumpyDialect, Typed
+from pwgraph._fuse.dialects import NUMPY_DIALECT, NumpyDialect, TorchDialect, Typed
 from pwgraph._fuse.recipe import Recipe, Slot
+from pwgraph._fuse.recording import Recording, TorchRecording
 from pwgraph._fuse.views import Place
 from pwgraph._interop import is_array, number_kind, type_and_shape
 from pwgraph._modes import RECORDS
 from pwgraph._modes import PointwiseMode as M
 from pwgraph._program import Node, Number, TensorSpec
 from pwgraph._program.checks import checked_attributes
-from pwgraph._program.derivative import DETACHED
+from pwgraph._program.derivative import DETACHED, UNRECORDED
 from pwgraph._program.rewrite import Builder
 from pwgraph._program.types import type_rule
 from pwgraph._runtime.operands import not_an_array
@@ -62,6 +63,8 @@ class ArrayProxy(Proxy):
         self._value = value
         self._place = place
         self._views: dict[Any, Any] = {}
+        self._base: ArrayProxy | None = None
+        """The array that it is detached from, and shares its elements with."""
 
 
 def current() -> Tracer:
@@ -77,11 +80,14 @@ class Tracer:
         self.inputs: dict[int, Slot] = {}
         """By the program's value."""
         self.written: dict[int, ArrayProxy] = {}
+        self.recorded: set[int] = set()
+        """The keys of `written` that autograd is to see written."""
         self.immutable = False
         """An argument's library has no in-place operators, so `x += y` means `x = x + y`."""
         self.library_class: type = np.ndarray
         """The class that results would have in the plain function."""
         self._array_class = array_class
+        self._recording = TorchRecording() if isinstance(dialect, TorchDialect) else Recording()
         self._constants: dict[int, ArrayProxy] = {}
         self._numbers: dict[tuple[int, DataType | None], int] = {}
         self._least_float: DataType | None = None
@@ -90,7 +96,8 @@ class Tracer:
     def active(self) -> Iterator[None]:
         token = _CURRENT.set(self)
         try:
-            yield
+            with self._recording.active():
+                yield
         finally:
             _CURRENT.reset(token)
 
@@ -105,6 +112,8 @@ class Tracer:
             self._least_float = before
 
     def wrap(self, value: Value) -> Any:
+        if not self._recording.is_on():
+            value = self._detached(value)
         return self._array_class(self, value)
 
     def array_at(self, place: Place) -> Any:
@@ -122,6 +131,7 @@ class Tracer:
         if isinstance(operand, Proxy | np.generic) or not is_array(operand):
             return operand
         if id(operand) not in self._constants:
+            self._recording.check_closed_over(operand)
             slot = self.recipe.constant(operand)
             self._constants[id(operand)] = self.array_at(Place(slot, "a closed-over array", slot))
         return self._constants[id(operand)]
@@ -131,6 +141,8 @@ class Tracer:
         if isinstance(operand, Proxy) and operand._tracer is not self:
             raise GraphError("this value belongs to another trace of a fused function. Pass it as an argument.")
         if isinstance(operand, ArrayProxy):
+            if operand._base is not None:
+                return self._detached(self.value(operand._base))
             self._check_unshared(operand)
             return operand._value
         ref = operand._slot if isinstance(operand, NumberProxy) else operand
@@ -190,16 +202,20 @@ class Tracer:
         return self._result(self.builder.spread(value.ref, other.ref, target), target, [value, other])
 
     def detach(self, operand: ArrayProxy) -> Any:
-        value = self.value(operand)
-        stored = self.builder.type_of(value.ref)
-        node = Node(M.IDENTITY, (value.ref,), (), stored, DETACHED, TensorSpec(data_type=stored))
-        return self.wrap(value._replace(ref=self.builder.add(node)))
+        alias = self.wrap(self.value(operand))
+        alias._base = operand if operand._base is None else operand._base
+        return alias
 
     def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
         """Gives the target, which holds the new value from now on."""
         target = self.lift(target)
         if not isinstance(target, ArrayProxy):
             raise GraphError(f"only an array can be written, but {type(target).__name__} came.")
+        if target._place and any(target._place.root is x._place.root for x in self._constants.values() if x._place):
+            raise GraphError(
+                "only arguments and results can be written, but this array is closed over, or was made once while the "
+                "function was traced. Pass it as an argument, or make it with zeros_like(x) or full_like(x, value)."
+            )
         old, new = self.value(target).typed, self.value(operand).typed
         if KIND[new.data_type] > KIND[old.data_type] and not any_kind:
             raise GraphError(f"a result of {new.data_type} cannot be written to {old.data_type}. Cast it first.")
@@ -208,9 +224,17 @@ class Tracer:
         value = self.value(operand)
         if not (self._least_float and new.data_type is old.data_type and target._value.shapers <= value.shapers):
             value = self.spread(operand, target, old.data_type)._value
-        target._value = value._replace(typed=old)
-        if target._place:
-            self.written[id(target)] = target
+        owner = target if target._base is None else target._base
+        is_recorded = owner is target and self._recording.is_on()
+        if not is_recorded:
+            stored, refs = self.builder.type_of(value.ref), (value.ref, owner._value.ref, Number.of(True))
+            node = Node(M.BINARY_SELECT, refs, (), stored, UNRECORDED, TensorSpec(data_type=stored))
+            value = value._replace(ref=self.builder.add(node))
+        owner._value = value._replace(typed=old)
+        if owner._place:
+            self.written[id(owner)] = owner
+            if is_recorded:
+                self.recorded.add(id(owner))
         return target
 
     def view(self, base: ArrayProxy, function: Callable[[Any, Any], Any], selector: Slot, key: Any, text: str) -> Any:
@@ -237,6 +261,11 @@ class Tracer:
     def output(self, array: ArrayProxy) -> int:
         value = self.value(array)
         return self.builder.cast(value.ref, value.typed.data_type)
+
+    def _detached(self, value: Value) -> Value:
+        stored = self.builder.type_of(value.ref)
+        node = Node(M.IDENTITY, (value.ref,), (), stored, DETACHED, TensorSpec(data_type=stored))
+        return value._replace(ref=self.builder.add(node))
 
     def _check_unshared(self, array: ArrayProxy) -> None:
         place = array._place

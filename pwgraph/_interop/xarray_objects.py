@@ -8,13 +8,14 @@ import xarray as xr
 
 from pwgraph._errors import GraphError, NotSupportedError
 from pwgraph._interop.kinds import is_pandas, is_xarray
-from pwgraph._program.rewrite import inputs_behind
+from pwgraph._modes import PointwiseMode
+from pwgraph._program import Program
 from pwgraph._runtime import Call, Runner
 
 
 def xarray_call(runner: Runner) -> Call:
     program = runner.program
-    behind = inputs_behind(program)
+    behind = _inputs_in_order(program)
 
     def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
         given = outs or [None] * len(program.outputs)
@@ -24,11 +25,22 @@ def xarray_call(runner: Runner) -> Call:
         dims = list(sizes)
         results = runner.run([_data(x, dims) for x in inputs], outs and [_data(out, dims) for out in outs])
         return [
-            _labelled(result, sizes, [inputs[index] for index in sorted(behind[value])]) if out is None else out
+            _labelled(result, sizes, [inputs[index] for index in behind[value]]) if out is None else out
             for value, result, out in zip(program.outputs, results, given, strict=True)
         ]
 
     return call
+
+
+def _inputs_in_order(program: Program) -> list[list[int]]:
+    """For each value, its inputs from left to right: xarray orders a result's dimensions as it meets them."""
+    behind = [[index] for index in range(len(program.inputs))]
+    for node in program.nodes:
+        operands = node.operands
+        if node.mode is PointwiseMode.BINARY_SELECT:
+            operands = (operands[2], *operands[:2])
+        behind.append(list(dict.fromkeys(index for x in operands if isinstance(x, int) for index in behind[x])))
+    return behind
 
 
 def _sizes(objects: Sequence[Any]) -> dict[Hashable, int]:

@@ -13,6 +13,8 @@ from pwgraph._program.rewrite import Builder
 
 DETACHED = "<detached>"
 """The name of a node that no derivative passes through."""
+UNRECORDED = "<unrecorded>"
+"""The name of a selection that gives its first operand, yet has the derivative of its second."""
 
 
 class Pullback(NamedTuple):
@@ -20,6 +22,15 @@ class Pullback(NamedTuple):
     """It takes the original inputs, then the gradient of each output that has one."""
     parts: tuple[tuple[int, ...] | None, ...]
     """For each input, the outputs whose sums down to its shape add up to its gradient. None where it has none."""
+
+
+def differentiated(builder: Builder, outputs: Sequence[int]) -> set[int]:
+    """The values that the outputs reach without crossing a node that stops derivatives."""
+    found = set(outputs)
+    for value, node in reversed(list(enumerate(builder.values))):
+        if value in found and isinstance(node, Node) and node.name != DETACHED:
+            found.update(x for x in node.operands[node.name == UNRECORDED :] if isinstance(x, int))
+    return found
 
 
 def pullback(
@@ -131,6 +142,8 @@ class _Calculus:
         record, compute = RECORDS[node.mode], node.compute_data_type
         if record.derivative is None or compute is None or node.name == DETACHED:
             return None
+        if node.name == UNRECORDED:
+            return factor if port == 1 else None
         operands = [
             _Value(operand if index in record.rule.truth_ports else self.builder.cast(operand, compute))
             for index, operand in enumerate(node.operands)

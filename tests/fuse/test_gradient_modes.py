@@ -1,0 +1,142 @@
+"""What a body says about gradients, and what it does to arrays that are not its arguments."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+import xarray as xr
+
+import pwgraph
+from pwgraph import GraphError
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+
+
+def constant_scale(x, y):
+    with torch.no_grad():
+        scale = x * 2 + y.clone()
+    return scale * x
+
+
+def clamped_leaf(x, y):
+    with torch.no_grad():
+        x.clamp_(0, 1)
+    return x * y
+
+
+def clamped_result(x, y):
+    z = x * y
+    z.data.clamp_(0, 1)
+    return z * x
+
+
+def written_after_detach(x, y):
+    z = x + y
+    alias = z.detach()
+    z += 1
+    return alias * x
+
+
+@torch.no_grad()
+def step(x, y):
+    x -= 0.5 * y
+    return y * 2
+
+
+def step_through_data(x, y):
+    x.data -= 0.5 * y.data
+    y.data = y.data * 2
+    return torch.ones_like(x.data, device=x.device)
+
+
+def ties(x, y):
+    return torch.fmax(x, y) + 3 * torch.fmin(x, y)
+
+
+def outcome(function):
+    x, y = torch.tensor([[-3, 0.5, 2], [1, 0.5, -4]]).unbind()
+    x, y = x.clone().requires_grad_(), y.clone().requires_grad_()
+    result = function(x, y)
+    if result.requires_grad:
+        result.sum().backward()
+    return [None if t is None else (t.tolist(), t.requires_grad, t.is_leaf) for t in (result, x, y, x.grad, y.grad)]
+
+
+@pytest.mark.parametrize(
+    "function", [constant_scale, clamped_leaf, clamped_result, written_after_detach, step, step_through_data, ties]
+)
+@pytest.mark.parametrize("first_mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_gradients_are_the_plain_function_s(function, first_mode):
+    ours = fuse(function)
+    with first_mode():
+        ours(torch.ones(3), torch.ones(3))
+    assert outcome(ours) == outcome(function)
+
+
+def test_a_custom_backward_is_not_dropped():
+    class Rounded(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.round()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient
+
+    with pytest.raises(GraphError, match="its own backward"):
+        fuse(lambda x: Rounded.apply(x) * 2)(torch.ones(3, requires_grad=True))
+
+
+@pytest.mark.parametrize("first_mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_closed_over_parameters_are_never_frozen(first_mode):
+    weight = torch.nn.Parameter(torch.ones(2))
+    doubled, x = weight * 2, torch.ones(2)
+    viewing = fuse(lambda x: x * weight[:, None])
+    with first_mode():
+        with pytest.raises(GraphError, match="Pass those tensors as arguments"):
+            fuse(lambda x: x * (1 + weight))(x)
+        assert fuse(lambda x: x * doubled)(x).tolist() == [2, 2]
+        viewing(x)
+    with torch.no_grad():
+        weight += 1
+    result = viewing(x)
+    assert result.tolist() == [[2, 2], [2, 2]]
+    assert torch.autograd.grad(result.sum(), weight)[0].tolist() == [2, 2]
+
+
+def test_an_accumulator_does_not_outlive_its_call():
+    def accumulate(x, start):
+        total = np.zeros(x.shape) if start == "shape" else np.zeros_like(x)
+        total += x
+        return total
+
+    ours = fuse(accumulate)
+    with pytest.raises(GraphError, match="zeros_like"):
+        ours(np.ones(2), "shape")
+    assert [ours(np.ones(2), "like").tolist() for _ in range(2)] == [[1, 1], [1, 1]]
+
+
+def test_heaviside_has_each_library_s_type():
+    x = np.uint8([0, 2])
+    np.testing.assert_array_equal(fuse(lambda x: np.heaviside(x, 0.1))(x), np.heaviside(x, 0.1), strict=True)
+    y = torch.tensor([-1, 0, 2])
+    torch.testing.assert_close(fuse(lambda y: torch.heaviside(y, y + 5))(y), torch.tensor([0, 5, 1]))
+
+
+def test_xarray_dimensions_come_in_the_order_of_the_expression():
+    x, y = xr.DataArray([1, 2], dims="p"), xr.DataArray([3, 4], dims="q")
+    xr.testing.assert_identical(fuse(lambda x, y: y * x)(x, y), y * x)
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: np.nan_to_num(x, copy=False), np.ones(2)),
+        (lambda x: x.astype("f4", order="F"), np.ones(2)),
+        (lambda x: x.clone(memory_format=torch.contiguous_format), torch.ones(2)),
+    ],
+)
+def test_an_option_that_cannot_be_fused_is_named(function, x):
+    with pytest.raises(GraphError, match="unexpected keyword argument"):
+        fuse(function)(x)
