@@ -2,6 +2,7 @@
 
 import dis
 import math
+import operator
 import types
 from typing import Any
 
@@ -30,14 +31,36 @@ def _stand_in(value: Any) -> Any:
     return _MATH if value is math else _is_instance if value is isinstance else None
 
 
+def _names(code: types.CodeType) -> set[str]:
+    """Those of its lambdas, generators and inner functions too."""
+    return set(code.co_names).union(*(_names(x) for x in code.co_consts if isinstance(x, types.CodeType)))
+
+
+def _stores_global(code: types.CodeType) -> bool:
+    return any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(code)) or any(
+        _stores_global(x) for x in code.co_consts if isinstance(x, types.CodeType)
+    )
+
+
+def _adapted_cell(cell: types.CellType, function: types.FunctionType) -> types.CellType:
+    """A decorator such as `torch.no_grad()` holds the function that it wraps in a cell."""
+    try:
+        value = cell.cell_contents
+    except ValueError:  # not assigned yet
+        return cell
+    found = _stand_in(value) or (adapted(value) if value is getattr(function, "__wrapped__", None) else value)
+    return cell if found is value else types.CellType(found)
+
+
 def adapted(function: Any) -> Any:
-    """A copy of the function with stand-ins among its globals, if it needs any."""
+    """A copy of the function with stand-ins among its globals and in its closure, if it needs any."""
     if not isinstance(function, types.FunctionType):
         return function
-    names = {"isinstance": isinstance} | function.__globals__
-    swapped = {name: found for name in function.__code__.co_names if (found := _stand_in(names.get(name)))}
-    if not swapped or any(step.opname == "STORE_GLOBAL" for step in dis.get_instructions(function)):
+    names, own_cells = {"isinstance": isinstance} | function.__globals__, function.__closure__ or ()
+    swapped = {name: found for name in _names(function.__code__) if (found := _stand_in(names.get(name)))}
+    cells = tuple(_adapted_cell(cell, function) for cell in own_cells)
+    if (not swapped and all(map(operator.is_, cells, own_cells))) or _stores_global(function.__code__):
         return function
-    copy = types.FunctionType(function.__code__, names | swapped, None, function.__defaults__, function.__closure__)
+    copy = types.FunctionType(function.__code__, names | swapped, None, function.__defaults__, cells)
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy

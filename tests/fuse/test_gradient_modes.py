@@ -1,6 +1,7 @@
 """What a body says about gradients, and what it does to arrays that are not its arguments."""
 
 import functools
+import math
 
 import numpy as np
 import pytest
@@ -72,6 +73,20 @@ def test_gradients_are_the_plain_function_s(function, first_mode):
     with first_mode():
         ours(torch.ones(3), torch.ones(3))
     assert outcome(ours) == outcome(function)
+
+
+def test_math_works_below_a_decorator_in_a_generator_and_from_a_closure():
+    root = math.sqrt
+
+    @fuse
+    @torch.no_grad()
+    def update(p, count):
+        p -= root(count) + sum(math.log2(count * k) for k in (1, 2))
+
+    p = torch.nn.Parameter(torch.zeros(1))
+    update(p, 4)
+    update(p, 16)
+    assert p.tolist() == [-20]
 
 
 def test_a_custom_backward_is_not_dropped():
