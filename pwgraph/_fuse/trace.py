@@ -136,9 +136,11 @@ def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool) -> Trace
     several = isinstance(returned, tuple | list)
     outputs: list[int] = []
     results: list[int] = []
+    changed = {array._place.root.place for array in tracer.written.values() if array._place}
     for item in map(tracer.lift, returned if several else [returned]):
-        if isinstance(item, Traced) and item._place and id(item) in tracer.written and not has_out:
-            results.append(item._place.slot.place)
+        place = item._place if isinstance(item, Traced) and not has_out else None
+        if place and (id(item) in tracer.written or place.slot.place in changed):
+            results.append(place.slot.place)
         elif isinstance(item, Traced):
             results.append(~len(outputs))
             outputs.append(tracer.output(item))

@@ -157,6 +157,13 @@ class Traced(ArrayProxy, Dispatching):
         return iter(self.unbind())
 
     def __getitem__(self, index: Any) -> Any:
+        view = self._view(index)
+        if view.ndim or view is self or not isinstance(view._place.slot.example, np.ndarray):
+            return view
+        # One element of a NumPy array is a scalar, which shares no memory.
+        return view if isinstance(index, tuple) and any(part is ... for part in index) else ops.copy(view)
+
+    def _view(self, index: Any) -> Any:
         parts = index if isinstance(index, tuple) else (index,)
         if all(x is ... or (isinstance(x, slice) and x.start is x.stop is x.step is None) for x in parts):
             return self
@@ -171,7 +178,7 @@ class Traced(ArrayProxy, Dispatching):
         tracer = current()
         mask = tracer.lift(index)
         if not isinstance(mask, Traced):
-            target = self[index]
+            target = self._view(index)
             if target is not value:
                 tracer.write(target, value, any_kind=True)
         elif ops.type_of(mask) is DataType.BOOL and mask.ndim == self.ndim and not tracer.value(value).typed.rank:

@@ -3,6 +3,7 @@
 import functools
 import math
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
@@ -130,6 +131,36 @@ def test_an_accumulator_does_not_outlive_its_call():
     with pytest.raises(GraphError, match="zeros_like"):
         ours(np.ones(2), "shape")
     assert [ours(np.ones(2), "like").tolist() for _ in range(2)] == [[1, 1], [1, 1]]
+
+
+def swapped(x):
+    x[0], x[1] = x[1], x[0]
+    return x
+
+
+def unpacked(x):
+    low, high = x
+    low -= 1
+    return low * high
+
+
+def partly_written(x):
+    x[0] += 3
+    x[1:] *= 2
+    return x
+
+
+def added_to_by_jax(x, y):
+    x += y
+    return x
+
+
+@pytest.mark.parametrize("function", [swapped, unpacked, partly_written, added_to_by_jax])
+def test_a_numpy_argument_is_written_where_numpy_writes_it(function):
+    more = [jnp.ones(2)] if function is added_to_by_jax else []
+    ours, theirs = np.float32([2, 5]), np.float32([2, 5])
+    result, expected = fuse(function)(ours, *more), function(theirs, *more)
+    assert (result.tolist(), ours.tolist(), result is ours) == (expected.tolist(), theirs.tolist(), expected is theirs)
 
 
 def test_heaviside_has_each_library_s_type():
