@@ -3,7 +3,7 @@
 import functools
 import math
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 import pytest
 import torch
@@ -157,7 +157,7 @@ def added_to_by_jax(x, y):
 
 @pytest.mark.parametrize("function", [swapped, unpacked, partly_written, added_to_by_jax])
 def test_a_numpy_argument_is_written_where_numpy_writes_it(function):
-    more = [jnp.ones(2)] if function is added_to_by_jax else []
+    more = [jax.device_put(np.ones(2, np.float32), jax.devices("cpu")[0])] if function is added_to_by_jax else []
     ours, theirs = np.float32([2, 5]), np.float32([2, 5])
     result, expected = fuse(function)(ours, *more), function(theirs, *more)
     assert (result.tolist(), ours.tolist(), result is ours) == (expected.tolist(), theirs.tolist(), expected is theirs)
