@@ -21,7 +21,6 @@ _CLASSES = {
 }
 NAMES = tuple(_CLASSES)
 AUTO = "auto"
-_ONLY_BY_NAME = "cudnn-raw"
 
 
 @cache
@@ -75,7 +74,7 @@ def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]
 
 
 def _why_not_auto(backend: Backend, device: Device, job_on: Callable[[bool], Job]) -> str | None:
-    return _why_not_on(device, backend) or backend.why_not_by_default(job_on(backend.on_gpu))
+    return _why_not_on(device, backend) or backend.only_by_name or backend.why_not_by_default(job_on(backend.on_gpu))
 
 
 def _why_not_on(device: Device, backend: Backend) -> str | None:
@@ -90,6 +89,5 @@ def _why_not_reached(other: str, chosen: str, names: tuple[str, ...], device: De
         return f"{chosen} comes first"
     if AUTO not in names:
         return "it was not asked for"
-    if other == _ONLY_BY_NAME:
-        return "it keeps cuDNN's own numerics, so it runs only when asked for by name"
-    return _why_not_on(device, backend_named(other)) or f"{chosen} comes first"
+    backend = backend_named(other)
+    return backend.only_by_name or _why_not_on(device, backend) or f"{chosen} comes first"

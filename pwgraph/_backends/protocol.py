@@ -29,6 +29,8 @@ class Backend(ABC):
     """It builds one loop, so it gets jobs with one output shape, no empty output and a bounded size."""
     measured: bool = False
     """What it supports is found by running it, so a question about a mode is slow."""
+    only_by_name: str | None = None
+    """Why `auto` never takes it."""
 
     @abstractmethod
     def unavailable(self) -> str | None:

@@ -36,6 +36,7 @@ class RawCudnnBackend(Backend):
     name = "cudnn-raw"
     on_gpu = True
     measured = True
+    only_by_name: str | None = "it keeps cuDNN's own numerics, so it runs only when asked for by name"
     oldest = 90000
 
     def unavailable(self) -> str | None:
@@ -50,9 +51,6 @@ class RawCudnnBackend(Backend):
     def versions(self) -> dict[str, str]:
         found = installation.find()
         return {} if isinstance(found, str) or found.why_no_handle() else found.versions(found.current_device())
-
-    def why_not_by_default(self, job: Job) -> str | None:
-        return "it keeps cuDNN's own numerics, so it runs only when asked for by name"
 
     def why_not(self, job: Job) -> str | None:
         try:
@@ -141,6 +139,7 @@ class RawCudnnBackend(Backend):
 
 class CudnnBackend(RawCudnnBackend):
     name = "cudnn"
+    only_by_name = None
     oldest = 92600
 
     def why_not_by_default(self, job: Job) -> str | None:
