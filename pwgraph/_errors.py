@@ -43,6 +43,11 @@ def warn(message: str) -> None:
     warnings.warn(message, UserWarning, stacklevel=level)
 
 
+def one_line(error: BaseException) -> str:
+    """The start of another library's message, to quote inside one of ours."""
+    return " ".join(str(error).split())[:300]
+
+
 def counted(count: int, noun: str) -> str:
     """As in "1 node" and "2 nodes"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"

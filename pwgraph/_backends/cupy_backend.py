@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pwgraph._backends.protocol import Backend, Launch, Outline
-from pwgraph._errors import BackendError
+from pwgraph._errors import BackendError, one_line
 from pwgraph._kernels import cache as disk
 from pwgraph._kernels.compilers import hiprtc, nvrtc
 from pwgraph._kernels.headers import expanded
@@ -56,8 +56,9 @@ class CupyBackend(Backend):
         kernel = render(job.program, layout.kind, _dialect())
         count = kernel.word_arguments
         try:
+            binary = _binary(kernel.source, ordinal)
             with _LOADING, cupy.cuda.Device(ordinal):
-                function = _raw_kernel(kernel.source, ordinal).kernel
+                function = _raw_kernel(binary, ordinal).kernel
                 words = layout.words() + kernel.fixed_words(lambda table: _uploaded(table, ordinal).ptr)
                 arguments = _Arguments(count, words)
         except failures as error:
@@ -109,23 +110,19 @@ def _why_unavailable() -> str | None:
         major = int(cupy.__version__.partition(".")[0])
     except Exception as error:
         missing = isinstance(error, ModuleNotFoundError) and error.name == "cupy"
-        return f"CuPy is not installed. {_INSTALL}" if missing else f"CuPy fails to import: {_one_line(error)}"
+        return f"CuPy is not installed. {_INSTALL}" if missing else f"CuPy fails to import: {one_line(error)}"
     if major < 14:
         return f"CuPy {cupy.__version__} is too old: 14 or later is needed. {_INSTALL}"
     try:
         if not cupy.cuda.runtime.getDeviceCount():
             return "no GPU was found"
     except Exception as error:
-        return f"no usable GPU or driver was found: {_one_line(error)}"
+        return f"no usable GPU or driver was found: {one_line(error)}"
     try:
         (hiprtc if cupy.cuda.runtime.is_hip else nvrtc).version()
     except Exception as error:
-        return f"the run-time compiler cannot be loaded: {_one_line(error)}. {_INSTALL}"
+        return f"the run-time compiler cannot be loaded: {one_line(error)}. {_INSTALL}"
     return None
-
-
-def _one_line(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
 
 
 def _dialect() -> Dialect:
@@ -134,9 +131,11 @@ def _dialect() -> Dialect:
     return Dialect.HIP if cupy.cuda.runtime.is_hip else Dialect.CUDA
 
 
-def _binary(text: str, ordinal: int) -> Path:
+@cache
+def _binary(source: str, ordinal: int) -> Path:
     import cupy
 
+    text = expanded(source)
     if _dialect() is Dialect.HIP:
         name = cupy.cuda.runtime.getDeviceProperties(ordinal)["gcnArchName"].decode()
         return disk.fetch(
@@ -148,11 +147,11 @@ def _binary(text: str, ordinal: int) -> Path:
 
 
 @cache
-def _raw_kernel(source: str, ordinal: int) -> Any:
+def _raw_kernel(binary: Path, ordinal: int) -> Any:
     """Never unloaded: queued work, or a captured CUDA graph, may still need it."""
     import cupy
 
-    return cupy.RawModule(path=str(_binary(expanded(source), ordinal))).get_function(ENTRY)
+    return cupy.RawModule(path=str(binary)).get_function(ENTRY)
 
 
 @cache
