@@ -25,6 +25,10 @@ PW_COLD f64 long_rest(f64 x, f64 y) {
   return x;
 }
 
+// Picks the lanes to work out again. Were it to see the fast path's own test here, a GPU's compiler would keep each
+// lane's answer in a register, which leaves room for fewer threads.
+template <class F> PW_FN bool reaches(F x, F bound) { return !(magnitude(opaque(x)) < magnitude(bound)); }
+
 // With q whole, and 0 below x = y / 2, the FMA x - q * y is exact wherever it lands within y of zero. So a result
 // there proves itself, and any other is worked out again.
 template <class F> PW_FN Lanes<F> rests(const Lanes<F>& a, const Lanes<F>& b) {
@@ -36,7 +40,7 @@ template <class F> PW_FN Lanes<F> rests(const Lanes<F>& a, const Lanes<F>& b) {
     missed |= !(magnitude(r[i]) < y);
   }
   if (missed) {
-    PW_EACH if (!(magnitude(r[i]) < magnitude(b[i]))) r[i] = long_rest(magnitude(a[i]), magnitude(b[i]));
+    PW_EACH if (reaches(r[i], b[i])) r[i] = long_rest(magnitude(a[i]), magnitude(b[i]));
   }
   return r;
 }
@@ -81,7 +85,7 @@ template <class F> PW_FN void float_floor_div(Lanes<F>& r, const Lanes<F>& a, co
     missed |= !(magnitude(r[i]) < limit);
   }
   if (missed) {
-    PW_EACH if (!(magnitude(r[i]) < limit)) r[i] = long_floor_div(a[i], b[i]);
+    PW_EACH if (reaches(r[i], limit)) r[i] = long_floor_div(a[i], b[i]);
   }
 }
 

@@ -112,7 +112,9 @@ template <class F> PW_FN F not_a_number() { return bit_cast<F>(Bits<F>(~Bits<F>(
 
 // What a prelude may improve on, with an overload for one type.
 
-// Within 2 ulp of 1 / x, for a whole number x below 2^16.
+// Hides a value's origin from the compiler.
+template <class F> PW_FN F opaque(F x) { return x; }
+// Within 2 ulp of 1 / x, for a magnitude from 1 to 2^16.
 template <class F> PW_FN F reciprocal_estimate(F x) { return 1 / x; }
 // For magnitudes, a whole number near x / y that is 0 below x = y / 2. Its users check it: a poor one costs only time.
 template <class F> PW_FN F quotient_estimate(F x, F y) { return rounded_even(x / y); }

@@ -27,6 +27,11 @@ PW_FN void prefetch(const void* address) {
 
 using Chunk16 = uint4;
 
+PW_FN f32 opaque(f32 x) {
+  asm volatile("" : "+f"(x));
+  return x;
+}
+
 // The only instruction of an exact mode that flushes: it gives estimates, never results.
 PW_FN f32 reciprocal_estimate(f32 x) {
   asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));

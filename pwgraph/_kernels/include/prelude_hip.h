@@ -28,7 +28,7 @@ PW_FN void prefetch(const void*) {}
 
 using Chunk16 = u32 __attribute__((vector_size(16)));
 
-// Hides a value's origin. The compiler would merge a conversion with its neighbours into a mixed-precision FMA,
+// Without this, the compiler would merge a conversion with its neighbours into a mixed-precision FMA,
 // which rounds once where two nodes round twice, or into a 16-bit division that is not correctly rounded.
 PW_FN f32 opaque(f32 x) {
   asm("" : "+v"(x));
