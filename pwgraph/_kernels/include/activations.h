@@ -6,6 +6,12 @@ namespace pw {
 template <class F> PW_FN F at_least(F x, F bound) { return x < bound ? bound : x; }
 template <class F> PW_FN F within(F x, F bound) { return x < -bound ? -bound : x > bound ? bound : x; }
 
+// The coefficients go up from the constant term.
+template <class... Higher> PW_FN f32 polynomial(f32 x, f32 constant, Higher... higher) {
+  if constexpr (sizeof...(higher) == 0) return constant;
+  else return fused(x, polynomial(x, higher...), constant);
+}
+
 template <class F> PW_FN Lanes<F> scaled(Lanes<F> x, F beta) {
   if (beta == 0) PW_EACH x[i] = x[i] == x[i] ? 0 : x[i];
   else if (beta != 1) PW_EACH x[i] *= beta;
@@ -78,11 +84,33 @@ template <class F> PW_FN Lanes<F> softplus(const Lanes<F>& x, F beta) {
 
 template <class F> PW_FN Lanes<F> swish(const Lanes<F>& x, F beta) { return gate(x, scaled(x, beta)); }
 
-template <class F> PW_FN Lanes<F> twice_normal_cdf(const Lanes<F>& x) { return erfc(mul(x, splat<F>(-0.7071067811865476))); }
+// Outside this range, the normal distribution and its density no longer change a result.
+template <class F> PW_FN Lanes<F> in_normal_range(Lanes<F> x) {
+  constexpr F low = is<F, f32> ? -15 : -40, high = is<F, f32> ? 7 : 10;
+  PW_EACH x[i] = x[i] < low ? low : x[i] > high ? high : x[i];
+  return x;
+}
+
+template <class F> PW_FN Lanes<F> bell(const Lanes<F>& x) { return exp(mul(mul(x, splat<F>(-0.5)), x)); }
+
+PW_FN Lanes<f64> normal_cdf(const Lanes<f64>& x) { return mul(splat<f64>(0.5), erfc(mul(x, splat<f64>(-0.7071067811865476)))); }
+
+// Half the work of erfc, and unlike 1 + erf it keeps the left tail's digits. The mass beyond t is bell(t) times a
+// minimax polynomial in t / (t + 3), fitted on [0, 14.5] with the most weight below t = 1.
+PW_FN Lanes<f32> normal_cdf(const Lanes<f32>& x) {
+  Lanes<f32> r = bell(x);
+  PW_EACH {
+    const f32 t = magnitude(x[i]), w = t * reciprocal_estimate(t + 3);
+    const f32 share = polynomial(w, 0.5f, -1.1968263f, 1.0531495f, -0.28691244f, -0.15905464f, 0.06307567f,
+                                 0.0076147183f, 0.08556927f, -0.09409848f, 0.027488729f);
+    r[i] = x[i] < 0 ? r[i] * share : fused(-r[i], share, 1.0f);
+  }
+  return r;
+}
 
 template <class F> PW_FN Lanes<F> gelu(const Lanes<F>& x) {
-  Lanes<F> r = twice_normal_cdf(x);
-  PW_EACH r[i] = at_least(x[i], -largest<F>()) * (F(0.5) * r[i]);
+  Lanes<F> r = normal_cdf(in_normal_range(x));
+  PW_EACH r[i] *= at_least(x[i], -largest<F>());
   return r;
 }
 
@@ -123,10 +151,9 @@ template <class F> PW_FN Lanes<F> swish_backward(const Lanes<F>& gradient, const
 }
 
 template <class F> PW_FN Lanes<F> gelu_backward(const Lanes<F>& gradient, const Lanes<F>& x) {
-  Lanes<F> c, r;
-  PW_EACH c[i] = within(x[i], F(40)), r[i] = F(-0.5) * c[i] * c[i];
-  const Lanes<F> bell = exp(r), cdf = twice_normal_cdf(c);
-  PW_EACH r[i] = gradient[i] * fused(c[i] * F(0.3989422804014327), bell[i], F(0.5) * cdf[i]);
+  const Lanes<F> c = in_normal_range(x), height = bell(c);
+  Lanes<F> r = normal_cdf(c);
+  PW_EACH r[i] = gradient[i] * fused(c[i] * F(0.3989422804014327), height[i], r[i]);
   return r;
 }
 

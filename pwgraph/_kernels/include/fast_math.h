@@ -20,14 +20,6 @@ PW_FN f32 hardware_tanh(f32 x) {
   return magnitude(x) < 0.125f ? series : with_sign(ratio(1 - e, 1 + e), x);
 }
 
-// Abramowitz and Stegun's formula 7.1.26.
-PW_FN f32 hardware_erfc(f32 x) {
-  const f32 t = hardware_reciprocal(fused(0.3275911f, magnitude(x), 1.0f));
-  const f32 cubic = fused(t, fused(t, fused(t, 1.061405429f, -1.453152027f), 1.421413741f), -0.284496736f);
-  const f32 tail = t * fused(t, cubic, 0.254829592f) * hardware_exp(-x * x);
-  return x < 0 ? 2 - tail : tail;
-}
-
 PW_FAST(exp, hardware_exp(a))
 PW_FAST(log, hardware_log2(a) * 0.693147181f)
 PW_FAST(log2, hardware_log2(a))
@@ -36,4 +28,3 @@ PW_FAST(sin, hardware_sin(a))
 PW_FAST(cos, hardware_cos(a))
 PW_FAST(rsqrt, hardware_rsqrt(a))
 PW_FAST(tanh, hardware_tanh(a))
-PW_FAST(erfc, hardware_erfc(a))
