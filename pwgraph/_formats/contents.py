@@ -18,10 +18,10 @@ class Contents(NamedTuple):
     """By input index."""
 
     def is_constant(self, index: int) -> bool:
-        """A NumPy scalar, or a read-only element that is passed by value: it is part of the graph, and always saved."""
+        """A NumPy scalar, or one element that is passed by value: it is part of the graph, and always saved."""
         value = self.bound.get(index)
         if isinstance(value, np.ndarray):
-            return self.program.inputs[index].is_pass_by_value and value.size == 1 and not value.flags.writeable
+            return self.program.inputs[index].is_pass_by_value and value.size == 1
         return isinstance(value, np.generic)
 
     def on_host(self, index: int) -> Array:
@@ -45,8 +45,6 @@ class Contents(NamedTuple):
         return infer_types(self.program, [element and ValueType(element) for element in found])
 
 
-def embedded(array: Array, is_pass_by_value: bool) -> Any:
+def embedded(array: Array) -> Any:
     """A file's data as it is bound, so that a constant is a constant again."""
-    if is_pass_by_value and array.size == 1:
-        array.flags.writeable = False
     return array if array.ndim else array[()]

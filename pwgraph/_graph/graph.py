@@ -52,12 +52,14 @@ class Graph(ModeMethods):
         self._draft = Draft(Program._make(((), (), (), checked_name(name, "a graph"), *types, bool(fast_math))))
         self._reader: PackReader | None = None
         self._runners: dict[str, RoutedRunner] = {}
+        self._from_file: tuple[int, ...] = ()
+        """The inputs whose data came from a file. An input keeps its index through every edit."""
 
     @classmethod
-    def _of(cls, program: Program, bound: dict[int, Any], marked: bool = False) -> Self:
+    def _of(cls, program: Program, bound: dict[int, Any], marked: bool = False, from_file: Iterable[int] = ()) -> Self:
         """The graph of a program, with arrays for its bound inputs by index."""
         graph = cls()
-        graph._draft = Draft.of(program, bound, marked)
+        graph._draft, graph._from_file = Draft.of(program, bound, marked), tuple(from_file)
         return graph
 
     @property
@@ -174,16 +176,19 @@ class Graph(ModeMethods):
         reader, runner = self._ready(backend)
         return explain(runner, *reader.read(variant_pack))
 
-    def to_json(self, format: str = "pwgraph", *, include_data: bool = False) -> str:
+    def to_json(self, format: str = "pwgraph", *, include_data: bool | None = None) -> str:
         """The graph as JSON text, in our format or as "cudnn-1.0" or "cudnn-2.0".
 
-        A bound array is written as an input of its type, or with `include_data` as data. A bound NumPy scalar is a
-        constant, and is always written. What `from_json` would refuse raises `FormatError` here.
+        Data that came from a file is written back, and an array that you bound is written as an input of its type.
+        `include_data=True` writes the data of both, and `False` of neither. A bound NumPy scalar is a constant, and is
+        always written. What `from_json` would refuse raises `FormatError` here.
         """
         from pwgraph import _formats
 
         frozen = self._frozen()
-        return _formats.dumps(_formats.Contents(frozen.program, frozen.bound_arrays()), format, include_data)
+        bound = frozen.bound_arrays()
+        with_data = self._from_file if include_data is None else bound if include_data else ()
+        return _formats.dumps(_formats.Contents(frozen.program, bound), format, with_data)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -194,9 +199,10 @@ class Graph(ModeMethods):
         """
         from pwgraph import _formats
 
-        return cls._of(*_formats.loads(text))
+        program, bound = _formats.loads(text)
+        return cls._of(program, bound, from_file=bound)
 
-    def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool | None = None) -> None:
         """Write `to_json` to a file as UTF-8. If that fails, a file that was there stays whole."""
         from pwgraph._formats.atomic import replacing
 
@@ -209,7 +215,8 @@ class Graph(ModeMethods):
         """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
         from pwgraph import _formats
 
-        return cls._of(*_formats.load(path))
+        program, bound = _formats.load(path)
+        return cls._of(program, bound, from_file=bound)
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
@@ -222,8 +229,8 @@ class Graph(ModeMethods):
         return as_svg(self._draft.freeze())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        frozen = self._draft.freeze()
-        return self._of, (frozen.program, frozen.bound_arrays(), any(entry.is_output for entry in self._draft.nodes))
+        frozen, marked = self._draft.freeze(), any(entry.is_output for entry in self._draft.nodes)
+        return self._of, (frozen.program, frozen.bound_arrays(), marked, self._from_file)
 
     def _frozen(self) -> Frozen:
         frozen = self._draft.freeze()

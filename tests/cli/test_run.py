@@ -15,8 +15,8 @@ import pytest
 from pwgraph import Graph
 from pwgraph._cli import array_files
 from pwgraph._cli.inputs import read_inputs
-from tests.formats.support import CUDNN_FOLDER, ROOT, SAMPLES, assert_same_outputs, outputs_of
-from tests.support.bits import assert_same_bits
+from tests.formats.support import CUDNN_FOLDER, ROOT, SAMPLES, outputs_of
+from tests.support.bits import assert_same_bits, assert_same_outputs
 from tests.support.values import every_value
 
 FLOOR_MOD = ROOT / "samples" / "floor_mod.json"

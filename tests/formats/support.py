@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from pwgraph import DataType, FormatError, Graph
-from tests.support.bits import assert_same_bits
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = sorted((ROOT / "samples").glob("*.json"))
@@ -25,12 +24,6 @@ def program_of(graph):
 def outputs_of(graph, pack=None):
     names, results = graph.compile().output_names, graph.execute(pack, backend="numpy")
     return dict(zip(names, results if len(names) > 1 else [results], strict=True))
-
-
-def assert_same_outputs(actual, expected):
-    assert list(actual) == list(expected)
-    for name in expected:
-        assert_same_bits(actual[name], expected[name])
 
 
 def refusal(document):

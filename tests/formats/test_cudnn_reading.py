@@ -11,14 +11,13 @@ from tests.formats.support import (
     CUDNN_FOLDER,
     CUDNN_INDEX,
     CUDNN_LOADING,
-    assert_same_outputs,
     cudnn_document,
     cudnn_inputs,
     outputs_of,
     program_of,
     refusal,
 )
-from tests.support.bits import assert_same_bits
+from tests.support.bits import assert_same_bits, assert_same_outputs
 from tests.support.targets import CPU, GPU_TORCH, REFERENCE, on
 
 CAUSES = {

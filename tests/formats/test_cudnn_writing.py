@@ -8,7 +8,8 @@ import pytest
 
 from pwgraph import FormatError, Graph, PointwiseMode
 from pwgraph._modes import RECORDS
-from tests.formats.support import CUDNN_FOLDER, CUDNN_LOADING, assert_same_outputs, outputs_of, program_of
+from tests.formats.support import CUDNN_FOLDER, CUDNN_LOADING, outputs_of, program_of
+from tests.support.bits import assert_same_outputs
 from tests.support.values import ordinary
 
 FORMS = ["cudnn-1.0", "cudnn-2.0"]

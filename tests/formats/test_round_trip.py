@@ -1,7 +1,9 @@
 """Saving and loading lose nothing."""
 
+import copy
 import json
 import math
+import pickle
 import subprocess
 import sys
 
@@ -11,8 +13,8 @@ import pytest
 from pwgraph import DataType, FormatError, Graph, PointwiseMode
 from pwgraph._modes import RECORDS
 from tests.formats.strategies import AWKWARD_NAMES
-from tests.formats.support import ROOT, assert_same_outputs, outputs_of, program_of
-from tests.support.bits import assert_same_bits
+from tests.formats.support import ROOT, SAMPLES, outputs_of, program_of
+from tests.support.bits import assert_same_bits, assert_same_outputs
 from tests.support.targets import ALL, on
 from tests.support.values import TYPES, dtype, edges, every_value, random_bits
 
@@ -155,6 +157,48 @@ def test_a_numpy_scalar_is_a_typed_constant_through_any_number_of_trips():
     function = reloaded(reloaded(graph)).compile()
     assert function.input_names == ("x",)
     assert_same_bits(function(np.float32([3])), np.float64([3 * 0.1]))
+
+
+WITH_DATA = """{
+  "inputs": [{"name": "x", "data": [-7, 7]}, {"name": "k", "data": [3], "is_pass_by_value": true}],
+  "nodes": [{"mode": "FLOOR_MOD", "inputs": ["x", "k"], "output": "y"}]
+}"""
+COPIES = {
+    "itself": lambda graph: graph,
+    "copy": copy.copy,
+    "deepcopy": copy.deepcopy,
+    "pickle": lambda graph: pickle.loads(pickle.dumps(graph, protocol=4)),
+}
+
+
+def data_of(text):
+    return {each["name"]: each.get("data") for each in json.loads(text)["inputs"]}
+
+
+@pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
+def test_saving_a_loaded_file_keeps_its_data(sample, tmp_path):
+    path = tmp_path / sample.name
+    path.write_bytes(sample.read_bytes())
+    Graph.load(path).save(path)
+    assert_same_outputs(outputs_of(Graph.load(path)), outputs_of(Graph.load(sample)))
+
+
+@pytest.mark.parametrize("copied", COPIES.values(), ids=COPIES)
+@pytest.mark.parametrize(
+    ("options", "loaded", "bound"),
+    [({}, [-7, 7], None), ({"include_data": True}, [-7, 7], [1, 2]), ({"include_data": False}, None, None)],
+)
+def test_whose_data_is_saved_after_edits_and_copies(options, loaded, bound, copied):
+    graph = copied(Graph.from_json(WITH_DATA))
+    graph.neg(np.int8([1, 2]))
+    assert data_of(copied(graph).to_json(**options)) == {"x": loaded, "k": [3], "input_0": bound}
+
+
+def test_cudnns_forms_do_not_drop_a_files_data_unasked():
+    graph = Graph.from_json(WITH_DATA.replace("FLOOR_MOD", "MOD"))
+    with pytest.raises(FormatError, match=r"input 'x' has shape \(2,\).*include_data=False"):
+        graph.to_json("cudnn-2.0")
+    assert reloaded(graph, format="cudnn-2.0", include_data=False).compile().input_names == ("x",)
 
 
 def test_a_loaded_graph_can_be_built_on():

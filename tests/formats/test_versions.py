@@ -9,7 +9,8 @@ import pytest
 
 from pwgraph import Graph
 from pwgraph._formats.native.models import FORMAT_VERSION
-from tests.formats.support import VERSION_FIXTURES, assert_same_outputs, outputs_of, program_of
+from tests.formats.support import VERSION_FIXTURES, outputs_of, program_of
+from tests.support.bits import assert_same_outputs
 
 FIXTURES = {f"{path.parent.name}/{path.stem}": path for path in VERSION_FIXTURES}
 

@@ -174,7 +174,7 @@ def _input(entry: _Entry, name: str) -> LooseInput:
     value = scalars.exactly(scalar.number, data_type)
     if value is None:
         raise Problem(place, f"{data_type} cannot hold its value {shown(scalar.number)}. Correct one or the other.")
-    constant = embedded(value.reshape(tensor.dim).copy(), is_pass_by_value=True)
+    constant = embedded(value.reshape(tensor.dim).copy())
     return LooseInput(entry.key, spec._replace(data_type=data_type, bound=True), constant, place)
 
 

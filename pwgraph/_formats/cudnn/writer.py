@@ -31,18 +31,19 @@ _ON_BOOL = {
 _OUR_FORMAT = "Save the graph in pwgraph's own format"
 
 
-def write(contents: Contents, version: str, include_data: bool) -> str:
+def write(contents: Contents, version: str, kept: set[int]) -> str:
+    """`kept` holds the inputs whose data is written."""
     try:
-        document = _Writer(contents, version, include_data).document()
+        document = _Writer(contents, version, kept).document()
     except ValueError as error:
         raise Problem((), str(error)) from None
     return json.dumps(document, indent=4, sort_keys=True, allow_nan=False) + "\n"
 
 
 class _Writer:
-    def __init__(self, contents: Contents, version: str, include_data: bool) -> None:
+    def __init__(self, contents: Contents, version: str, kept: set[int]) -> None:
         self._contents, self._program = contents, contents.program
-        self._version, self._include_data = version, include_data
+        self._version, self._kept = version, kept
         self._dims, self._types = contents.known_dims(), contents.known_types()
         self._read: dict[int | Number, int] = {}
         """For each operand, the least rank among the nodes that read it."""
@@ -91,10 +92,11 @@ class _Writer:
     def _input(self, index: int) -> int | str:
         spec, label = self._program.inputs[index], f"input {self._program.label(index)}"
         data_type, shape = self._data_type(index, label), self._shape(index, label)
-        if index in self._contents.bound and (self._include_data or self._contents.is_constant(index)):
+        if index in self._kept:
             if set(shape) - {1}:
                 raise ValueError(
-                    f"{label} has shape {shape}, and cuDNN's JSON holds only scalars. {_OUR_FORMAT}, or without data."
+                    f"{label} has shape {shape}, and cuDNN's JSON holds only scalars. {_OUR_FORMAT}, or pass "
+                    "include_data=False."
                 )
             with exact_arithmetic():
                 number = self._contents.on_host(index).item()

@@ -67,7 +67,7 @@ def _input(given: models.Input, io_data_type: DataType | None, place: Place) -> 
             (*place, "data"),
             f"its shape is {array.shape}, but dim is {spec.dim}. Nest the lists as dim says, or leave dim out.",
         )
-    return LooseInput(given.name, spec, embedded(array, spec.is_pass_by_value), place)
+    return LooseInput(given.name, spec, embedded(array), place)
 
 
 def _has_dim(array: Array, dim: list[int | None]) -> bool:

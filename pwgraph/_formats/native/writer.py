@@ -22,12 +22,12 @@ _NOT_ASCII = re.compile(r"[^ -~]")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
 
 
-def write(contents: Contents, include_data: bool) -> str:
+def write(contents: Contents, kept: set[int]) -> str:
+    """`kept` holds the inputs whose data is written."""
     program = contents.program
     labels = map(label, itertools.count(1))
     specs = [*program.inputs, *(node.result for node in program.nodes)]
     keys = [spelling_of(spec.name) or next(labels) for spec in specs]
-    kept = {index for index in contents.bound if include_data or contents.is_constant(index)}
     if sum(view_of(contents.bound[index]).size for index in kept) * _LEAST_BYTES_PER_ELEMENT > MAX_BYTES:
         raise too_large()
     settings = {
