@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import TypeVar
 
 from pwgraph._dtypes import Array, DataType
@@ -45,14 +45,15 @@ def loads_array(source: str, data_type: DataType | None, origin: str) -> Array:
     return _located(source, origin, lambda text: read_array(parsed(text), data_type, ()))
 
 
-def dumps(contents: Contents, format: str, with_data: Iterable[int]) -> str:
-    """With the data of those inputs, and of the constants. It reads the text back, to refuse whatever `loads` would."""
+def dumps(contents: Contents, format: str, include_data: bool | None, from_file: frozenset[int]) -> str:
+    """What it writes, it reads back, and so refuses whatever `loads` would."""
     if format not in FORMATS:
         raise FormatError(f"unknown format {format!r}.{suggestion(format, FORMATS)} There are {', '.join(FORMATS)}.")
+    with_data = from_file if include_data is None else contents.bound if include_data else ()
     kept = {*with_data, *filter(contents.is_constant, contents.bound)}
     try:
         if format == NATIVE:
-            text = native.write(contents, kept)
+            text = native.write(contents, kept, from_file)
         else:
             text = cudnn.write(contents, format.removeprefix("cudnn-"), kept)
         _read(decoded(text))

@@ -52,14 +52,14 @@ class Graph(ModeMethods):
         self._draft = Draft(Program._make(((), (), (), checked_name(name, "a graph"), *types, bool(fast_math))))
         self._reader: PackReader | None = None
         self._runners: dict[str, RoutedRunner] = {}
-        self._from_file: tuple[int, ...] = ()
+        self._from_file: frozenset[int] = frozenset()
         """The inputs whose data came from a file. An input keeps its index through every edit."""
 
     @classmethod
     def _of(cls, program: Program, bound: dict[int, Any], marked: bool = False, from_file: Iterable[int] = ()) -> Self:
         """The graph of a program, with arrays for its bound inputs by index."""
         graph = cls()
-        graph._draft, graph._from_file = Draft.of(program, bound, marked), tuple(from_file)
+        graph._draft, graph._from_file = Draft.of(program, bound, marked), frozenset(from_file)
         return graph
 
     @property
@@ -186,9 +186,8 @@ class Graph(ModeMethods):
         from pwgraph import _formats
 
         frozen = self._frozen()
-        bound = frozen.bound_arrays()
-        with_data = self._from_file if include_data is None else bound if include_data else ()
-        return _formats.dumps(_formats.Contents(frozen.program, bound), format, with_data)
+        contents = _formats.Contents(frozen.program, frozen.bound_arrays())
+        return _formats.dumps(contents, format, include_data, self._from_file)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:

@@ -172,7 +172,8 @@ COPIES = {
 
 
 def data_of(text):
-    return {each["name"]: each.get("data") for each in json.loads(text)["inputs"]}
+    inputs = [{"name": each} if isinstance(each, str) else each for each in json.loads(text)["inputs"]]
+    return {each["name"]: each.get("data") for each in inputs}
 
 
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda path: path.name)
@@ -180,6 +181,7 @@ def test_saving_a_loaded_file_keeps_its_data(sample, tmp_path):
     path = tmp_path / sample.name
     path.write_bytes(sample.read_bytes())
     Graph.load(path).save(path)
+    assert program_of(Graph.load(path)) == program_of(Graph.load(sample))
     assert_same_outputs(outputs_of(Graph.load(path)), outputs_of(Graph.load(sample)))
 
 
@@ -192,6 +194,20 @@ def test_whose_data_is_saved_after_edits_and_copies(options, loaded, bound, copi
     graph = copied(Graph.from_json(WITH_DATA))
     graph.neg(np.int8([1, 2]))
     assert data_of(copied(graph).to_json(**options)) == {"x": loaded, "k": [3], "input_0": bound}
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"data": data} for data in ([1, 2], [1.0, "nan"], [True], [], [[], []], 2, 2.0)]
+    + [{"dim": [None, 3], "data": []}],
+    ids=str,
+)
+def test_saving_a_loaded_input_leaves_its_type_and_sizes_as_free_as_they_were(fields):
+    inputs = [{"name": "x", **fields}]
+    graph = Graph.from_json(json.dumps({"inputs": inputs, "nodes": [{"mode": "IDENTITY", "inputs": ["x"]}]}))
+    assert repr(json.loads(graph.to_json())["inputs"]) == repr(inputs)
+    other = np.ones((2, 3), np.float16)
+    assert_same_bits(reloaded(graph).execute({"x": other}, backend="numpy"), other)
 
 
 def test_cudnns_forms_do_not_drop_a_files_data_unasked():

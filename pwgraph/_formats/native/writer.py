@@ -22,8 +22,8 @@ _NOT_ASCII = re.compile(r"[^ -~]")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
 
 
-def write(contents: Contents, kept: set[int]) -> str:
-    """`kept` holds the inputs whose data is written."""
+def write(contents: Contents, kept: set[int], from_file: frozenset[int]) -> str:
+    """`kept` holds the inputs whose data is written. Those that came from a file are declared as they were there."""
     program = contents.program
     labels = map(label, itertools.count(1))
     specs = [*program.inputs, *(node.result for node in program.nodes)]
@@ -39,7 +39,8 @@ def write(contents: Contents, kept: set[int]) -> str:
         "fast_math": program.fast_math or None,
     }
     members = {key: _json(value) for key, value in _set(settings).items()}
-    members["inputs"] = _block([_input(contents, i, keys[i], i in kept) for i in range(len(program.inputs))])
+    inputs = range(len(program.inputs))
+    members["inputs"] = _block([_input(contents, i, keys[i], i in kept, i in from_file) for i in inputs])
     members["nodes"] = _block([_node(node, keys[i], keys) for i, node in enumerate(program.nodes, len(program.inputs))])
     members["outputs"] = _json([keys[value] for value in program.outputs])
     return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in members.items()) + "\n}\n"
@@ -61,28 +62,33 @@ def _set(fields: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def _declared(spec: TensorSpec) -> dict[str, Any]:
+    fields = {"data_type": spec.data_type, "dim": spec.dim, "stride": spec.stride, "uid": spec.uid}
+    return _set({**fields, "is_pass_by_value": spec.is_pass_by_value or None})
+
+
 def _tensor(key: str, spec: TensorSpec) -> str | dict[str, Any]:
-    declared = {"data_type": spec.data_type, "dim": spec.dim, "stride": spec.stride, "uid": spec.uid}
-    fields = _set({**declared, "is_pass_by_value": spec.is_pass_by_value or None})
+    fields = _declared(spec)
     return {"name": key, **fields} if fields else key
 
 
-def _input(contents: Contents, index: int, key: str, with_data: bool) -> str:
+def _input(contents: Contents, index: int, key: str, with_data: bool, from_file: bool) -> str:
     spec = contents.program.inputs[index]
     if index not in contents.bound:
         return _json(_tensor(key, spec))
     view = view_of(contents.bound[index])
     if spec.data_type not in (None, view.data_type):
         raise Problem((), f"input {spec.name!r} is declared as {spec.data_type}, but its array is {view.data_type}.")
-    spec = spec._replace(data_type=view.data_type)
+    if not from_file:
+        spec = spec._replace(data_type=view.data_type)
     if not with_data:
         return _json(_tensor(key, spec))
-    if 0 in view.shape[:-1]:
+    if spec.dim is None and 0 in view.shape[:-1]:
         spec = spec._replace(dim=view.shape)
     data = _encode(written_array(contents.on_host(index), view.data_type))
     if len(data) > _LONGEST_INLINE_DATA and len(view.shape) > 1:
         data = "[\n      " + data[1:-1].replace("], [", "],\n      [") + "\n    ]"
-    return f'{_json(_tensor(key, spec))[:-1]}, "data": {data}}}'
+    return f'{_json({"name": key, **_declared(spec)})[:-1]}, "data": {data}}}'
 
 
 def _node(node: Node, key: str, keys: list[str]) -> str:
