@@ -12,7 +12,7 @@ from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
 from pwgraph._cli.terminal import printable, tell
 from pwgraph._dtypes import KIND, Array, Kind
 from pwgraph._formats import atomic
-from pwgraph._graph.packs import listed
+from pwgraph._graph.packs import listed, missing_inputs
 
 
 def run(
@@ -36,9 +36,10 @@ def run(
     graph = Graph.load(graph_file)
     function = graph.compile(backend)
     pack = read_inputs(graph, inputs or [])
-    missing = [name for name in function.input_names if name not in pack]
-    if missing:
-        raise GraphError(f"missing input {listed(missing)}. Pass NAME=FILE.npy or NAME=NUMBER for each.")
+    if not pack.keys() >= set(function.input_names):
+        program, _, bound = graph._frozen()
+        found = [pack.get(spec.name, array) for spec, array in zip(program.inputs, bound, strict=True)]
+        raise missing_inputs(program, found, "Pass NAME=FILE.npy or NAME=NUMBER for each.")
     if output is None:
         for name, array in _results(graph, function.output_names, pack, backend).items():
             print(f"{printable(name)}: {array.dtype} {array.shape}\n{_printed(array)}")

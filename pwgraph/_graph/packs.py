@@ -1,15 +1,19 @@
 """Sorts a variant pack into a program's inputs and outputs."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from pwgraph._errors import GraphError, suggestion
 from pwgraph._graph.draft import UNBOUND, Frozen
 from pwgraph._graph.tensor import Tensor
-from pwgraph._program import Program
+from pwgraph._program import Program, TensorSpec
 
 VariantPack: TypeAlias = Mapping[Any, Any]
 """Arrays or numbers, keyed by tensor, name or uid."""
+
+_DIGITS = re.compile(r"\d+")
+_LONGEST_SEARCH = 5000
 
 
 class PackReader:
@@ -71,4 +75,27 @@ def listed(names: list[str]) -> str:
 
 def missing_inputs(program: Program, inputs: list[Any], way_out: str) -> GraphError:
     names = [spec.name for spec, value in zip(program.inputs, inputs, strict=True) if value is UNBOUND]
-    return GraphError(f"missing input {listed(names)}. {way_out}")
+    return GraphError(f"missing input {listed(names)}. {way_out}{_likely_typo(program, names)}")
+
+
+def _likely_typo(program: Program, missing: list[str]) -> str:
+    """In a file that does not list its inputs, a misspelt operand becomes one, with nothing declared but its name."""
+    import difflib
+
+    specs = [*program.inputs, *(node.result for node in program.nodes)]
+    if len(specs) > _LONGEST_SEARCH:
+        return ""
+    for name in missing[:12]:
+        if TensorSpec(name) not in program.inputs:
+            continue
+        index = program.inputs.index(TensorSpec(name))
+        readers = [value for value, node in enumerate(program.nodes, len(program.inputs)) if index in node.operands]
+        # Names that differ only in their digits are a series, as `input_0` and `input_1` are.
+        others = {
+            spec.name.casefold(): spec.name
+            for value, spec in enumerate(specs)
+            if value not in readers and _DIGITS.sub("", spec.name) != _DIGITS.sub("", name)
+        }
+        if readers and (near := difflib.get_close_matches(name.casefold(), others, n=1, cutoff=0.75)):
+            return f" Or is {name!r}, in {program.node_label(readers[0])}, a misspelling of {others[near[0]]!r}?"
+    return ""

@@ -16,6 +16,7 @@ from pwgraph import Graph
 from pwgraph._cli import array_files
 from pwgraph._cli.inputs import read_inputs
 from tests.formats.support import CUDNN_FOLDER, ROOT, SAMPLES, outputs_of
+from tests.formats.test_reading import without_an_inputs_list
 from tests.support.bits import assert_same_bits, assert_same_outputs
 from tests.support.values import every_value
 
@@ -253,3 +254,8 @@ def test_a_failure_leaves_the_old_output_and_nothing_else(fails, monkeypatch):
     monkeypatch.setattr(np, "save", save_until_full)
     assert "out.npz: No space left" in fails("run", FLOOR_MOD, "-o", "out.npz")
     assert saved and os.listdir() == ["out.npz"] and Path("out.npz").read_text() == "old"
+
+
+def test_a_misspelt_operand_is_traced_to_its_node(fails):
+    Path("g.json").write_text(without_an_inputs_list("shiftd"))
+    assert "in floor_mod 'wrapped', a misspelling of 'shifted'" in fails("run", "g.json", "degrees=1", "offset_1=2")

@@ -7,7 +7,7 @@ import random
 import numpy as np
 import pytest
 
-from pwgraph import FormatError, Graph
+from pwgraph import FormatError, Graph, GraphError
 from tests.formats.support import program_of, refusal
 from tests.support.bits import assert_same_bits
 
@@ -213,3 +213,25 @@ def test_a_path_and_a_text_are_not_confused(tmp_path):
         Graph.load(CLEAN)
     with pytest.raises(FileNotFoundError):
         Graph.load(tmp_path / "missing.json")
+
+
+def without_an_inputs_list(operand):
+    nodes = [
+        {"mode": "ADD", "inputs": ["degrees", "offset_1"], "output": "shifted"},
+        {"mode": "FLOOR_MOD", "inputs": [operand, 360], "output": "wrapped"},
+    ]
+    return json.dumps({"nodes": nodes})
+
+
+@pytest.mark.parametrize(("typo", "meant"), [("shiftd", "shifted"), ("Shifted", "shifted"), ("degres", "degrees")])
+def test_a_misspelt_operand_is_traced_to_its_node(typo, meant):
+    graph = Graph.from_json(without_an_inputs_list(typo))
+    for call in (lambda: graph.execute({"degrees": 1, "offset_1": 2}), lambda: graph.compile()(1, 2)):
+        with pytest.raises(GraphError, match=f"'{typo}', in floor_mod 'wrapped', a misspelling of '{meant}'"):
+            call()
+
+
+@pytest.mark.parametrize("name", ["period", "offset_2", "unwrapped"])
+def test_a_forgotten_input_is_not_called_a_misspelling(name):
+    with pytest.raises(GraphError, match=rf"^missing input '{name}'\. Add it to the variant pack\.$"):
+        Graph.from_json(without_an_inputs_list(name)).execute({"degrees": 1, "offset_1": 2})
