@@ -34,12 +34,50 @@ def test_validate_lists_the_inputs_and_outputs(succeeds):
         "  input 'x': float16, (None, 2)",
         "  input 'k': int64, (), with data",
         "  output 'output_0': bool, (None, 2)",
+        "  not checked: the types and sizes that come with the data",
     ]
 
 
 def test_validate_finds_a_number_that_does_not_fit(fails):
     message = fails("validate", written([{"name": "x", "data_type": "int8"}], {"mode": "ADD", "inputs": ["x", 300]}))
     assert "g.json" in message and "300 does not fit int8" in message
+
+
+def node(mode, *inputs, **fields):
+    return {"mode": mode, "inputs": inputs, **fields}
+
+
+@pytest.mark.parametrize(
+    ("inputs", "nodes", "cause"),
+    [
+        (["x"], [node("BITWISE_AND", "x", 2.5)], "not defined on floats"),
+        (["x"], [node("EXP", "x", output="e"), node("BITWISE_INVERT", "e")], "not defined on floats"),
+        (["x", "y"], [node("DIV", "x", "y", output="q"), node("BITWISE_OR", "q", "y")], "not defined on floats"),
+        (["x", {"name": "n", "data_type": "int8"}], [node("NEG", "x"), node("ADD", "n", 300)], "300 does not fit"),
+    ],
+)
+def test_validate_refuses_an_untyped_file_that_cannot_run(inputs, nodes, cause, fails):
+    message = fails("validate", written(inputs, *nodes))
+    assert "g.json: no types of 'x'" in message and cause in message
+
+
+def test_validate_passes_a_file_that_only_a_mix_of_types_can_run(succeeds):
+    nodes = [node("BITWISE_LEFT_SHIFT", "n", 1), node("ADD", "x", 2**70)]
+    report = succeeds("validate", written(["n", "x"], *nodes))
+    assert "come with the data" in report and "None that was tried" not in report
+    np.savez("in.npz", n=np.int8([1]), x=np.float32([1]))
+    assert "[2]" in succeeds("run", "g.json", "in.npz", "--backend", "numpy")
+
+
+def test_validate_passes_a_file_that_only_a_python_number_can_run(succeeds):
+    assert ": valid" in succeeds("validate", written(["x"], node("ADD", "x", 300), compute_data_type="int8"))
+    assert "301" in succeeds("run", "g.json", "x=1", "--backend", "numpy")
+
+
+def test_validate_says_when_there_are_too_many_types_to_try(succeeds):
+    names = [f"x{n}" for n in range(50)]
+    report = succeeds("validate", written(names, *(node("BITWISE_AND", name, 2.5) for name in names)))
+    assert "None that was tried can run: bitwise_and 'output_0' of 'x0'" in report
 
 
 def test_validate_goes_on_after_a_wrong_file(command):
@@ -75,8 +113,8 @@ def test_explain_says_what_it_assumes(inputs, mode, assumed, succeeds):
 
 
 def test_explain_assumes_the_axes_that_gen_index_needs(succeeds):
-    node = {"mode": "GEN_INDEX", "inputs": ["x"], "attributes": {"axis": 2}}
-    assert "'x': float32 (2, 1024, 1024)" in succeeds("explain", written(["x"], node))
+    indexed = node("GEN_INDEX", "x", attributes={"axis": 2})
+    assert "'x': float32 (2, 1024, 1024)" in succeeds("explain", written(["x"], indexed))
 
 
 def test_explain_takes_inputs(succeeds):
@@ -87,7 +125,7 @@ def test_explain_takes_inputs(succeeds):
 
 @pytest.mark.parametrize("backend", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ["cpu", "cupy"]])
 def test_no_text_of_a_file_reaches_generated_source(backend, succeeds):
-    node = {"mode": "FLOOR_MOD", "inputs": ["MARK1", 3], "output": "MARK2", "name": "MARK3"}
-    report = succeeds("explain", written(["MARK1"], node, name="MARK4"), "--backend", backend)
+    marked = node("FLOOR_MOD", "MARK1", 3, output="MARK2", name="MARK3")
+    report = succeeds("explain", written(["MARK1"], marked, name="MARK4"), "--backend", backend)
     source = report.partition("source:")[2]
     assert "floor_mod" in source and "MARK" not in source
