@@ -42,7 +42,7 @@ def check_operand_count(mode: PointwiseMode, count: int, place: Place) -> None:
 
 def wire(settings: Program, inputs: list[LooseInput], nodes: list[LooseNode], outputs: list[str]) -> Contents:
     """Every key is distinct, and every one that is read exists. Nodes that are in order keep their order."""
-    nodes = _ordered(nodes)
+    nodes = ordered(nodes)
     tensors: list[LooseInput | LooseNode] = [*inputs, *nodes]
     values = {tensor.key: value for value, tensor in enumerate(tensors)}
     program = settings._replace(
@@ -60,7 +60,8 @@ def wire(settings: Program, inputs: list[LooseInput], nodes: list[LooseNode], ou
     return contents
 
 
-def _ordered(nodes: list[LooseNode]) -> list[LooseNode]:
+def ordered(nodes: list[LooseNode]) -> list[LooseNode]:
+    """Each after those that it reads."""
     writers = {each.key: index for index, each in enumerate(nodes)}
     needs = {index: [writers[x] for x in each.reads if x in writers] for index, each in enumerate(nodes)}
     if all(earlier < index for index, needed in needs.items() for earlier in needed):

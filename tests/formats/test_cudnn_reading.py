@@ -183,3 +183,40 @@ def test_a_comparison_that_computes_in_boolean_compares_values(holder):
     document["context"]["compute_data_type"] = "FLOAT" if holder == "node" else "BOOLEAN"
     pack = {"a": np.int64([2, 0, 2**40 + 1]), "b": np.int64([1, -1, 2**40])}
     assert Graph.from_json(json.dumps(document)).execute(pack, backend="numpy").tolist() == [True] * 3
+
+
+def written_with(function, **dims):
+    """From `x` of shape (2, 3) to a column-major `y`, with these results declared anew."""
+    graph = Graph(io_data_type="float32")
+    function(graph, graph.tensor([2, 3], name="x")).set_name("y").set_output().set_stride([1, 2])
+    document = json.loads(graph.to_json("cudnn-2.0"))
+    for tensor in document["tensors"]:
+        if dim := dims.get(tensor["name"]):
+            tensor |= {"dim": dim, "stride": [6] * (len(dim) - 2) + tensor["stride"]}
+    return document
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+@pytest.mark.parametrize("names", ["y", "t", "ty"])
+def test_a_result_loses_its_extra_leading_ones(names, backwards):
+    document = written_with(lambda g, x: (-x).set_name("t") + 1, **{name: [1, 1, 2, 3] for name in names})
+    document["nodes"] = document["nodes"][:: -1 if backwards else 1]
+    x = np.arange(6, dtype=np.float32).reshape(2, 3)
+    result = loaded(document).execute({"x": x}, backend="numpy")
+    assert_same_bits(result, 1 - x)
+    assert result.strides == (4, 8)
+
+
+def test_other_extra_axes_are_refused():
+    assert "declared with dim (4, 2, 3)" in refusal(written_with(Graph.neg, y=[4, 2, 3]))
+    indexed = written_with(lambda g, x: g.gen_index(abs((-x).set_name("t")), 1), t=[1, 2, 3])
+    assert "declared with dim (1, 2, 3)" in refusal(indexed)
+
+
+def test_an_unused_node_and_its_input_are_kept():
+    def with_an_unused_node(graph, x):
+        graph.abs(graph.tensor([2, 3], name="spare"))
+        return -x
+
+    function = loaded(written_with(with_an_unused_node)).compile()
+    assert (function.input_names, function.output_names) == (("spare", "x"), ("y",))

@@ -7,8 +7,8 @@ from pwgraph._formats.contents import Contents, embedded
 from pwgraph._formats.cudnn import models, scalars
 from pwgraph._formats.cudnn.names import UniqueNames
 from pwgraph._formats.problems import Place, Problem, at, nearest, shown, spelt
-from pwgraph._formats.wiring import LooseInput, LooseNode, check_operand_count, wire
-from pwgraph._modes import RECORDS
+from pwgraph._formats.wiring import LooseInput, LooseNode, check_operand_count, ordered, wire
+from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Attributes, Node, Program, TensorSpec
 from pwgraph._program.checks import checked_attributes
 
@@ -58,9 +58,32 @@ def read(document: dict[str, Any]) -> Contents:
         )
         for (node, reads, result, place), compute in zip(links, computes, strict=True)
     ]
+    nodes = _without_leading_ones(inputs, ordered(nodes))
     context = graph.context
     types = (context.io_data_type, context.intermediate_data_type, default)
     return wire(Program((), (), (), context.name, *types), inputs, nodes, [entry.key for entry in outputs])
+
+
+def _without_leading_ones(inputs: list[LooseInput], nodes: list[LooseNode]) -> list[LooseNode]:
+    """cuDNN keeps a result's dims as they were set, even with more axes than its operands have.
+
+    Those that GEN_INDEX counts are left to be refused, as it would count other axes.
+    """
+    indexed: set[object] = set()
+    for each in reversed(nodes):
+        if each.node.mode is PointwiseMode.GEN_INDEX or each.key in indexed:
+            indexed.update([each.key, *each.reads])
+    ranks: dict[object, int] = {x.key: len(x.spec.dim or ()) for x in inputs if x.spec.dim or x.spec.bound}
+    trimmed = []
+    for each in nodes:
+        spec = each.node.result
+        if all(key in ranks for key in each.reads):
+            rank = ranks[each.key] = max(ranks[key] for key in each.reads)
+            extra = len(spec.dim or ()) - rank
+            if spec.dim and extra > 0 and set(spec.dim[:extra]) == {1} and each.key not in indexed:
+                spec = spec._replace(dim=spec.dim[extra:], stride=spec.stride and spec.stride[extra:])
+        trimmed.append(each._replace(node=each.node._replace(result=spec)))
+    return trimmed
 
 
 def _version(document: dict[str, Any]) -> object:
