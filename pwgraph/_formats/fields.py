@@ -17,7 +17,7 @@ from pydantic import (
 from pwgraph._dtypes import ABBREVIATIONS, DataType, optional_data_type
 from pwgraph._formats.limits import MAX_NAME_LENGTH
 from pwgraph._formats.numbers import as_integer
-from pwgraph._formats.problems import Problem, nearest, shown
+from pwgraph._formats.problems import Problem, nearest, shown, unquoting
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program.checks import MAX_RANK
 
@@ -96,9 +96,8 @@ def _problem(error: ValidationError) -> Problem:
         return Problem(place[:-1], f"the field {place[-1]!r} is missing. Add it.")
     if kind == "too_short":
         return Problem(place, "the list is empty. It needs at least one entry.")
-    return Problem(
-        place, f"expected {_EXPECTED.get(kind) or context.get('expected')}, but {shown(first['input'])} came."
-    )
+    advice = unquoting(first["input"]) if kind == "int_type" else ""
+    return Problem(place, f"{expected(_EXPECTED.get(kind) or str(context.get('expected')), first['input'])}{advice}")
 
 
 def expected(what: str, value: object) -> ValueError:

@@ -10,7 +10,7 @@ import numpy as np
 from pwgraph._convert import convert
 from pwgraph._dtypes import DEFAULT_TYPE, KIND, Array, DataType, Kind, PythonNumber, Shape, number_type
 from pwgraph._fenv import exact_arithmetic
-from pwgraph._formats.problems import Place, Problem, shown
+from pwgraph._formats.problems import Place, Problem, shown, unquoting
 from pwgraph._program.checks import MAX_RANK
 from pwgraph._program.scalars import fits, from_word, to_word, vanishes
 
@@ -55,7 +55,9 @@ def read_array(data: object, data_type: DataType | None, place: Place) -> Array:
         return Problem((*place, *map(int, np.unravel_index(index, shape))), f"{shown(elements[index])} {complaint}")
 
     if None in numbers:
-        raise problem(numbers.index(None), 'is not a number. Write a plain number, true, false, "nan" or "inf".')
+        index = numbers.index(None)
+        advice = unquoting(elements[index]) or ' Write a plain number, true, false, "nan" or "inf".'
+        raise problem(index, f"is not a number.{advice}")
     kinds = {KIND[number_type(kind())] for kind in set(map(type, numbers))}
     data_type = data_type or DEFAULT_TYPE[max(kinds, default=Kind.FLOAT)]
     whole = KIND[data_type] is not Kind.FLOAT

@@ -49,6 +49,17 @@ def shown(value: object) -> str:
     return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."
 
 
+def unquoting(value: object) -> str:
+    """A sentence, with a leading space, for a number that came as a string; else nothing."""
+    if not isinstance(value, str):
+        return ""
+    try:
+        float(value)
+    except ValueError:
+        return ""
+    return " Write a number without quotes."
+
+
 def nearest(word: object, choices: Iterable[object]) -> str:
     """As `suggestion`; nothing where the search would be long."""
     short = [choice for choice in choices if isinstance(choice, str) and len(choice) <= _SHOWN_LENGTH]

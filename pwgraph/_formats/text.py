@@ -156,6 +156,8 @@ def _syntax_error(text: str, error: json.JSONDecodeError) -> Unparsable:
         position, cause = text.rindex(",", 0, position + 1), "a trailing comma. Remove it"
     elif rest.startswith(("//", "/*", "#")):
         cause = "JSON has no comments. Remove this one"
+    elif rest.startswith("```"):
+        cause = "this is a Markdown code fence. Remove the lines of backticks"
     elif rest.startswith(("'", "\u2018", "\u201c", "\u201d")):
         cause = 'strings go in straight double quotes, as in "x"'
     elif not rest:

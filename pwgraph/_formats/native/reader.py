@@ -10,7 +10,7 @@ from pwgraph._formats.contents import Contents, embedded
 from pwgraph._formats.native import models
 from pwgraph._formats.native.names import is_label, name_of
 from pwgraph._formats.numbers import as_integer, read_array
-from pwgraph._formats.problems import Place, Problem, at, nearest, shown, spelt
+from pwgraph._formats.problems import Place, Problem, at, nearest, shown, spelt, unquoting
 from pwgraph._formats.wiring import LooseInput, LooseNode, check_operand_count, wire
 from pwgraph._modes import RECORDS
 from pwgraph._program import Attributes, Node, Program, TensorSpec
@@ -35,7 +35,8 @@ def read(document: dict[str, Any]) -> Contents:
 def _check_version(version: object) -> None:
     """Before all else: a newer file may differ in any way."""
     if type(version) is not int or version < 1:
-        raise Problem(("format_version",), f"expected the number {models.FORMAT_VERSION}, but {shown(version)} came.")
+        came = f"{shown(version)} came.{unquoting(version)}"
+        raise Problem(("format_version",), f"expected the number {models.FORMAT_VERSION}, but {came}")
     if version > models.FORMAT_VERSION:
         raise Problem(
             ("format_version",),
@@ -105,18 +106,10 @@ def _inferred_inputs(nodes: list[LooseNode]) -> list[LooseInput]:
     inputs = []
     for each in nodes:
         for port, key in enumerate(each.reads):
-            if isinstance(key, str) and key not in taken and not is_label(key) and not _is_numeral(key):
+            if isinstance(key, str) and key not in taken and not is_label(key) and not unquoting(key):
                 taken.add(key)
                 inputs.append(LooseInput(key, TensorSpec(name_of(key)), None, (*each.place, "inputs", port)))
     return inputs
-
-
-def _is_numeral(key: str) -> bool:
-    try:
-        float(key)
-    except ValueError:
-        return False
-    return True
 
 
 def _check_names(inputs: list[LooseInput], nodes: list[LooseNode]) -> None:
@@ -138,10 +131,8 @@ def _check_names(inputs: list[LooseInput], nodes: list[LooseNode]) -> None:
 def _dangling(key: str, known: Iterable[str], nodes: list[LooseNode], place: Place, otherwise: str) -> Problem:
     if any(each.node.name == key for each in nodes):
         advice = ' That is the "name" of a node; a result is named by the node\'s "output".'
-    elif _is_numeral(key):
-        advice = " Write a number without quotes."
     else:
-        advice = nearest(key, (name for name in known if name.isprintable())) or otherwise
+        advice = unquoting(key) or nearest(key, (name for name in known if name.isprintable())) or otherwise
     return Problem(place, f"no input or result is named {shown(key)}.{advice}")
 
 
