@@ -14,7 +14,7 @@ from pwgraph._cli import array_files
 from pwgraph._dtypes import KIND, Array, Kind, PythonNumber
 from pwgraph._errors import suggestion
 from pwgraph._formats import loads_array
-from pwgraph._formats.numbers import as_integer, lost_in_float64
+from pwgraph._formats.numbers import NON_FINITE, as_integer, lost_in_float64
 from pwgraph._graph.packs import listed
 
 GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH.json", help="A graph in pwgraph's or cuDNN's JSON.")]
@@ -29,7 +29,7 @@ BackendName = Annotated[
     str, typer.Option("--backend", "-b", metavar="NAME", help="A backend, or a list such as cudnn,cupy.")
 ]
 
-_BARE_NON_FINITE = re.compile(r'(?<![\w"+-])[+-]?(?:nan|inf|infinity)\b', re.IGNORECASE)
+_BARE_NON_FINITE = re.compile(rf'(?<![\w"+-]){NON_FINITE.pattern}\b', re.IGNORECASE)
 _INTEGER = re.compile(r"\s*[+-]?[\d_]+\s*")
 
 
@@ -57,7 +57,7 @@ def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[t
         raise _no_such_input(splits[0][0], types, "")
     archive = array_files.read(Path(argument)) if argument.lower().endswith(".npz") else None
     if not isinstance(archive, Mapping):
-        raise GraphError(f"{argument!r} does not say which input it is. Write NAME=VALUE; they are {_all(types)}.")
+        raise GraphError(f"{argument!r} does not say which input it is. Write NAME=VALUE; they are {listed([*types])}.")
     names = {array_files.member_name(name): name for name in types} | {name: name for name in types}
     for key in archive:
         if key not in names:
@@ -65,12 +65,8 @@ def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[t
         yield names[key], array_files.restored(names[key], archive[key], types[names[key]])
 
 
-def _all(types: dict[str, DataType | None]) -> str:
-    return listed(list(types))
-
-
 def _no_such_input(name: str, types: dict[str, DataType | None], way_out: str) -> GraphError:
-    return GraphError(f"the graph has no input {name!r}.{suggestion(name, types)} It has {_all(types)}.{way_out}")
+    return GraphError(f"the graph has no input {name!r}.{suggestion(name, types)} It has {listed([*types])}.{way_out}")
 
 
 def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Array:
@@ -78,7 +74,7 @@ def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Ar
     if number is not None:
         return number
     if text.lstrip().startswith("[") and not os.path.exists(text):
-        return _listed_array(name, text, declared)
+        return loads_array(_BARE_NON_FINITE.sub(r'"\g<0>"', text), declared, f"input {name!r}")
     path = Path(os.path.expanduser(text))  # Not every shell expands it after an equals sign.
     if not text or (path.suffix.lower() not in (".npy", ".npz") and not os.path.exists(path)):
         raise GraphError(f"input {name!r}: {text!r} is not a file, a number such as -2.5, or a list such as [1,2].")
@@ -105,7 +101,3 @@ def _number(name: str, text: str, declared: DataType | None) -> PythonNumber | N
     if _INTEGER.fullmatch(text) and not negative_zero:
         return int(Decimal(text))  # `int` refuses a long run of leading zeros.
     return cast(PythonNumber, as_integer(number)) if whole else number
-
-
-def _listed_array(name: str, text: str, declared: DataType | None) -> Array:
-    return loads_array(_BARE_NON_FINITE.sub(r'"\g<0>"', text), declared, f"input {name!r}")
