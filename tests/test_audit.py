@@ -59,6 +59,13 @@ def test_the_sign_of_a_zero_is_only_a_convention(monkeypatch):
     assert "| a % b | float32 | ±0 |" in tables.text([found], "", markdown=True)
 
 
+def test_a_function_that_is_only_for_floats_is_not_judged_on_integers():
+    pytest.importorskip("numexpr")
+    scores = {(score.operation, score.data_type): score for score in run.audit("numexpr", Host(), cases()).scores}
+    assert "float64" in scores["fmod(a, b)", "int64"].unsupported and not scores["fmod(a, b)", "int64"].example
+    assert scores["fmod(a, b)", "float32"].wrong
+
+
 def test_a_library_that_raises_is_reported(monkeypatch):
     found = remainder_by(lambda a, b: a.no_such_thing, monkeypatch)
     assert "mine (cpu) failed: AttributeError" in tables.text([found], "", markdown=False)

@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 
 from pwgraph import DataType
 from pwgraph._cli.app import app
-from pwgraph._cli.bench import accuracy, devices, latency, peers
-from pwgraph._cli.bench.memory import peak_growth
+from pwgraph._cli.bench import accuracy, devices, latency, peers, tables
+from pwgraph._cli.bench.memory import with_peak_growth
 from pwgraph._cli.bench.records import Accuracy, Result, RowResult
 from pwgraph._cli.bench.rows import Random, rows
 from pwgraph._cli.bench.throughput import Throughput
@@ -20,6 +20,22 @@ ROWS = {row.name: row for row in rows(1024)}
 
 def bench(*arguments):
     return CliRunner().invoke(app, ["bench", "--device", "cpu", "--backend", "numpy", "--size", "1024", *arguments])
+
+
+def reference(device):
+    return peers.Pwgraph(device, "numpy")
+
+
+def peer_of(make_call):
+    class Made(peers.Peer):
+        def prepare(self, row, arrays):
+            return make_call(row, *arrays)
+
+    return Made
+
+
+def ran(speed, wrong=0, zero_sign=0):
+    return Result(speed=speed, accuracy=Accuracy(wrong, zero_sign, None))
 
 
 def measured(name, **libraries):
@@ -39,8 +55,10 @@ def test_every_row_runs_and_is_right(tmp_path):
         if not ROWS[row["name"]].backward:
             ours = row["results"]["pwgraph"]
             assert ours["accuracy"]["wrong"] == ours["accuracy"]["zero_sign"] == 0
+            assert ours["accuracy"]["worst_ulp"] == (None if row["exact"] else 0)
             assert ours["speed"] == pytest.approx(row["bytes_moved"] / ours["seconds"] / row["copy_bytes_per_second"])
-            assert not row["exact"] or row["results"]["numpy"]["accuracy"]["wrong"] == 0
+            numpy = row["results"]["numpy"]
+            assert (not row["exact"] and numpy["unsupported"]) or numpy["accuracy"]["wrong"] == 0
 
 
 @pytest.mark.needs("cupy")
@@ -91,21 +109,82 @@ def test_a_wrong_or_broken_library_is_reported_and_the_rest_go_on():
         def seconds(self, call, count, lead_in):
             raise MemoryError("full")
 
-    row = measured("floor_mod float32", wrong=Textbook, broken=Broken, later=BreaksLater, right=peers.Numpy)
+    row = measured(
+        "floor_mod float32", wrong=Textbook, broken=Broken, later=BreaksLater, right=peers.Numpy, pwgraph=reference
+    )
     assert row.results["wrong"].accuracy.wrong > 0.2
     assert row.results["broken"].failed == "RuntimeError: no compiler"
     assert row.results["later"].failed == "MemoryError: full"
-    assert row.best_peer()[0] == "right"
+    assert row.lead(right_only=True)[0] == "right"
 
 
-def test_the_best_peer_may_differ_only_in_zeros():
-    results = {
-        "cudnn": Result(speed=4, accuracy=Accuracy(0, 0, None)),
-        "wrong": Result(speed=3, accuracy=Accuracy(0.001, 0, None)),
-        "zeros": Result(speed=2, accuracy=Accuracy(0, 0.5, None)),
-        "right": Result(speed=1, accuracy=Accuracy(0, 0, None)),
-    }
-    assert RowResult("row", True, results=results).best_peer() == ("zeros", 2)
+def test_the_best_peer_may_differ_only_in_zeros_and_a_faster_one_is_shown_too():
+    results = {"pwgraph": ran(6), "cudnn": ran(4), "fma": ran(3, 0.001), "zeros": ran(2, 0, 0.5), "right": ran(1)}
+    assert tables._lead(RowResult("row", True, results=results)) == "3.00 (zeros); 2.00 (fma, differs)"
+    del results["fma"]
+    assert tables._lead(RowResult("row", True, results=results)) == "3.00 (zeros)"
+
+
+def test_torch_is_compared_with_pwgraph_on_torch_tensors():
+    results = {"pwgraph": ran(8), "pwgraph (torch)": ran(3), "numpy": ran(4), "torch": ran(2)}
+    assert RowResult("row", True, results=results).lead(right_only=True) == ("torch", 1.5)
+
+
+def test_a_wrong_pwgraph_has_no_lead():
+    assert RowResult("row", True, results={"pwgraph": ran(8, 0.1), "numpy": ran(4)}).lead(right_only=False) is None
+
+
+def test_a_repeated_call_that_writes_nothing_is_caught():
+    def once(row, a, b):
+        out = a % b
+        return lambda: out
+
+    assert measured("floor_mod float32", lazy=peer_of(once)).results["lazy"].accuracy.wrong > 0.9
+
+
+def test_an_approximate_row_can_be_failed():
+    row = measured("swish * y float32", relu=peer_of(lambda row, x, y: lambda: x.clip(0) * y), pwgraph=reference)
+    assert row.results["relu"].accuracy.wrong > 0.9 and row.lead(right_only=True) is None
+
+
+def test_more_precision_is_not_counted_as_error_on_an_approximate_row():
+    def in_float64(row, x, bias):
+        function = peers.compiled(row.formula, 2, "numpy")
+        return lambda: function(x.astype(float), bias.astype(float)).astype(x.dtype)
+
+    found = measured("bias + gelu bfloat16", precise=peer_of(in_float64)).results["precise"].accuracy
+    assert found.wrong == found.worst_ulp == 0
+
+
+def test_a_result_in_another_type_is_not_a_failure():
+    widening = peer_of(lambda row, a, b: lambda: (a % b).astype(np.float32))
+    result = measured("floor_mod bfloat16", wide=widening).results["wide"]
+    assert (result.failed, result.speed, result.unsupported) == (None, None, "it gives float32, not bfloat16")
+
+
+def test_gelu_is_spelled_so_as_to_keep_its_left_tail():
+    pytest.importorskip("scipy")
+    assert measured("bias + gelu float32", numpy=peers.Numpy).results["numpy"].accuracy.worst_ulp < 100
+
+
+def test_angle_wrap_does_not_depend_on_whether_a_library_rounds_its_constants():
+    class Wide:
+        """Rounds after every operation, but keeps a Python number in float32, as torch does on a GPU."""
+
+        def __init__(self, values):
+            self.values = values.astype(np.float16)
+
+        def __add__(self, number):
+            return Wide(self.values + np.float32(number))
+
+        def __sub__(self, number):
+            return self + -number
+
+        def __mod__(self, number):
+            return Wide(self.values % np.float32(number))
+
+    row = measured("angle wrap float16", wide=peer_of(lambda row, x: lambda: row.formula(None, Wide(x)).values))
+    assert row.results["wide"].accuracy.wrong == 0
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "float64"])
@@ -113,7 +192,11 @@ def test_comparison(name):
     dtype = DataType(name).numpy
     wanted, actual = np.array([[1, 0, np.nan, 2], [1, -0.0, -np.nan, 2]]).astype(dtype)
     actual.view(f"u{dtype.itemsize}")[0] += 3
-    assert accuracy.compare([actual], [wanted], exact=False) == Accuracy(0.25, 0.25, 3)
+    assert accuracy.compare([actual], accuracy.Expected([wanted])) == Accuracy(0.25, 0.25, None)
+    approximate = accuracy.Expected([wanted], [wanted])
+    assert accuracy.compare([actual], approximate) == Accuracy(0, 0.25, 3)
+    actual[2:] = actual[:1:-1].copy()
+    assert accuracy.compare([actual], approximate).wrong == 0.5
 
 
 def test_a_sample_holds_both_ends_and_follows_broadcasting():
@@ -134,10 +217,10 @@ def test_random_arrays(name):
 
 
 def test_peak_memory_sees_a_temporary():
-    grown = peak_growth(lambda: np.ones(2**26, np.uint8).size)
+    _, grown = with_peak_growth(lambda: np.ones(2**26, np.uint8).size)
     if grown is None:
         pytest.skip("this system does not tell a process its peak memory")
-    assert grown > 0.9 * 2**26 > peak_growth(lambda: None)
+    assert grown > 0.9 * 2**26 > with_peak_growth(lambda: None)[1]
 
 
 def test_latency(monkeypatch, tmp_path):

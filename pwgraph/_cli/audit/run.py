@@ -76,7 +76,10 @@ def _example(case: Case, actual: Array, wrong: Array) -> str:
 
 
 def _fill(score: Score, case: Case, result: Any) -> None:
-    actual = Sample(case.expected.shape).of(result)
+    actual = Sample(case.expected.shape, case.expected.size).of(result)
+    if case.expected.dtype.kind == "i" and actual.dtype.kind == "f":
+        score.unsupported = f"it has no form for integers, and gives {actual.dtype.name}"
+        return
     if actual.dtype != case.expected.dtype:  # A wider result is a convention, not a wrong value.
         actual = actual.astype(case.expected.dtype)
     wrong, zero_sign = differences(actual, case.expected)

@@ -4,10 +4,11 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from pwgraph import NotSupportedError
 from pwgraph._arrays import library_of
 from pwgraph._cli.bench.peers import as_tuple, compiled
 from pwgraph._cli.bench.records import Accuracy
@@ -27,12 +28,12 @@ def _jax_gather() -> Callable[..., Any]:
 class Sample:
     """Random places in a result, and both its ends, where kernels have their special cases."""
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, shape: Shape, count: int = SAMPLE_SIZE) -> None:
         size = math.prod(shape)
-        places = np.arange(min(size, SAMPLE_SIZE))
-        if size > SAMPLE_SIZE:
-            places[-_ENDS:] += size - SAMPLE_SIZE
-            places[_ENDS:-_ENDS] = np.random.default_rng().integers(0, size, SAMPLE_SIZE - 2 * _ENDS)
+        places = np.arange(min(size, count))
+        if size > count:
+            places[-_ENDS:] += size - count
+            places[_ENDS:-_ENDS] = np.random.default_rng().integers(0, size, count - 2 * _ENDS)
         self.shape = shape
         self._index = tuple(np.ascontiguousarray(axis) for axis in np.unravel_index(places, shape))
 
@@ -55,18 +56,40 @@ class Sample:
         assert library is not None
         return library.to_numpy(array[index])
 
+    def spoil(self, result: Any) -> None:
+        """A pool hands a result's memory to the next call, which must not pass on values that it never wrote."""
+        if isinstance(result, np.ndarray):
+            result[self._index] = 1
+        elif hasattr(result, "fill_"):
+            result.detach().fill_(1)
 
-def expected(row: Row, operands: Sequence[Array]) -> list[Array]:
+
+class Expected(NamedTuple):
     """What the numpy backend gives, in the order of the formula's results."""
 
+    stepwise: Sequence[Array]
+    """Rounded after every node."""
+    precise: Sequence[Array] | None = None
+    """For approximate rows: worked out in float64 and rounded once, as a library that keeps more precision aims at."""
+
+
+def expected(row: Row, operands: Sequence[Array]) -> Expected:
     def formula(graph: Any, *inputs: Any) -> Any:
         if row.backward:
             return row.formula(graph, *inputs[:-1]), *row.backward(graph, *inputs)
         return row.formula(graph, *inputs)
 
     function = compiled(formula, len(operands) + len(row.numbers), "numpy")
-    named = dict(zip(function.output_names, as_tuple(function(*operands, *row.numbers)), strict=True))
-    return [named[name] for name in sorted(named)]
+
+    def results(arrays: Sequence[Array]) -> list[Array]:
+        named = dict(zip(function.output_names, as_tuple(function(*arrays, *row.numbers)), strict=True))
+        return [named[name] for name in sorted(named)]
+
+    stepwise = results(operands)
+    if row.exact:
+        return Expected(stepwise)
+    wide = results([x.astype(np.float64) for x in operands])
+    return Expected(stepwise, [x.astype(narrow.dtype) for x, narrow in zip(wide, stepwise, strict=True)])
 
 
 def differences(actual: Array, wanted: Array) -> tuple[Array, Array]:
@@ -80,20 +103,26 @@ def differences(actual: Array, wanted: Array) -> tuple[Array, Array]:
     return unequal & ~zeros, unequal & zeros
 
 
-def _worst_ulp(actual: Array, wanted: Array) -> float:
+def _distances(actual: Array, wanted: Array) -> Array:
+    """Two rows: in ulp, and as a share of what half the type's digits allow, which no approximation comes near."""
     limits = float_limits(DataType(wanted.dtype))
     got, true = actual.astype(np.float64), wanted.astype(np.float64)
     with np.errstate(all="ignore"):
-        exponent = np.frexp(np.maximum(np.abs(true), float(limits.smallest_normal)))[1] - 1
-        errors = np.ldexp(np.abs(got - true), limits.nmant - exponent)
-    errors = np.where(differences(actual, wanted)[0], errors, 0)
-    return float(np.nan_to_num(errors, nan=sys.float_info.max).max())
+        errors = np.where(differences(actual, wanted)[0], np.abs(got - true), 0)
+        sizes = np.nan_to_num(np.abs(true), posinf=0)
+        exponent = np.frexp(np.maximum(sizes, float(limits.smallest_normal)))[1] - 1
+        allowed = np.maximum(sizes, 1) * 2 ** (-limits.nmant / 2)
+        return np.nan_to_num([np.ldexp(errors, limits.nmant - exponent), errors / allowed], nan=sys.float_info.max)
 
 
-def compare(actual: Sequence[Array], wanted: Sequence[Array], exact: bool) -> Accuracy:
-    for got, true in zip(actual, wanted, strict=True):
+def compare(actual: Sequence[Array], wanted: Expected) -> Accuracy:
+    pairs = list(zip(actual, wanted.stepwise, strict=True))
+    for got, true in pairs:
         if got.dtype != true.dtype:
-            raise TypeError(f"the result is {got.dtype.name}, not {true.dtype.name}")
-    wrong, zero_sign = np.mean([differences(*pair) for pair in zip(actual, wanted, strict=True)], axis=(0, 2))
-    worst = None if exact else max(map(_worst_ulp, actual, wanted))
-    return Accuracy(float(wrong), float(zero_sign), worst)
+            raise NotSupportedError(f"it gives {got.dtype.name}, not {true.dtype.name}")
+    wrong, zero_sign = np.mean([differences(*pair) for pair in pairs], axis=(0, 2))
+    if wanted.precise is None:
+        return Accuracy(float(wrong), float(zero_sign), None)
+    both = [np.hstack(list(map(_distances, actual, reference))) for reference in (wanted.stepwise, wanted.precise)]
+    ulps, shares = np.minimum(*both)
+    return Accuracy(float(np.mean(shares > 1)), float(zero_sign), float(ulps.max()))

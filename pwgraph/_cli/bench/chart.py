@@ -25,9 +25,8 @@ def draw(report: Report, path: Path) -> None:
         for line, row in enumerate(report.rows):
             result = row.results.get(name)
             if result and result.speed and result.accuracy:
-                differs = row.exact and result.accuracy.wrong
                 shift = 0.5 * (number + 0.5) / len(others) - 0.25
-                axes.plot(result.speed, line + shift, markerfacecolor="white" if differs else colour, **style)
+                axes.plot(result.speed, line + shift, markerfacecolor=colour if result.right else "white", **style)
     handles.append(
         Line2D([], [], marker="o", color="black", markerfacecolor="white", linestyle="", label="values differ")
     )
@@ -35,7 +34,7 @@ def draw(report: Report, path: Path) -> None:
     labels = []
     for row in report.rows:
         accuracy = row.results[OURS].accuracy if OURS in row.results else None
-        labels.append(row.name + (" (pwgraph is wrong)" if row.exact and accuracy and accuracy.wrong else ""))
+        labels.append(row.name + (" (pwgraph is wrong)" if accuracy and accuracy.wrong else ""))
     axes.set_yticks(range(len(labels)), labels, fontsize=9)
     axes.set(ylim=(len(labels) - 0.4, -0.6), xlim=(0, None), axisbelow=True)
     axes.set_xlabel("bytes moved per second, over a plain copy (more is better)")

@@ -2,6 +2,7 @@
 
 import re
 from pathlib import Path
+from typing import Any
 
 from pwgraph._cli.bench.devices import Call
 
@@ -10,14 +11,11 @@ def _peak() -> int:
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def peak_growth(call: Call) -> int | None:
-    """By how many bytes resident memory rises during a call; None where the system does not say."""
+def with_peak_growth(call: Call) -> tuple[Any, int | None]:
+    """A call's result, and by how many bytes resident memory rose during it; None where the system does not say."""
     try:
         Path("/proc/self/clear_refs").write_text("5")  # Linux: the peak starts again from the present size.
         before = _peak()
     except (OSError, IndexError):
-        return None
-    results = call()
-    grown = _peak() - before
-    del results
-    return grown
+        return call(), None
+    return call(), _peak() - before

@@ -34,11 +34,18 @@ def _functions(module: Any, **others: Callable[..., Any]) -> Any:
     return SimpleNamespace(mod=module.fmod, **{name: getattr(module, name) for name in _PLAIN}, **others)
 
 
-def _textbook(module: Any, erf: Callable[[Any], Any]) -> Any:
-    """For libraries that have no activations."""
+def _spelled_out(module: Any, erfc: Callable[[Any], Any]) -> Any:
+    """For libraries that have no activations. `1 + erf` would lose the digits of GELU's left tail."""
     return _functions(
-        module, gelu=lambda x: 0.5 * x * (1 + erf(x * math.sqrt(0.5))), swish=lambda x: x / (1 + module.exp(-x))
+        module, gelu=lambda x: 0.5 * x * erfc(x * -math.sqrt(0.5)), swish=lambda x: x / (1 + module.exp(-x))
     )
+
+
+def _narrowed(row: Row, call: Call, dtype: Any) -> Call:
+    """In NumPy and CuPy, erfc or a Python float widens bfloat16 to float32."""
+    if row.exact or dtype != DataType.BFLOAT16.numpy:
+        return call
+    return lambda: call().astype(dtype, copy=False)
 
 
 def _training_step(function: Callable[..., Any], operands: Sequence[Any]) -> Call:
@@ -129,13 +136,13 @@ class Cupy(Peer):
         import cupy
 
         self._fuse = cupy.fuse if fusing else None
-        self._functions = _textbook(cupy, self._erf)
+        self._functions = _spelled_out(cupy, self._erfc)
 
     @staticmethod
-    def _erf(x: Any) -> Any:
-        from cupyx.scipy.special import erf
+    def _erfc(x: Any) -> Any:
+        from cupyx.scipy.special import erfc
 
-        return erf(x)
+        return erfc(x)
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
         operands = [*row.views(*map(self.device.to_cupy, arrays)), *row.numbers]
@@ -145,7 +152,9 @@ class Cupy(Peer):
             return None if row.in_place else results
 
         call = partial(self._fuse(kernel_name="fused")(function) if self._fuse else function, *operands)
-        return (lambda: (call(), operands[: row.in_place])[1]) if row.in_place else call
+        if row.in_place:
+            return lambda: (call(), operands[: row.in_place])[1]
+        return call if self._fuse else _narrowed(row, call, operands[0].dtype)  # fuse has no cast to bfloat16.
 
 
 class Jax(Peer):
@@ -211,22 +220,19 @@ class Numpy(Peer):
             raise NotSupportedError("NumPy runs on a CPU only")
         import numpy
 
-        self._functions = _textbook(numpy, self._erf)
+        self._functions = _spelled_out(numpy, self._erfc)
 
     @staticmethod
-    def _erf(x: Any) -> Any:
+    def _erfc(x: Any) -> Any:
         if not installed("scipy"):
-            raise NotSupportedError("NumPy has no erf, and SciPy is not installed")
-        from scipy.special import erf
+            raise NotSupportedError("NumPy has no erfc, and SciPy is not installed")
+        from scipy.special import erfc
 
-        return erf(x)
+        return erfc(x)
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
-        operands, dtype = [*row.views(*arrays), *row.numbers], arrays[0].dtype
-        if dtype != DataType.BFLOAT16.numpy or row.exact:
-            return partial(row.formula, self._functions, *operands)
-        # A Python float widens bfloat16 to float32.
-        return lambda: row.formula(self._functions, *operands).astype(dtype, copy=False)
+        call = partial(row.formula, self._functions, *row.views(*arrays), *row.numbers)
+        return _narrowed(row, call, arrays[0].dtype)
 
 
 class Numexpr(Peer):

@@ -6,20 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from pwgraph import NotSupportedError
+from pwgraph._errors import one_line
 
 OURS = "pwgraph"
 OURS_ON_TORCH = "pwgraph (torch)"
 OUR_NAMES = (OURS, OURS_ON_TORCH, "cudnn")
+TORCH_PEERS = ("torch", "torch.compile")
 
 
 @dataclass
 class Accuracy:
     wrong: float
-    """The share of results whose value is not the numpy backend's."""
+    """The share of results whose value is not the numpy backend's; on approximate rows, that miss half its digits."""
     zero_sign: float
     """The further share that differ only in the sign of a zero."""
     worst_ulp: float | None
-    """For approximate rows, the largest distance from the numpy backend's result."""
+    """For approximate rows, the largest distance from the nearer of the numpy backend's results, in the row's type and
+    in float64."""
 
 
 @dataclass
@@ -38,6 +41,10 @@ class Result:
     unsupported: str | None = None
     failed: str | None = None
 
+    @property
+    def right(self) -> bool:
+        return self.accuracy is not None and not self.accuracy.wrong
+
     def stop(self, error: Exception) -> None:
         if isinstance(error, NotSupportedError):
             self.unsupported = reason_of(error)
@@ -54,14 +61,16 @@ class RowResult:
     results: dict[str, Result] = field(default_factory=dict)
     failed: str | None = None
 
-    def best_peer(self) -> tuple[str, float] | None:
-        """The fastest other library, and its speed. On an exact row it must have the values right."""
-        speeds = {
-            name: result.speed
-            for name, result in self.results.items()
-            if name not in OUR_NAMES and result.speed and result.accuracy and not (self.exact and result.accuracy.wrong)
-        }
-        return max(speeds.items(), key=lambda item: item[1], default=None)
+    def lead(self, right_only: bool) -> tuple[str, float] | None:
+        """The other library that does best against pwgraph, and pwgraph's speed over it, on the same kind of array."""
+        leads = {}
+        for name, theirs in self.results.items():
+            ours = self.results.get(OURS_ON_TORCH if name in TORCH_PEERS and OURS_ON_TORCH in self.results else OURS)
+            if name in OUR_NAMES or not theirs.speed or (right_only and not theirs.right):
+                continue
+            if ours and ours.speed and ours.right:
+                leads[name] = ours.speed / theirs.speed
+        return min(leads.items(), key=lambda item: item[1], default=None)
 
 
 @dataclass
@@ -99,5 +108,4 @@ class Report:
 
 
 def reason_of(error: Exception) -> str:
-    text = " ".join(str(error).split())[:400]
-    return text if isinstance(error, NotSupportedError) else f"{type(error).__name__}: {text}"
+    return one_line(error) if isinstance(error, NotSupportedError) else f"{type(error).__name__}: {one_line(error)}"

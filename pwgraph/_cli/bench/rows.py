@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from pwgraph._dtypes import Shape
 
 Formula: TypeAlias = Callable[..., Any]
@@ -44,8 +46,10 @@ def _floor_mod(m: Any, a: Any, b: Any) -> Any:
     return a % b
 
 
-def _wrap(m: Any, x: Any) -> Any:
-    return (x + math.pi) % (2 * math.pi) - math.pi
+def _wrap(data_type: str) -> Formula:
+    """With a π that the type holds, since libraries differ in whether they round a Python number to it."""
+    pi = float(np.array(math.pi, data_type))
+    return lambda m, x: (x + pi) % (2 * pi) - pi
 
 
 def _bias_gelu(m: Any, x: Any, bias: Any) -> Any:
@@ -108,7 +112,7 @@ def rows(size: int) -> list[Row]:
         *(Row(f"floor_mod {t}", _floor_mod, _pair(flat, t)) for t in (*floats, "int32", "int64", "int8")),
         Row("floor_mod float32 huge quotients", _floor_mod, [Random(flat, f32, 1e21, 2e21), Random(flat, f32, 1, 2)]),
         Row("int64 % run-time scalar", _floor_mod, _pair(flat, "int64")[:1], numbers=(1_000_003,)),
-        *(Row(f"angle wrap {t}", _wrap, [Random(flat, t, 0, 100)]) for t in ("float16", f32)),
+        *(Row(f"angle wrap {t}", _wrap(t), [Random(flat, t, 0, 100)]) for t in ("float16", f32)),
         *(Row(f"bias + gelu {t}", _bias_gelu, with_bias(t), exact=False) for t in (bf16, f32)),
         *(Row(f"swish * y {t}", _swish_gate, [Random(flat, t)] * 2, exact=False) for t in (bf16, f32)),
         Row(

@@ -14,7 +14,7 @@ from pathlib import Path
 from pwgraph._cli.bench import latency
 from pwgraph._cli.bench.devices import Device, installed, processor
 from pwgraph._cli.bench.peers import PEERS, Peer, Pwgraph
-from pwgraph._cli.bench.records import OURS, OURS_ON_TORCH, Latency, Report, reason_of
+from pwgraph._cli.bench.records import OURS, OURS_ON_TORCH, TORCH_PEERS, Latency, Report, reason_of
 from pwgraph._cli.bench.rows import Row
 from pwgraph._cli.bench.tables import progress_line
 from pwgraph._cli.bench.throughput import Throughput
@@ -40,7 +40,7 @@ def say(line: str) -> None:
 
 def _present(device: Device, backend: str, names: Sequence[str], report: Report) -> dict[str, Peer]:
     makers: dict[str, Callable[[Device], Peer]] = {OURS: partial(Pwgraph, backend=backend)}
-    if "torch" in names and not device.on_gpu and installed("torch"):
+    if set(names) & set(TORCH_PEERS) and not device.on_gpu and installed("torch"):
         # On a CPU, allocating the output is much of the time, and torch allocates otherwise than NumPy.
         makers[OURS_ON_TORCH] = partial(Pwgraph, backend=backend, on_torch=True)
     peers = {}

@@ -3,14 +3,16 @@
 import statistics
 from collections import defaultdict
 
-from pwgraph._cli.bench.records import OURS, Latency, Report, Result, RowResult
+from pwgraph._cli.bench.records import Latency, Report, Result, RowResult
 from pwgraph._cli.tabular import percent, table
 
 _LEGEND = (
     "Speed is bytes moved per second, over those of a plain copy in the same run ({rate:,.0f} GB/s). In brackets: the "
-    "share of a sample whose value differs from the numpy backend's, which rounds after every node; ±0 where only "
-    "signs of zeros differ; or, on approximate rows, the largest distance from it. The last column is pwgraph over "
-    "the fastest other library, which on exact rows must have the values right. A dash: not supported."
+    "share of a sample whose value differs from the numpy backend's, which rounds after every node, so that a library "
+    "that keeps more precision differs too; ±0 where only signs of zeros differ; or, on approximate rows, the largest "
+    "distance from the nearer of that result and one worked out in float64. The last column is pwgraph over the "
+    "fastest other library that does not differ, and then over a faster one that does, each on the same kind of "
+    "array. A dash: not supported."
 )
 
 
@@ -18,18 +20,21 @@ def _cell(result: Result | None) -> str:
     if result is None or result.speed is None or result.accuracy is None:
         return "failed" if result and result.failed else "-"
     accuracy, note = result.accuracy, ""
-    if accuracy.worst_ulp is not None:
-        note = f" ({accuracy.worst_ulp:.3g} ulp)"
-    elif accuracy.wrong:
+    if accuracy.wrong:
         note = f" ({percent(accuracy.wrong)} differ)"
+    elif accuracy.worst_ulp is not None:
+        note = f" ({accuracy.worst_ulp:.3g} ulp)"
     elif accuracy.zero_sign:
         note = " (±0)"
     return f"{result.speed:.2f}{note}"
 
 
 def _lead(row: RowResult) -> str:
-    best, ours = row.best_peer(), row.results.get(OURS)
-    return f"{ours.speed / best[1]:.2f} ({best[0]})" if best and ours and ours.speed else "-"
+    right, fastest = row.lead(right_only=True), row.lead(right_only=False)
+    parts = [f"{right[1]:.2f} ({right[0]})"] if right else []
+    if fastest and not (right and round(fastest[1], 2) == round(right[1], 2)):
+        parts.append(f"{fastest[1]:.2f} ({fastest[0]}, differs)")
+    return "; ".join(parts) or "-"
 
 
 def progress_line(row: RowResult) -> str:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from pwgraph import NotSupportedError
-from pwgraph._cli.bench.accuracy import Sample, compare, expected
+from pwgraph._cli.bench.accuracy import Expected, Sample, compare, expected
 from pwgraph._cli.bench.devices import Call, Device
-from pwgraph._cli.bench.memory import peak_growth
+from pwgraph._cli.bench.memory import with_peak_growth
 from pwgraph._cli.bench.peers import Peer, as_tuple
-from pwgraph._cli.bench.records import Result, RowResult, reason_of
+from pwgraph._cli.bench.records import Accuracy, Result, RowResult, reason_of
 from pwgraph._cli.bench.rows import Random, Row
 
 ROUNDS = 7
@@ -24,6 +24,17 @@ _COPY = "copy"
 
 def _bytes(arrays: Sequence[Any]) -> int:
     return sum(math.prod(x.shape) * x.itemsize for x in arrays)
+
+
+def _checked(results: Any, sample: Sample, wanted: Expected, in_place: bool) -> Accuracy:
+    outputs = as_tuple(results)[: len(wanted.stepwise)]
+    for output in outputs:
+        if tuple(output.shape) != sample.shape:
+            raise TypeError(f"the result has shape {tuple(output.shape)}, not {sample.shape}")
+    values = [sample.of(x) for x in outputs]
+    for output in () if in_place else outputs:
+        sample.spoil(output)
+    return compare(values, wanted)
 
 
 class Throughput:
@@ -49,7 +60,7 @@ class Throughput:
         operands = row.views(*arrays)
         sample = Sample(np.broadcast_shapes(*(tuple(x.shape) for x in operands)))
         wanted = expected(row, [sample.of(x) for x in operands])
-        written = math.prod(sample.shape) * sum(x.itemsize for x in wanted)
+        written = math.prod(sample.shape) * sum(x.itemsize for x in wanted.stepwise)
         # A training step reads its inputs in both passes.
         found.bytes_moved = _bytes(operands) + written + (_bytes(operands[:-1]) if row.backward else 0)
 
@@ -59,10 +70,9 @@ class Throughput:
             try:
                 if row.in_place:
                     wanted = expected(row, [sample.of(x) for x in operands])
-                call = self._checked_call(peer, row, arrays, sample, wanted, result)
-                if not self._device.on_gpu and (grown := peak_growth(call)) is not None:
+                calls[name], grown = self._checked_call(peer, row, arrays, sample, wanted, result)
+                if grown is not None:
                     result.extra_bytes = max(0, grown - (0 if row.in_place else written))
-                calls[name] = call
             except Exception as error:
                 result.stop(error)
 
@@ -75,24 +85,23 @@ class Throughput:
             result.spread = (high - low) / result.seconds
 
     def _checked_call(
-        self, peer: Peer, row: Row, arrays: Sequence[Any], sample: Sample, wanted: Sequence[Any], result: Result
-    ) -> Call:
+        self, peer: Peer, row: Row, arrays: Sequence[Any], sample: Sample, wanted: Expected, result: Result
+    ) -> tuple[Call, int | None]:
+        """The call, and its peak memory. The first call is checked, and a repeated one, as those are timed."""
         if row.backward and not peer.trains:
             raise NotSupportedError("the training rows are for torch's autograd")
         start = time.perf_counter()
         call = peer.prepare(row, arrays)
-        outputs = as_tuple(call())[: len(wanted)]
+        outputs = call()
         result.first_call_seconds = time.perf_counter() - start
-        for output in outputs:
-            if tuple(output.shape) != sample.shape:
-                raise TypeError(f"the result has shape {tuple(output.shape)}, not {sample.shape}")
-        result.accuracy = compare([sample.of(x) for x in outputs], wanted, row.exact)
-        # A pool hands this memory to the next library, which must not pass on values that it never wrote.
-        if self._device.on_gpu and not row.in_place:
-            for output in outputs:
-                if hasattr(output, "fill_"):
-                    output.detach().fill_(1)
-        return call
+        first = _checked(outputs, sample, wanted, bool(row.in_place))
+        if row.in_place:
+            wanted = expected(row, [sample.of(x) for x in (*outputs, *row.views(*arrays)[row.in_place :])])
+        del outputs
+        outputs, grown = (call(), None) if self._device.on_gpu else with_peak_growth(call)
+        second = _checked(outputs, sample, wanted, bool(row.in_place))
+        result.accuracy = max(first, second, key=lambda found: (found.wrong, found.worst_ulp or 0, found.zero_sign))
+        return call, grown
 
     def _interleaved(self, calls: Mapping[str, Call], found: RowResult) -> dict[str, list[float]]:
         """Every round times each library and the copy once, and starts with another, so drift hits all alike."""
