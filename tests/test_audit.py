@@ -66,6 +66,28 @@ def test_a_function_that_is_only_for_floats_is_not_judged_on_integers():
     assert scores["fmod(a, b)", "float32"].wrong
 
 
+def test_only_a_wrong_pwgraph_gives_exit_status_1(monkeypatch):
+    class Truncating(Peer):
+        def prepare(self, row, arrays):
+            return lambda: np.fmod(arrays[0], arrays[-1])
+
+    for name, status in [("numpy", 0), ("pwgraph", 1)]:
+        monkeypatch.setitem(run.LIBRARIES, name, Truncating)
+        done = audit("--library", name)
+        assert done.exit_code == status and " gave " in done.stdout
+
+
+def test_ctrl_c_keeps_the_finished_audits(monkeypatch, tmp_path):
+    def stop(device):
+        raise KeyboardInterrupt
+
+    monkeypatch.setitem(run.LIBRARIES, "jax", stop)
+    done = audit("--library", "numpy,jax", "--markdown", "--json", tmp_path / "audit.json")
+    assert done.exit_code and "| a % b | float32 | ok |" in done.stdout
+    report = json.loads((tmp_path / "audit.json").read_text())
+    assert not report["complete"] and len(report["audits"]) == 1
+
+
 def test_a_library_that_raises_is_reported(monkeypatch):
     found = remainder_by(lambda a, b: a.no_such_thing, monkeypatch)
     assert "mine (cpu) failed: AttributeError" in tables.text([found], "", markdown=False)

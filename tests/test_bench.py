@@ -1,14 +1,17 @@
 """`pwgraph bench` at tiny sizes: what it reports, never how fast."""
 
 import json
+import os
+import sys
 
 import numpy as np
 import pytest
 from typer.testing import CliRunner
 
 from pwgraph import DataType
+from pwgraph._cli import main
 from pwgraph._cli.app import app
-from pwgraph._cli.bench import accuracy, devices, latency, peers, tables
+from pwgraph._cli.bench import accuracy, command, devices, latency, memory, peers, tables
 from pwgraph._cli.bench.memory import with_peak_growth
 from pwgraph._cli.bench.records import Accuracy, Result, RowResult
 from pwgraph._cli.bench.rows import Random, rows
@@ -19,7 +22,8 @@ ROWS = {row.name: row for row in rows(1024)}
 
 
 def bench(*arguments):
-    return CliRunner().invoke(app, ["bench", "--device", "cpu", "--backend", "numpy", "--size", "1024", *arguments])
+    size = [] if "latency" in arguments else ["--size", "1024"]
+    return CliRunner().invoke(app, ["bench", "--device", "cpu", "--backend", "numpy", *size, *arguments])
 
 
 def reference(device):
@@ -231,7 +235,88 @@ def test_latency(monkeypatch, tmp_path):
     assert len(entries) == 9 and all(entry["seconds"] > 0 for entry in entries.values())
     again = entries["execute again"]
     assert again["ratio"] == pytest.approx(again["seconds"] / entries[again["relative_to"]]["seconds"])
-    assert entries["first call, warm cache"]["cache_files_written"] == 0
+    assert entries["first call, warm cache"]["compiler_calls"] == 0
+
+
+@pytest.mark.parametrize("backend", [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("cpu", "cupy")])
+def test_compiler_calls_are_counted_with_an_empty_cache_and_none_with_a_warm_one(backend):
+    empty, warm = latency.first_call(devices.device_for("gpu" if backend == "cupy" else "cpu"), backend)
+    assert empty.compiler_calls > 0 == warm.compiler_calls
+
+
+def test_new_processes_import_nothing_from_the_current_folder(monkeypatch, tmp_path):
+    (tmp_path / "numpy.py").write_text("raise SystemExit('a script of the same name')")
+    monkeypatch.chdir(tmp_path)
+    assert latency._in_new_process("import numpy; print(numpy.pi)") == [np.pi]
+
+
+def test_a_wrong_pwgraph_gives_exit_status_1_and_a_wrong_peer_does_not(monkeypatch):
+    wrong = peer_of(lambda row, a, b: lambda: np.fmod(a, b))
+    monkeypatch.setitem(peers.PEERS, "numpy", wrong)
+    done = bench("--row", "int8", "--peer", "numpy")
+    assert done.exit_code == 0 and "differ)" in done.stdout
+    monkeypatch.setattr(peers.Pwgraph, "prepare", wrong.prepare)
+    done = bench("--row", "int8", "--peer", "none")
+    assert done.exit_code == 1 and "differ)" in done.stdout and "first 'floor_mod int8'" in done.stderr
+
+
+def test_ctrl_c_keeps_what_was_measured(monkeypatch, tmp_path):
+    def second_is_stopped(row, a, b):
+        if row.name == "floor_mod int8":
+            raise KeyboardInterrupt
+        return lambda: a % b
+
+    monkeypatch.setitem(peers.PEERS, "numpy", peer_of(second_is_stopped))
+    done = bench("--row", "int32", "--row", "int8", "--peer", "numpy", "--json", tmp_path / "run.json")
+    assert done.exit_code and "floor_mod int32" in done.stdout and "stopped early" in done.stdout
+    report = json.loads((tmp_path / "run.json").read_text())
+    assert not report["complete"] and [row["name"] for row in report["rows"]] == ["floor_mod int32"]
+
+
+def test_the_table_survives_a_json_file_that_cannot_be_written_after_all(monkeypatch, tmp_path):
+    folder = tmp_path / "gone"
+    folder.mkdir()
+    monkeypatch.setitem(peers.PEERS, "numpy", peer_of(lambda row, a, b: folder.rmdir() or (lambda: a % b)))
+    done = bench("--row", "int8", "--peer", "numpy", "--json", folder / "run.json")
+    assert isinstance(done.exception, OSError) and "floor_mod int8" in done.stdout
+
+
+@pytest.mark.needs("cpu")
+def test_the_compiler_is_named():
+    assert "compiler " in bench("--backend", "cpu", "--row", "int8", "--peer", "none").stdout.splitlines()[1]
+
+
+def test_a_pipe_gets_one_json_document():
+    reading, writing = os.pipe()
+    with open(reading) as pipe:
+        done = bench("--row", "int32", "--row", "int8", "--peer", "none", "--json", f"/dev/fd/{writing}")
+        os.close(writing)
+        assert done.exit_code == 0 and len(json.load(pipe)["rows"]) == 2
+
+
+def test_too_little_memory_is_found_before_anything_runs(monkeypatch, capsys):
+    monkeypatch.setattr(memory, "free_bytes", lambda: 2**29)
+    monkeypatch.setattr(sys, "argv", ["pwgraph", "bench", "--backend", "numpy"])
+    with pytest.raises(SystemExit) as stop:
+        main()
+    out, err = capsys.readouterr()
+    assert (stop.value.code, out) == (2, "")
+    [message] = err.splitlines()
+    assert "0.5 GiB are free" in message and "--size" in message
+
+
+def test_a_cpu_backend_gets_arrays_on_the_cpu_beside_a_gpu(monkeypatch):
+    monkeypatch.setattr(devices, "_gpu", lambda: "a GPU")
+    assert isinstance(command._place(command.Where.AUTO, "numpy")[0], devices.Host)
+
+
+def test_missing_libraries(monkeypatch, tmp_path):
+    for name in ("numexpr", "matplotlib"):
+        monkeypatch.setitem(sys.modules, name, None)
+    done = bench("--row", "int8", "--peer", "numexpr")
+    assert done.exit_code == 0 and "numexpr did not take part: numexpr is not installed" in done.stdout
+    done = bench("--chart", tmp_path / "chart.png")
+    assert done.exit_code == 2 and "pip install matplotlib" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -244,8 +329,19 @@ def test_latency(monkeypatch, tmp_path):
         (["--json", "no/such/folder.json"], "cannot write"),
         (["--chart", "chart.doc"], ".png"),
         (["--only", "latency", "--row", "div"], "no rows"),
+        (["--only", "latency", "--peer", "numpy"], "no rows"),
+        (["--peer", "cupy.fuse"], "GPU only"),
+        (["--peer", "none,numpy"], "other names"),
+        (["--backend", "cupy"], "runs on a GPU"),
+        (["--json", "same.png", "--chart", "same.png"], "same file"),
     ],
 )
 def test_bad_options(arguments, message):
     done = bench(*arguments)
     assert done.exit_code == 2 and message in done.stderr
+
+
+def test_a_link_into_a_missing_folder_is_refused_at_once(tmp_path):
+    (tmp_path / "run.json").symlink_to(tmp_path / "missing" / "run.json")
+    done = bench("--json", tmp_path / "run.json")
+    assert done.exit_code == 2 and "cannot write" in done.stderr

@@ -2,6 +2,7 @@
 
 import enum
 import os
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,5 +31,11 @@ def check_writable(path: Path | None, option: str) -> None:
     """Refuse now what would otherwise fail after a long run."""
     if path is None:
         return
-    if path.is_dir() or not path.parent.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
+    try:
+        usable = not path.exists() or (not path.is_dir() and os.access(path, os.W_OK))
+        if usable and (path.is_file() or not path.exists()):  # A file is replaced by one made beside it.
+            tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
+    except OSError:
+        usable = False
+    if not usable:
         raise typer.BadParameter(f"cannot write {path}. Name a file in a writable directory.", param_hint=option)

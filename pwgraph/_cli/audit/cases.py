@@ -105,6 +105,6 @@ def _case(operation: Operation, data_type: str) -> Case:
 
 @cache
 def cases() -> list[Case]:
-    """The same on every run and every machine."""
+    """The same on every run."""
     with np.errstate(all="ignore"):
         return [_case(operation, data_type) for operation in OPERATIONS for data_type in operation.data_types]

@@ -30,7 +30,6 @@ LIBRARIES: dict[str, Callable[[Device], peers.Peer]] = {
     "triton": _triton,
     "cudnn-raw": partial(peers.Pwgraph, backend="cudnn-raw"),
 }
-CPU_ONLY, GPU_ONLY = ("numpy", "numexpr"), ("cupy", "triton", "cudnn-raw")
 
 
 @dataclass
@@ -56,6 +55,10 @@ class Audit:
     @property
     def label(self) -> str:
         return f"{self.library} ({self.device})"
+
+    @property
+    def flawless(self) -> bool:
+        return not self.absent and not any(score.failed or score.example or score.zero_sign for score in self.scores)
 
 
 def _shown(value: Any) -> str:

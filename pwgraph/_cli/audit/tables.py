@@ -48,6 +48,7 @@ def text(audits: Sequence[Audit], heading: str, markdown: bool) -> str:
     parts = [heading]
     for device in dict.fromkeys(audit.device for audit in audits if audit.scores):
         parts.append(_overview([audit for audit in audits if audit.scores and audit.device == device], markdown))
-    parts += [_LEGEND, *(part for audit in audits for part in _details(audit, markdown))]
+    if parts[1:]:
+        parts += [_LEGEND, *(part for audit in audits for part in _details(audit, markdown))]
     gaps = "\n".join(line for audit in audits for line in _gaps(audit))
     return "\n\n".join([*parts, gaps] if gaps else parts)

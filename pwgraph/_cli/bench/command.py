@@ -1,13 +1,20 @@
 """The options of `pwgraph bench`. What measures is imported only when the command runs."""
 
 import enum
+import os
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from pwgraph._cli.options import Where, check_writable, chosen
+from pwgraph._cli.terminal import tell
+from pwgraph._errors import NotSupportedError, counted
+
+if TYPE_CHECKING:
+    from pwgraph._cli.bench.devices import Device
+    from pwgraph._cli.bench.rows import Row
 
 SMALLEST, LARGEST = 2**10, 2**40
 CHART_SUFFIXES = (".png", ".svg", ".pdf")
@@ -28,8 +35,79 @@ def _elements(text: str) -> int:
     return size
 
 
+def _rows(phrases: list[str] | None, size: int) -> "list[Row]":
+    from pwgraph._cli.bench.rows import rows
+
+    every, names = rows(size), set()
+    for phrase in phrases or [""]:
+        found = {row.name for row in every if set(phrase.lower().split()) <= set(row.name.lower().split())}
+        if not found:
+            listed = "".join(f"\n  {row.name}" for row in every)
+            raise typer.BadParameter(f"no row has the words {phrase!r}. The rows:{listed}", param_hint="--row")
+        names |= found
+    return [row for row in every if row.name in names]
+
+
+def _check_files(json_file: Path | None, chart: Path | None) -> None:
+    from pwgraph._cli.bench.devices import installed
+
+    check_writable(json_file, "--json")
+    check_writable(chart, "--chart")
+    if chart is None:
+        return
+    if chart.suffix.lower() not in CHART_SUFFIXES:
+        raise typer.BadParameter(f"the name must end in {', '.join(CHART_SUFFIXES)}.", param_hint="--chart")
+    if json_file and os.path.realpath(json_file) == os.path.realpath(chart):
+        raise typer.BadParameter("--json names the same file.", param_hint="--chart")
+    if not installed("matplotlib"):
+        raise typer.BadParameter("it needs matplotlib: pip install matplotlib.", param_hint="--chart")
+
+
+def _place(where: Where, backend: str | None) -> "tuple[Device, str]":
+    """The arrays must lie where the backend runs, or the figures would be those of moving them."""
+    from pwgraph import probe
+    from pwgraph._backends.choice import backend_named
+    from pwgraph._cli.bench.devices import device_for
+
+    backend = backend or ("cupy" if device_for(where).on_gpu else "cpu")
+    own = Where.GPU if backend_named(backend).on_gpu else Where.CPU
+    if where not in (Where.AUTO, own):
+        raise typer.BadParameter(f"{backend} runs on a {own.upper()}. Leave out --device.", param_hint="--backend")
+    if reason := probe().reason(backend):
+        raise NotSupportedError(f"backend {backend!r} cannot run here: {reason}\nPass another --backend or --device.")
+    return device_for(own), backend
+
+
+def _peers(names: list[str], device: "Device", backend: str) -> list[str]:
+    from pwgraph._cli.bench import peers
+
+    if "none" in names and names[1:]:
+        raise typer.BadParameter("none cannot go with other names.", param_hint="--peer")
+    for name in names:
+        if not peers.runs_on(device, name):
+            needed = "CPU" if device.on_gpu else "GPU"
+            raise typer.BadParameter(
+                f"{name} runs on a {needed} only, and this run is not on one.", param_hint="--peer"
+            )
+    usual = [name for name in peers.USUAL_ON_GPU if name != backend] if device.on_gpu else list(peers.USUAL_ON_CPU)
+    return [] if "none" in names else names or usual
+
+
+def _check_memory(device: "Device", rows: "list[Row]", size: int) -> None:
+    from pwgraph._cli.bench.throughput import bytes_needed
+
+    needed, free = bytes_needed(rows, size), device.free_bytes()
+    if free is not None and needed > free:
+        raise MemoryError(
+            f"{size:,} elements need about {needed / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB are free. "
+            "Pass a smaller --size."
+        )
+
+
 def bench(
-    device: Annotated[Where, typer.Option(help="Where to run; auto takes a GPU if there is one.")] = Where.AUTO,
+    device: Annotated[
+        Where, typer.Option(help="Where to run; auto follows --backend, or else takes a GPU if there is one.")
+    ] = Where.AUTO,
     backend: Annotated[str | None, typer.Option(help="pwgraph's backend. Default: cupy on a GPU, else cpu.")] = None,
     size: Annotated[
         str | None, typer.Option(metavar="N", help="Elements, as in 2^20. Default: 2^27 on a GPU, else 2^25.")
@@ -51,49 +129,44 @@ def bench(
     chart: Annotated[Path | None, typer.Option(help="Draw the rows to a .png, .svg or .pdf. Needs matplotlib.")] = None,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print the tables as Markdown.")] = False,
 ) -> None:
-    """Measure speed and check bits, beside the libraries that are installed."""
-    import pwgraph
-    from pwgraph._cli.bench import devices, peers, rows, run, tables
+    """Measure speed and check bits, beside the libraries that are installed.
+
+    The exit status is 1 if pwgraph is wrong or something of its own cannot be measured. After Ctrl-C, what has been
+    measured is still printed and saved.
+
+    \b
+    Examples:
+      pwgraph bench
+      pwgraph bench --row "floor_mod float32" --peer torch,jax
+      pwgraph bench --only latency
+      pwgraph bench --markdown --json figures.json --chart figures.png
+    """
+    from pwgraph._cli.bench import peers, run, tables
 
     elements = None if size is None else _elements(size)
     names = chosen(peer, [*peers.PEERS, "none"], "--peer")
-    wanted = [set(words.lower().split()) for words in row or [""]]
-    known = [entry.name for entry in rows.rows(SMALLEST)]
-    for words in wanted:
-        if not any(words <= set(name.lower().split()) for name in known):
-            raise typer.BadParameter(
-                f"no row has the words {' '.join(sorted(words))!r}. The rows:\n  " + "\n  ".join(known),
-                param_hint="--row",
-            )
-    check_writable(json_file, "--json")
-    check_writable(chart, "--chart")
-    if chart and chart.suffix.lower() not in CHART_SUFFIXES:
-        raise typer.BadParameter(f"the name must end in {', '.join(CHART_SUFFIXES)}.", param_hint="--chart")
-    if chart and not devices.installed("matplotlib"):
-        raise typer.BadParameter("it needs matplotlib: pip install matplotlib.", param_hint="--chart")
-    if only is Part.LATENCY and (chart or row):
-        raise typer.BadParameter("latency has no rows, so leave out --row and --chart.", param_hint="--only")
-
-    place = devices.device_for(device)
-    backend = backend or ("cupy" if place.on_gpu else "cpu")
-    if reason := pwgraph.probe().reason(backend):
-        raise pwgraph.NotSupportedError(
-            f"backend {backend!r} cannot run here: {reason}\nPass another --backend or --device."
+    if only is Part.LATENCY and (chart or row or peer or size):
+        raise typer.BadParameter(
+            "latency has no rows, so leave out --row, --peer, --size and --chart.", param_hint="--only"
         )
+    _check_files(json_file, chart)
+    place, backend = _place(device, backend)
+    names = _peers(names, place, backend)
     elements = elements or (2**27 if place.on_gpu else 2**25)
-    selected = [entry for entry in rows.rows(elements) if any(w <= set(entry.name.lower().split()) for w in wanted)]
-    usual = peers.USUAL_ON_GPU if place.on_gpu else peers.USUAL_ON_CPU
-    report = run.run(
-        place,
-        backend,
-        elements,
-        rows=[] if only is Part.LATENCY else selected,
-        peers=[name for name in names or usual if name != "none"],
-        with_latency=only is Part.LATENCY or not (only or row),
-        json_file=json_file,
-    )
-    print(tables.text(report, markdown), flush=True)
-    if chart:
-        from pwgraph._cli.bench.chart import draw
+    rows = [] if only is Part.LATENCY else _rows(row, elements)
+    if rows:
+        _check_memory(place, rows, elements)
 
-        draw(report, chart)
+    report = run.empty_report(place, backend, elements)
+    try:
+        run.run(report, place, rows, names, only is Part.LATENCY or not (only or row), json_file)
+    finally:
+        if report.rows or report.latency:
+            print(tables.text(report, markdown), flush=True)
+        if chart and report.rows:
+            from pwgraph._cli.bench.chart import draw
+
+            draw(report, chart)
+    if faults := report.faults():
+        tell(f"wrong or not measured: {counted(len(faults), 'row')}, first {faults[0]!r}.")
+        raise typer.Exit(1)

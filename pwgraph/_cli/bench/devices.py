@@ -14,6 +14,7 @@ import numpy as np
 
 from pwgraph import DataType, NotSupportedError
 from pwgraph._arrays import HOST
+from pwgraph._cli.bench import memory
 from pwgraph._cli.bench.rows import Random
 from pwgraph._dtypes import Array
 
@@ -39,6 +40,9 @@ class Device(ABC):
 
     @abstractmethod
     def name(self) -> str: ...
+
+    @abstractmethod
+    def free_bytes(self) -> int | None: ...
 
     @abstractmethod
     def random(self, spec: Random) -> Any:
@@ -75,6 +79,9 @@ class Host(Device):
 
     def name(self) -> str:
         return processor()
+
+    def free_bytes(self) -> int | None:
+        return memory.free_bytes()
 
     def random(self, spec: Random) -> Any:
         generator, dtype = np.random.default_rng(), DataType(spec.data_type).numpy
@@ -141,6 +148,9 @@ class TorchGpu(_Gpu):
 
     def name(self) -> str:
         return str(self._torch.cuda.get_device_name())
+
+    def free_bytes(self) -> int | None:
+        return int(self._torch.cuda.mem_get_info()[0])
 
     def random(self, spec: Random) -> Any:
         torch = self._torch
@@ -209,6 +219,9 @@ class CupyGpu(_Gpu):
     def name(self) -> str:
         runtime = self._cupy.cuda.runtime
         return str(runtime.getDeviceProperties(runtime.getDevice())["name"].decode())
+
+    def free_bytes(self) -> int | None:
+        return int(self._cupy.cuda.runtime.memGetInfo()[0])
 
     def random(self, spec: Random) -> Any:
         truncated = spec.data_type == "bfloat16"

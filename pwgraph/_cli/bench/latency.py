@@ -31,11 +31,16 @@ if {on_gpu}:
     a, b, wait = cupy.asarray(a), cupy.asarray(b), cupy.cuda.runtime.deviceSynchronize
 wait()
 start = time.perf_counter()
+from pwgraph._kernels.compilers import cxx, hiprtc, nvrtc
+calls = []
+def counting(function):
+    return lambda *arguments: calls.append(function) or function(*arguments)
+cxx._run, hiprtc.build, nvrtc.build = map(counting, (cxx._run, hiprtc.build, nvrtc.build))
 g = pwgraph.Graph()
 g.floor_mod(a, b)
 g.execute(backend={backend!r})
 wait()
-print(time.perf_counter() - start)
+print(time.perf_counter() - start, len(calls))
 """
 
 
@@ -85,14 +90,15 @@ def per_call(device: Device, backend: str) -> list[Latency]:
     return list(found.values())
 
 
-def _in_new_process(code: str, **environment: str) -> float:
-    """Runs code that prints a time, with this very pwgraph."""
+def _in_new_process(code: str, **environment: str) -> list[float]:
+    """Runs code that prints a line of numbers, with this very pwgraph and nothing from the current folder."""
     path = [str(Path(pwgraph.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path), **environment}
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=120)
+    command = [sys.executable, "-P", "-c", code]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
     if done.returncode:
         raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}")
-    return float(done.stdout.split()[-1])
+    return list(map(float, done.stdout.splitlines()[-1].split()))
 
 
 def first_call(device: Device, backend: str) -> list[Latency]:
@@ -100,16 +106,14 @@ def first_call(device: Device, backend: str) -> list[Latency]:
     code = _FIRST_CALL.format(elements=ELEMENTS, on_gpu=device.on_gpu, backend=backend)
     found = []
     with tempfile.TemporaryDirectory() as cache:
-        known: set[tuple[Path, int]] = set()
         for state in ("empty", "warm"):
-            seconds = _in_new_process(code, PWGRAPH_CACHE_DIR=cache)
-            files = {(path, path.stat().st_ino) for path in Path(cache).rglob("*") if path.is_file()}
-            found.append(Latency(f"first call, {state} cache", seconds, cache_files_written=len(files - known)))
-            known = files
+            seconds, calls = _in_new_process(code, PWGRAPH_CACHE_DIR=cache)
+            seen = None if backend.startswith("cudnn") else int(calls)  # cuDNN compiles out of our sight.
+            found.append(Latency(f"first call, {state} cache", seconds, compiler_calls=seen))
     return found
 
 
 def imports() -> list[Latency]:
-    timings = [[_in_new_process(_IMPORT.format(name)) for name in ("numpy", "pwgraph")] for _ in range(IMPORTS)]
+    timings = [[_in_new_process(_IMPORT.format(name))[0] for name in ("numpy", "pwgraph")] for _ in range(IMPORTS)]
     theirs, ours = map(statistics.median, zip(*timings, strict=True))
     return [Latency("import numpy", theirs), Latency("import pwgraph", ours, ours / theirs, "import numpy")]

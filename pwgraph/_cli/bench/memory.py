@@ -1,17 +1,31 @@
-"""The peak memory of a call on the host."""
+"""The host's memory: how much is free, and the peak of a call."""
 
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from pwgraph._cli.bench.devices import Call
+
+def _bytes_in(path: str, field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path(path).read_text())[0])
 
 
 def _peak() -> int:
-    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+    return _bytes_in("/proc/self/status", "VmHWM")
 
 
-def with_peak_growth(call: Call) -> tuple[Any, int | None]:
+def free_bytes() -> int | None:
+    """Linux grants more than it has, and then kills the process, so this must be asked beforehand."""
+    limits = []
+    with suppress(OSError, IndexError):
+        limits.append(_bytes_in("/proc/meminfo", "MemAvailable"))
+    with suppress(OSError, ValueError):  # A container's limit, or "max".
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits, default=None)
+
+
+def with_peak_growth(call: Callable[[], Any]) -> tuple[Any, int | None]:
     """A call's result, and by how many bytes resident memory rose during it; None where the system does not say."""
     try:
         Path("/proc/self/clear_refs").write_text("5")  # Linux: the peak starts again from the present size.

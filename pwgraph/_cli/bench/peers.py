@@ -131,8 +131,6 @@ class Torch(Peer):
 class Cupy(Peer):
     def __init__(self, device: Device, fusing: bool = False) -> None:
         super().__init__(device)
-        if not device.on_gpu:
-            raise NotSupportedError("CuPy runs on a GPU only")
         import cupy
 
         self._fuse = cupy.fuse if fusing else None
@@ -145,7 +143,7 @@ class Cupy(Peer):
         return erfc(x)
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
-        operands = [*row.views(*map(self.device.to_cupy, arrays)), *row.numbers]
+        operands: list[Any] = [*row.views(*map(self.device.to_cupy, arrays)), *row.numbers]
 
         def function(*values: Any) -> Any:
             results = row.formula(self._functions, *values)
@@ -216,8 +214,6 @@ class Jax(Peer):
 class Numpy(Peer):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        if device.on_gpu:
-            raise NotSupportedError("NumPy runs on a CPU only")
         import numpy
 
         self._functions = _spelled_out(numpy, self._erfc)
@@ -238,8 +234,6 @@ class Numpy(Peer):
 class Numexpr(Peer):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        if device.on_gpu:
-            raise NotSupportedError("numexpr runs on a CPU only")
         import numexpr
 
         self._evaluate = numexpr.evaluate
@@ -269,3 +263,10 @@ PEERS: dict[str, Callable[[Device], Peer]] = {
 }
 USUAL_ON_GPU = ("torch", "torch.compile", "cupy.fuse", "jax", "cudnn")
 USUAL_ON_CPU = ("numpy", "numexpr", "torch")
+
+
+def runs_on(device: Device, name: str) -> bool:
+    """For the peers here, and those that only the audit has."""
+    return name not in (
+        ("numpy", "numexpr") if device.on_gpu else ("cupy", "cupy.fuse", "cudnn", "cudnn-raw", "triton")
+    )

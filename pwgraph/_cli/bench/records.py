@@ -1,8 +1,6 @@
 """What a run measured. The JSON file is these records, field for field."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import dataclass, field
 from typing import Any
 
 from pwgraph import NotSupportedError
@@ -23,6 +21,10 @@ class Accuracy:
     worst_ulp: float | None
     """For approximate rows, the largest distance from the nearer of the numpy backend's results, in the row's type and
     in float64."""
+
+    @property
+    def flawless(self) -> bool:
+        return not self.wrong and (self.worst_ulp is not None or not self.zero_sign)
 
 
 @dataclass
@@ -79,7 +81,7 @@ class Latency:
     seconds: float | None = None
     ratio: float | None = None
     relative_to: str | None = None
-    cache_files_written: int | None = None
+    compiler_calls: int | None = None
     failed: str | None = None
 
 
@@ -103,9 +105,17 @@ class Report:
     def libraries(self) -> list[str]:
         return list(dict.fromkeys(name for row in self.rows for name in row.results))
 
-    def save(self, path: Path) -> None:
-        path.write_text(json.dumps(asdict(self), indent=1) + "\n", encoding="utf-8")
+    def faults(self) -> list[str]:
+        """The rows and latencies that could not be measured, or on which pwgraph is wrong. A peer's are not ours."""
+
+        def faulty(row: RowResult) -> bool:
+            ours = [row.results[name] for name in OUR_NAMES if name in row.results]
+            return bool(row.failed) or any(x.failed or (x.accuracy and not x.accuracy.flawless) for x in ours)
+
+        return [row.name for row in self.rows if faulty(row)] + [entry.name for entry in self.latency if entry.failed]
 
 
 def reason_of(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return f"{error.name} is not installed"
     return one_line(error) if isinstance(error, NotSupportedError) else f"{type(error).__name__}: {one_line(error)}"

@@ -1,41 +1,23 @@
 """A whole run: who takes part, in what order things are measured, and the progress."""
 
-import os
-import platform
 import shlex
 import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from pwgraph._cli.bench import latency
-from pwgraph._cli.bench.devices import Device, installed, processor
+from pwgraph._cli.bench import latency, machine, progress
+from pwgraph._cli.bench.devices import Device, installed
 from pwgraph._cli.bench.peers import PEERS, Peer, Pwgraph
+from pwgraph._cli.bench.progress import say
 from pwgraph._cli.bench.records import OURS, OURS_ON_TORCH, TORCH_PEERS, Latency, Report, reason_of
 from pwgraph._cli.bench.rows import Row
 from pwgraph._cli.bench.tables import progress_line
 from pwgraph._cli.bench.throughput import Throughput
-
-_LIBRARIES = ("pwgraph", "numpy", "torch", "triton", "cupy", "jax", "numexpr", "cudnn")
-
-
-def versions() -> dict[str, str]:
-    """Of Python, and of the libraries that the run has imported."""
-    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
-    return {"python": platform.python_version()} | {name: str(version) for name, version in found.items() if version}
-
-
-def hardware(device: Device) -> dict[str, object]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    gpu = {"gpu": device.name()} if device.on_gpu else {}
-    return {**gpu, "cpu": processor(), "cores": cores, "system": platform.platform()}
-
-
-def say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 def _present(device: Device, backend: str, names: Sequence[str], report: Report) -> dict[str, Peer]:
@@ -53,34 +35,36 @@ def _present(device: Device, backend: str, names: Sequence[str], report: Report)
     return peers
 
 
-def run(
-    device: Device,
-    backend: str,
-    size: int,
-    rows: Sequence[Row],
-    peers: Sequence[str],
-    with_latency: bool,
-    json_file: Path | None,
-) -> Report:
-    """Measure, saving the report after every step so that an interrupted run keeps what it has."""
-    start = time.perf_counter()
-    report = Report(
+def empty_report(device: Device, backend: str, size: int) -> Report:
+    return Report(
         command=shlex.join(["pwgraph", *sys.argv[1:]]),
         date=datetime.now(UTC).isoformat(timespec="seconds"),
         device="gpu" if device.on_gpu else "cpu",
         backend=backend,
         arrays=device.library,
         size=size,
-        hardware=hardware(device),
+        hardware=machine.hardware(device),
         versions={},
     )
 
-    def save() -> None:
-        report.versions, report.run_seconds = versions(), time.perf_counter() - start
-        if json_file:
-            report.save(json_file)
 
-    say(f"{device.name()}, backend {backend}, {size:,} elements")
+def run(
+    report: Report,
+    device: Device,
+    rows: Sequence[Row],
+    peers: Sequence[str],
+    with_latency: bool,
+    json_file: Path | None,
+) -> None:
+    """Fill the report and save it, step by step, so that a run that stops keeps what it has."""
+    start, backend, size = time.perf_counter(), report.backend, report.size
+    tools = machine.tool_versions([backend])
+
+    def save() -> None:
+        report.versions, report.run_seconds = machine.versions() | tools, time.perf_counter() - start
+        progress.save(asdict(report), json_file)
+
+    say(f"{device.name()}, backend {backend}" + (f", {size:,} elements" if rows else ""))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # The peers' own.
         if with_latency:  # First, while no peer's threads are about.
@@ -98,10 +82,10 @@ def run(
                 save()
         if rows:
             throughput = Throughput(device, _present(device, backend, peers, report), size)
+            tools |= machine.tool_versions({"cudnn"}.intersection(peers))
             for number, row in enumerate(rows, 1):
                 report.rows.append(throughput.measure(row))
                 save()
                 say(f"[{number}/{len(rows)}, {report.run_seconds:.0f} s] {progress_line(report.rows[-1])}")
     report.complete = True
     save()
-    return report

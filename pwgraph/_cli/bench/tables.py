@@ -5,6 +5,9 @@ from collections import defaultdict
 
 from pwgraph._cli.bench.records import Latency, Report, Result, RowResult
 from pwgraph._cli.tabular import percent, table
+from pwgraph._errors import counted
+
+_BEYOND_CACHES = 2**24
 
 _LEGEND = (
     "Speed is bytes moved per second, over those of a plain copy in the same run ({rate:,.0f} GB/s). In brackets: the "
@@ -47,6 +50,10 @@ def _throughput(report: Report, markdown: bool) -> list[str]:
     body = [[row.name, *(_cell(row.results.get(name)) for name in names), _lead(row)] for row in report.rows]
     rates = [row.copy_bytes_per_second for row in report.rows if row.copy_bytes_per_second]
     legend = [_LEGEND.format(rate=statistics.median(rates) / 1e9)] if rates else []
+    if rates and report.size < _BEYOND_CACHES:
+        legend.append(
+            "At this size the arrays may fit in the caches, and the cost of a call may hide that of the work."
+        )
     return [table(["work", *names, "over best peer"], body, markdown), *legend]
 
 
@@ -65,8 +72,8 @@ def _latency_line(entry: Latency) -> list[str]:
     if entry.seconds is None:
         return [entry.name, "failed", entry.failed or ""]
     shown = f"{entry.seconds * 1e6:.1f} µs" if entry.seconds < 1e-3 else f"{entry.seconds * 1e3:.0f} ms"
-    if entry.cache_files_written is not None:
-        return [entry.name, shown, f"cache files written: {entry.cache_files_written}"]
+    if entry.compiler_calls is not None:
+        return [entry.name, shown, counted(entry.compiler_calls, "compiler call")]
     return [entry.name, shown, f"{entry.ratio:.2f} of {entry.relative_to}" if entry.ratio else ""]
 
 
@@ -91,9 +98,10 @@ def text(report: Report, markdown: bool) -> str:
     if "gpu" in report.hardware:
         machine = f"{report.hardware['gpu']}, on {machine}"
     versions = ", ".join(f"{name} {version}" for name, version in report.versions.items())
-    parts = [f"{machine}. Backend {report.backend}, {report.size:,} elements, {report.arrays} arrays.\n{versions}."]
+    size = f", {report.size:,} elements, {report.arrays} arrays" if report.rows else ""
+    parts = [f"{machine}. Backend {report.backend}{size}.\n{versions}."]
     if report.rows:
         parts += _throughput(report, markdown) + _memory(report, markdown)
     if report.latency:
         parts.append(table(["latency", "time", ""], list(map(_latency_line, report.latency)), markdown))
-    return "\n\n".join(parts + _gaps(report))
+    return "\n\n".join(parts + _gaps(report) + ([] if report.complete else ["The run stopped early."]))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph import NotSupportedError
+from pwgraph import DataType, NotSupportedError
 from pwgraph._cli.bench.accuracy import Expected, Sample, compare, expected
 from pwgraph._cli.bench.devices import Call, Device
 from pwgraph._cli.bench.memory import with_peak_growth
@@ -24,6 +24,12 @@ _COPY = "copy"
 
 def _bytes(arrays: Sequence[Any]) -> int:
     return sum(math.prod(x.shape) * x.itemsize for x in arrays)
+
+
+def bytes_needed(rows: Sequence[Row], size: int) -> int:
+    """About the least: the copy's two arrays, the largest row's, and as much again for results and temporaries."""
+    arrays = [sum(math.prod(x.shape) * DataType(x.data_type).numpy.itemsize for x in row.arrays) for row in rows]
+    return 2 * 4 * size + 2 * max(arrays)
 
 
 def _checked(results: Any, sample: Sample, wanted: Expected, in_place: bool) -> Accuracy:
