@@ -4,7 +4,8 @@ namespace pw {
 
 // Unlike min and max, these let a NaN through at the price of one comparison.
 template <class F> PW_FN F at_least(F x, F bound) { return x < bound ? bound : x; }
-template <class F> PW_FN F within(F x, F bound) { return x < -bound ? -bound : x > bound ? bound : x; }
+template <class F> PW_FN F at_most(F x, F bound) { return x > bound ? bound : x; }
+template <class F> PW_FN F within(F x, F bound) { return at_most(at_least(x, -bound), bound); }
 
 // The coefficients go up from the constant term.
 template <class... Higher> PW_FN f32 polynomial(f32 x, f32 constant, Higher... higher) {
@@ -87,7 +88,7 @@ template <class F> PW_FN Lanes<F> swish(const Lanes<F>& x, F beta) { return gate
 // Outside this range, the normal distribution and its density no longer change a result.
 template <class F> PW_FN Lanes<F> in_normal_range(Lanes<F> x) {
   constexpr F low = is<F, f32> ? -15 : -40, high = is<F, f32> ? 7 : 10;
-  PW_EACH x[i] = x[i] < low ? low : x[i] > high ? high : x[i];
+  PW_EACH x[i] = at_most(at_least(x[i], low), high);
   return x;
 }
 

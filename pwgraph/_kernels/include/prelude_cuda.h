@@ -125,6 +125,12 @@ PW_HARDWARE(reciprocal, "rcp.approx.ftz")
 PW_HARDWARE(rsqrt, "rsqrt.approx")
 PW_HARDWARE(sin, "sin.approx")
 PW_HARDWARE(cos, "cos.approx")
+#else
+// So tame a divisor needs one correction, and none of a full division's branches.
+PW_FN f32 ratio(f32 x, f32 y) {
+  const f32 inverse = reciprocal_estimate(y), q = x * inverse;
+  return fused(fused(-q, y, x), inverse, q);
+}
 #endif
 
 }  // namespace pw
