@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from pwgraph import Graph
 from tests.support.bits import assert_each, assert_same_bits, assert_same_outputs
 from tests.support.bounds import ACTIVATION_ULPS, FUNCTION_ULPS, assert_within_bounds, in_float64
 from tests.support.modes import APPROXIMATE, graph_of
@@ -80,11 +81,43 @@ def test_16_bit_operands_computed_in_float32_keep_its_bounds(target, name):
     assert_each(lambda v: assert_within_bounds(v, results[str(v)], in_float64(v, *wide), wide), variants)
 
 
+def assert_same_bits_in_every_lane(target, graph, name):
+    """A GPU computes some lanes and looks up others, so each value comes eight times in a row."""
+    x = every_value(name)
+    expected = {key: np.repeat(result, 8) for key, result in REFERENCE.run(graph, x).items()}
+    assert_same_outputs(target.run(graph, np.repeat(x, 8)), expected, np.repeat(x, 8))
+
+
 @pytest.mark.parametrize("name", FLOAT16S)
 @on([CPU, GPU_TORCH])
 def test_16_bit_functions_of_one_operand_have_the_same_bits_everywhere(target, name):
-    x = every_value(name)
-    assert_same_outputs(target.run(graph_of(UNARY), x), REFERENCE.run(graph_of(UNARY), x), x)
+    assert_same_bits_in_every_lane(target, graph_of(UNARY), name)
+
+
+@pytest.mark.parametrize("compute", [None, "float32"])
+@on([GPU_TORCH])
+def test_float16_functions_keep_their_bits_under_fast_math(target, compute):
+    graph = graph_of(UNARY, io_data_type="float16", compute_data_type=compute, fast_math=True)
+    assert_same_bits_in_every_lane(target, graph, "float16")
+
+
+@pytest.mark.parametrize("fast_math", [False, True])
+@on([GPU_TORCH])
+def test_float16_activations_keep_their_bits_at_any_attribute(target, fast_math):
+    graph = Graph(fast_math=fast_math)
+    x = graph.tensor()
+    for size in (1e-30, 3e-5, 0.013, 0.7, 1.702, 19.3, 7e4, 1e30):
+        for value in (size, -size):
+            graph.pointwise("ELU_FWD", x, elu_alpha=value)
+            graph.pointwise("SWISH_FWD", x, swish_beta=value)
+            graph.pointwise("SOFTPLUS_FWD", x, softplus_beta=value)
+    assert_same_bits_in_every_lane(target, graph, "float16")
+
+
+@pytest.mark.parametrize("name", FLOAT16S)
+@on([CPU, GPU_TORCH])
+def test_16_bit_results_computed_in_float32_round_twice_as_the_reference_does(target, name):
+    assert_same_bits_in_every_lane(target, graph_of(UNARY, io_data_type=name, compute_data_type="float32"), name)
 
 
 @pytest.mark.parametrize("name", FLOATS)

@@ -41,7 +41,7 @@ class Kernel(NamedTuple):
 
 
 def render(program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> Kernel:
-    body = _Body(program, layout)
+    body = _Body(program, layout, dialect)
     with exact_arithmetic():
         statements = body.statements()
     on_gpu = dialect is not Dialect.CPU
@@ -98,8 +98,8 @@ def _converted(expression: str, source: DataType, target: DataType) -> str:
 
 
 class _Body:
-    def __init__(self, program: TypedProgram, layout: LayoutClass) -> None:
-        self._program, self._accesses = program, layout.accesses
+    def __init__(self, program: TypedProgram, layout: LayoutClass, dialect: Dialect) -> None:
+        self._program, self._accesses, self._dialect = program, layout.accesses, dialect
         self._loads = sorted((value for value in program.values if isinstance(value, Load)), key=lambda load: load.slot)
         self._next_index = len(self._loads)
         self.fixed: list[int | Table] = []
@@ -148,21 +148,31 @@ class _Body:
                 self._next_index += 1
                 return _converted(f"at.indices({self._next_index - 1})", DataType.INT64, data_type)
             case Step() as step:
+                if table := table_for(step, self._program.values[step.operands[-1]].data_type):
+                    return self._looked_up(step, table)
                 return _converted(self._applied(step), step.natural_type, step.data_type)
 
+    def _operand(self, step: Step, port: int, data_type: DataType) -> str:
+        index = step.operands[port]
+        return _converted(f"v{index}", self._program.values[index].data_type, data_type)
+
+    def _looked_up(self, step: Step, table: Table) -> str:
+        index = self._operand(step, -1, table.operand)
+        arguments = [index, self._word(table)]
+        if self._dialect is Dialect.CUDA and table.entry is DataType.FLOAT16:
+            wide = [f"widen({index})", *(self._attribute(value, DataType.FLOAT32) for value in step.attributes)]
+            # Naming the type passes over fast_math's overloads, whose error is not small beside every result.
+            arguments.append(f"{RECORDS[step.mode].function}<f32>({', '.join(wide)})")
+        call = f"look_up<{SHORT_NAME[table.entry]}>({', '.join(arguments)})"
+        if len(step.operands) == 1:
+            return _converted(call, table.entry, step.data_type)
+        gradient = _converted(self._operand(step, 0, step.compute), step.compute, table.entry)
+        product = _converted(f"mul({gradient}, {call})", table.entry, step.compute)
+        return _converted(product, step.compute, step.data_type)
+
     def _applied(self, step: Step) -> str:
-        record, values = RECORDS[step.mode], self._program.values
-        operands = [
-            _converted(f"v{operand}", values[operand].data_type, step.operand_type(port))
-            for port, operand in enumerate(step.operands)
-        ]
-        last = step.operands[-1]
-        if table := table_for(step, values[last].data_type):
-            index = _converted(f"v{last}", values[last].data_type, table.operand)
-            call = f"look_up<{SHORT_NAME[table.entry]}>({index}, {self._word(table)})"
-            if len(operands) == 2:
-                call = f"mul({_converted(operands[0], step.compute, table.entry)}, {call})"
-            return _converted(call, table.entry, step.compute)
+        record = RECORDS[step.mode]
+        operands = [self._operand(step, port, step.operand_type(port)) for port in range(len(step.operands))]
         working = step.compute if record.narrow else widened(step.compute)
         arguments = [_converted(operand, step.compute, working) for operand in operands]
         arguments += [self._attribute(value, working) for value in step.attributes] + self._inverse(step)

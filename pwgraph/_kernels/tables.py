@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pwgraph._convert import convert
 from pwgraph._dtypes import FLOAT16S, Array, DataType
 from pwgraph._fenv import exact_arithmetic
 from pwgraph._modes import RECORDS, Accuracy, PointwiseMode, evaluate
@@ -17,6 +18,7 @@ _SLOPES = (Accuracy.SLOPE, Accuracy.GATED_SLOPE)
 class Table(NamedTuple):
     mode: PointwiseMode
     operand: DataType
+    compute: DataType
     entry: DataType
     attributes: tuple[Number, ...]
 
@@ -28,8 +30,9 @@ def table_for(step: Step, last_operand: DataType) -> Table | None:
     is_slope = record.accuracy in _SLOPES
     if record.exact or indexed_by not in FLOAT16S or not (is_slope or len(step.operands) == 1):
         return None
-    entry = DataType.FLOAT32 if is_slope else step.compute
-    return Table(step.mode, indexed_by, entry, tuple(map(Number.of, step.attributes)))
+    compute = DataType.FLOAT32 if is_slope else step.compute
+    entry = indexed_by if step.data_type is indexed_by and not is_slope else compute
+    return Table(step.mode, indexed_by, compute, entry, tuple(map(Number.of, step.attributes)))
 
 
 @lru_cache(maxsize=64)
@@ -38,5 +41,6 @@ def entries(table: Table) -> Array:
     every = np.arange(1 << 16, dtype=np.uint16).view(table.operand.numpy)
     gradient = [np.ones((), np.float32)] * (RECORDS[table.mode].accuracy in _SLOPES)
     with exact_arithmetic():
-        operands = [*gradient, every.astype(table.entry.numpy)]
-        return evaluate(table.mode, table.entry, operands, tuple(number.value for number in table.attributes))
+        operands = [*gradient, every.astype(table.compute.numpy)]
+        results = evaluate(table.mode, table.compute, operands, tuple(number.value for number in table.attributes))
+        return convert(results, table.compute, table.entry)

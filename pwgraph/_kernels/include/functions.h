@@ -65,4 +65,18 @@ template <class R, class T> PW_FN Lanes<R> look_up(const Lanes<T>& x, i64 table)
   return r;
 }
 
+// The same bits with fewer lookups. A warp's float16 values are spread over so many cache lines that the table alone
+// cannot keep up with memory, so half the lanes are computed. Where both ends of an interval far wider than the estimate's
+// error round alike, that is the table's entry.
+template <class R> PW_FN Lanes<R> look_up(const Lanes<R>& x, i64 table, const Lanes<f32>& estimate) {
+  constexpr f32 margin = 0x1p-15f;
+  Lanes<R> r = convert<R>(mul(estimate, splat<f32>(1 - margin)));
+  const Lanes<f32> near = widen(r), far = widen(convert<R>(mul(estimate, splat<f32>(1 + margin))));
+  PW_EACH {
+    const bool settled = i % 4 < 2 && near[i] == far[i];
+    if (!settled) r[i] = table_entry(reinterpret_cast<const Raw<R>*>(table), x[i]);
+  }
+  return r;
+}
+
 }  // namespace pw
