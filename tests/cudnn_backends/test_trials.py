@@ -47,6 +47,13 @@ def test_a_fault_is_caught(fault):
     assert "it gives" in missed
 
 
+@pytest.mark.parametrize("name", ["int64", "float64"])
+def test_a_negative_number_of_64_bits_can_be_tried(name):
+    program = trial_of(lambda g, a: a * 2, name).program
+    assert trials.miss(program, trials.reference) is None
+    assert "wrong bits" in trials.miss(program, lambda program, inputs, words: [inputs[0]])
+
+
 def test_fusing_an_approximate_mode_may_not_change_its_bits():
     program = trial_of(lambda g, a, b: g.erf(a) - b).program
 

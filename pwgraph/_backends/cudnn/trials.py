@@ -101,7 +101,7 @@ def miss(program: TypedProgram, run: Run, shapes: Sequence[Shape] = ()) -> str |
     if isinstance(last, Step) and is_approximate(last) and Trial.of(program).text == _uniform_text(last):
         return _beyond_bound(last, inputs, run(program, given, ())[0])
     numbers = [samples.scalars(x.data_type, x.slot) for x in program.values if isinstance(x, Scalar)]
-    for words in list(zip(*(x.view(f"u{x.itemsize}").tolist() for x in numbers), strict=True)) or [()]:
+    for words in list(zip(*(x.view(f"i{x.itemsize}").tolist() for x in numbers), strict=True)) or [()]:
         for got, wanted in zip(run(program, given, words), _step_by_step(program, inputs, words, run), strict=True):
             with exact_arithmetic():
                 bits = f"u{got.itemsize}"
