@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from pwgraph._arrays import gpu
-from pwgraph._backends.cudnn import contract, findings, samples, trials
+from pwgraph._backends.cudnn import contract, findings, judge, samples
 from pwgraph._backends.cudnn.trials import Trial, Verdict
 from tests.cudnn_backends.stand_ins import StandIn, job_of
 from tests.support.modes import traced
@@ -41,28 +41,28 @@ FAULTS = {
 def test_a_fault_is_caught(fault):
     function, faulty = FAULTS[fault]
     program = trial_of(function).program
-    assert trials.miss(program, trials.reference) is None
+    assert judge.miss(program, judge.reference) is None
     with np.errstate(all="ignore"):
-        missed = trials.miss(program, lambda program, inputs, words: [faulty(*inputs).astype(np.float32)])
+        missed = judge.miss(program, lambda program, inputs, words: [faulty(*inputs).astype(np.float32)])
     assert "it gives" in missed
 
 
 @pytest.mark.parametrize("name", ["int64", "float64"])
 def test_a_negative_number_of_64_bits_can_be_tried(name):
     program = trial_of(lambda g, a: a * 2, name).program
-    assert trials.miss(program, trials.reference) is None
-    assert "wrong bits" in trials.miss(program, lambda program, inputs, words: [inputs[0]])
+    assert judge.miss(program, judge.reference) is None
+    assert "wrong bits" in judge.miss(program, lambda program, inputs, words: [inputs[0]])
 
 
 def test_fusing_an_approximate_mode_may_not_change_its_bits():
     program = trial_of(lambda g, a, b: g.erf(a) - b).program
 
     def differs_when_fused(tried, inputs, words):
-        [result] = trials.reference(tried, inputs, words)
+        [result] = judge.reference(tried, inputs, words)
         return [result if tried == program else np.nextafter(result, np.float32(0))]
 
-    assert trials.miss(program, trials.reference) is None
-    assert "wrong bits" in trials.miss(program, differs_when_fused)
+    assert judge.miss(program, judge.reference) is None
+    assert "wrong bits" in judge.miss(program, differs_when_fused)
 
 
 @pytest.mark.parametrize(
@@ -80,8 +80,8 @@ def test_a_broadcast_is_tried_in_its_own_form(shapes, tried):
     ]
     *_, (_, trial) = contract.demands(job, composite=False)
     assert trial.shapes == (samples.SHAPE, tried)
-    assert trials.miss(trial.program, trials.reference, trial.shapes) is None
-    assert trials.miss(trial.program, lambda program, inputs, words: [inputs[0]], trial.shapes)
+    assert judge.miss(trial.program, judge.reference, trial.shapes) is None
+    assert judge.miss(trial.program, lambda program, inputs, words: [inputs[0]], trial.shapes)
 
 
 def test_graphs_that_differ_in_a_constant_share_a_trial():

@@ -49,7 +49,7 @@ def demands(job: Job, composite: bool) -> Iterator[Demand]:
             # Rounding to 16 bits hides nearly every float32 error from a trial, but not every one.
             wide = Trial.of(in_type(step, DataType.FLOAT32), composite)
             yield Demand(f"float32 {node}, through which it computes {step.compute}", wide)
-        one = in_type(step, step.compute) if is_approximate(step) else alone(step, _operand_types(step, values))
+        one = in_type(step, step.compute) if is_approximate(step) else alone(step, values)
         yield Demand(f"{step.compute} {node}", Trial.of(one, composite))
     for product, total in _products_in_sums(values):
         element = values[product].data_type
@@ -74,10 +74,6 @@ def _broadcasts(job: Job) -> tuple[Shape, ...]:
         tuple(size if strides[axis] else 1 for size, axis in zip(SHAPE, nearest, strict=True))
         for strides in steps[: len(job.inputs)]
     )
-
-
-def _operand_types(step: Step, values: tuple[Value, ...]) -> list[DataType]:
-    return [values[x].data_type for x in step.operands]
 
 
 def _products_in_sums(values: tuple[Value, ...]) -> Iterator[tuple[int, int]]:

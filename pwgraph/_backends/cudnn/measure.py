@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pwgraph._arrays import Device, cupy_library
-from pwgraph._backends.cudnn import trials
+from pwgraph._backends.cudnn import judge, trials
 from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.installation import Installation
 from pwgraph._backends.cudnn.launch import launcher
@@ -34,7 +34,7 @@ def measure(installation: Installation, trial: Trial, device: Device) -> Verdict
         return [cupy.to_numpy(x) for x in arrays[len(inputs) :]]
 
     try:
-        missed = trials.miss(trial.program, run, trial.shapes)
+        missed = judge.miss(trial.program, run, trial.shapes)
     except Refusal as refusal:
         return Verdict(refused=str(refusal))
     except Exception as error:
