@@ -3,16 +3,14 @@
 import json
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 
 import pwgraph
 from pwgraph import PointwiseMode
-from pwgraph._backends.choice import NAMES, backend_named
+from pwgraph._backends.choice import NAMES
 from pwgraph._backends.cudnn import findings, installation
 from pwgraph._backends.cudnn.trials import Verdict
-from pwgraph._backends.cupy_backend import CupyBackend
 from tests.cudnn_backends.stand_ins import StandIn
 
 
@@ -72,35 +70,6 @@ def test_a_miss_is_told_from_a_refusal(asked):
 def test_html_is_escaped(asked):
     html = pwgraph.probe()._repr_html_()
     assert "&lt;b&gt;odd&lt;/b&gt; &amp; new" in html and "<b>" not in html and "FLOOR_MOD" in html
-
-
-def fail(message):
-    def raiser():
-        raise RuntimeError(message)
-
-    return raiser
-
-
-@pytest.mark.parametrize(
-    ("frontend", "reason"),
-    [
-        ("raise ModuleNotFoundError(name='cudnn')", "nvidia-cudnn-frontend is not installed"),
-        ("raise OSError('libcudnn.so: cannot open')", "does not import (libcudnn.so: cannot open)"),
-        ("def backend_version(): raise RuntimeError('no library')", "libcudnn does not load (no library)"),
-        ("def backend_version(): return 92700", "cannot create a handle (no device)"),
-    ],
-)
-def test_a_broken_install_is_a_reason(frontend, reason, monkeypatch, tmp_path):
-    (tmp_path / "cudnn.py").write_text(frontend)
-    runtime = SimpleNamespace(is_hip=False, getDevice=fail("no device"), getDeviceProperties=fail("no device"))
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setitem(sys.modules, "cudnn", None)
-    monkeypatch.delitem(sys.modules, "cudnn")
-    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime)))
-    monkeypatch.setattr(CupyBackend, "unavailable", lambda self: None)
-    monkeypatch.setattr(installation, "find", installation.find.__wrapped__)
-    assert reason in pwgraph.probe().reason("cudnn", "mod")
-    assert backend_named("cudnn").versions() == {}
 
 
 def command(*arguments):

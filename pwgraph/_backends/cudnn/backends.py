@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from pwgraph._backends.cudnn import contract, findings, installation, trials
 from pwgraph._backends.cudnn.blueprint import Refusal
-from pwgraph._backends.cudnn.installation import Execute, Installation, dotted
+from pwgraph._backends.cudnn.installation import INSTALL_LIBCUDNN, Execute, Installation, dotted
 from pwgraph._backends.cudnn.launch import launcher
 from pwgraph._backends.cudnn.layout import arrange
 from pwgraph._backends.cudnn.lowering import Part, check_vocabulary, lower
@@ -45,7 +45,10 @@ class RawCudnnBackend(Backend):
             return found
         if found.version < self.oldest:
             needed = dotted(self.oldest).removesuffix(".0")
-            return f"it needs cuDNN {needed} or later, and {dotted(found.version)} is loaded"
+            return (
+                f"it needs cuDNN {needed} or later, and {dotted(found.version)} is loaded. "
+                f"Upgrade {INSTALL_LIBCUDNN}, or torch if that pins it"
+            )
         return found.why_no_handle()
 
     def versions(self) -> dict[str, str]:

@@ -1,5 +1,7 @@
 """The cuDNN that this process has loaded: its versions, its handles and the plans built so far."""
 
+import contextlib
+import re
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
@@ -17,6 +19,9 @@ Execute: TypeAlias = Callable[[Sequence[int], int], None]
 """Takes the variant pack's addresses, and the stream."""
 
 MAX_PLANS = 256
+OLDEST_FRONTEND = (1, 35)
+INSTALL_LIBCUDNN = "nvidia-cudnn-cu13 (with pwgraph[cuda12], nvidia-cudnn-cu12)"
+"""No extra brings it: the frontend does not depend on it, and torch pins a release of its own."""
 
 
 def dotted(version: int) -> str:
@@ -105,7 +110,7 @@ class Installation:
                     return frontend.build(self._cudnn, handle, blueprint, engine)
                 if descriptors.library().cudnnGetVersion() != self.version:
                     return "two versions of libcudnn are loaded, so its descriptor API cannot be used"
-                return descriptors.build(getattr(handle, "backend_handle", handle), blueprint, engine)
+                return descriptors.build(handle.backend_handle, blueprint, engine)
         except (Refusal, OSError, RuntimeError) as error:
             return str(error)
 
@@ -123,9 +128,30 @@ def find() -> Installation | str:
         import cudnn
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and error.name == "cudnn":
-            return "nvidia-cudnn-frontend is not installed. Install pwgraph[cudnn]"
+            return f"nvidia-cudnn-frontend is not installed. Install pwgraph[cudnn] and {INSTALL_LIBCUDNN}"
         return f"nvidia-cudnn-frontend does not import ({frontend.gist(str(error))})"
+    if reason := _why_not_frontend(cudnn):
+        return reason
+    _load_cudart()
     try:
         return Installation(cudnn, cupy)
     except Exception as error:
-        return f"libcudnn does not load ({frontend.gist(str(error))}). Install nvidia-cudnn-cu13, or -cu12"
+        return f"libcudnn does not load ({frontend.gist(str(error))}). Install {INSTALL_LIBCUDNN}"
+
+
+def _why_not_frontend(cudnn: Any) -> str | None:
+    if not hasattr(cudnn, "pygraph") or cudnn.pygraph.__module__.startswith("pwgraph."):
+        return f"`import cudnn` gives {getattr(cudnn, '__file__', None) or cudnn}, which is not nvidia-cudnn-frontend"
+    version = getattr(cudnn, "__version__", "")
+    if tuple(map(int, re.findall(r"\d+", version))) < OLDEST_FRONTEND:
+        needed = ".".join(map(str, OLDEST_FRONTEND))
+        return f"nvidia-cudnn-frontend {version} is too old: {needed} or later is needed. Install pwgraph[cudnn]"
+    return None
+
+
+def _load_cudart() -> None:
+    """The frontend opens libcudart by name, which finds a wheel's only once it is loaded. CuPy does not load it."""
+    with contextlib.suppress(Exception):  # If there is none, the frontend says so when it builds.
+        from cuda.pathfinder import load_nvidia_dynamic_lib
+
+        load_nvidia_dynamic_lib("cudart")
