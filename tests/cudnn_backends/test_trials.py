@@ -1,10 +1,12 @@
 """A trial passes the definition and catches each kind of fault, and its verdict is remembered."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from pwgraph._arrays import gpu
-from pwgraph._backends.cudnn import contract, findings, judge, samples
+from pwgraph._backends.cudnn import contract, findings, judge, measure, samples
 from pwgraph._backends.cudnn.trials import Trial, Verdict
 from tests.cudnn_backends.stand_ins import StandIn, job_of
 from tests.support.modes import traced
@@ -98,3 +100,16 @@ def test_a_result_is_kept_on_disk_by_versions_but_a_refusal_is_not(verdict, runs
         for _ in range(2):
             assert findings.verdict(as_in_a_new_process, trial, gpu(0)) == verdict
     assert len(measured) == runs
+
+
+def test_a_full_gpu_is_not_remembered(monkeypatch, tmp_path):
+    monkeypatch.setenv("PWGRAPH_CACHE_DIR", str(tmp_path))
+    found, trial = StandIn(92700), trial_of(lambda g, a: -a)
+
+    def full(array, device):
+        raise MemoryError("allocating 524,288 bytes")
+
+    monkeypatch.setattr(measure, "cupy_library", lambda: SimpleNamespace(from_numpy=full))
+    assert "no memory is left for its trial (allocating 524,288" in findings.verdict(found, trial, gpu(0)).refused
+    monkeypatch.setattr(findings, "measure", lambda *arguments: Verdict(engine=1))
+    assert findings.verdict(found, trial, gpu(0)) == Verdict(engine=1)

@@ -13,9 +13,17 @@ from pwgraph._kernels import cache as disk
 from pwgraph._version import __version__
 
 
-@lru_cache(maxsize=4096)
 def verdict(installation: Installation, trial: Trial, device: Device) -> Verdict:
-    """A refusal stays off the disk: it is quick to get again, and may come from a full GPU or a broken install."""
+    """A GPU that is full now may not be later, so that refusal is not remembered."""
+    try:
+        return _remembered(installation, trial, device)
+    except MemoryError as error:
+        return Verdict(refused=f"no memory is left for its trial ({error})")
+
+
+@lru_cache(maxsize=4096)
+def _remembered(installation: Installation, trial: Trial, device: Device) -> Verdict:
+    """A refusal stays off the disk: it is quick to get again, and may come from a broken install."""
 
     def measured() -> bytes:
         found = measure(installation, trial, device)

@@ -18,7 +18,7 @@ _UNWRITTEN = 0x5A
 
 
 def measure(installation: Installation, trial: Trial, device: Device) -> Verdict:
-    """A GPU that fails, or has no memory left, gives a refusal too: the probe never raises."""
+    """A GPU that fails gives a refusal too. It raises only `MemoryError`."""
     cupy, engines = cupy_library(), []
 
     def run(program: TypedProgram, inputs: Sequence[Array], words: Sequence[int]) -> list[Array]:
@@ -37,6 +37,8 @@ def measure(installation: Installation, trial: Trial, device: Device) -> Verdict
         missed = judge.miss(trial.program, run, trial.shapes)
     except Refusal as refusal:
         return Verdict(refused=str(refusal))
+    except MemoryError:
+        raise
     except Exception as error:
         return Verdict(refused=f"its trial run failed ({type(error).__name__}: {error})")
     return Verdict(missed=missed, engine=engines[0])
