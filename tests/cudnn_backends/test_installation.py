@@ -4,13 +4,19 @@ import sys
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import MagicMock
 
+import numpy as np
 import pytest
 
 import pwgraph
+from pwgraph._arrays import gpu
 from pwgraph._backends.choice import backend_named
-from pwgraph._backends.cudnn import installation
+from pwgraph._backends.cudnn import frontend, installation
+from pwgraph._backends.cudnn.blueprint import Plan
+from pwgraph._backends.cudnn.lowering import lower
 from pwgraph._backends.cupy_backend import CupyBackend
+from tests.cudnn_backends.stand_ins import job_of
 
 FRONTEND = """
 __version__ = "1.35.1"
@@ -30,8 +36,8 @@ def fail(message):
 def install(monkeypatch, tmp_path):
     """Makes a text the module `cudnn`, beside a CuPy without a device."""
 
-    def install(frontend, load=None):
-        (tmp_path / "cudnn.py").write_text(frontend)
+    def install(text, load=None):
+        (tmp_path / "cudnn.py").write_text(text)
         runtime = SimpleNamespace(is_hip=False, getDevice=fail("no device"), getDeviceProperties=fail("no device"))
         monkeypatch.syspath_prepend(tmp_path)
         monkeypatch.setitem(sys.modules, "cudnn", None)
@@ -46,7 +52,7 @@ def install(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("frontend", "reason"),
+    ("text", "reason"),
     [
         (
             "raise ModuleNotFoundError(name='cudnn')",
@@ -64,8 +70,8 @@ def install(monkeypatch, tmp_path):
         ("from pwgraph.compat import *", "cudnn.py, which is not nvidia-cudnn-frontend"),
     ],
 )
-def test_a_broken_install_is_a_reason(frontend, reason, install):
-    install(frontend)
+def test_a_broken_install_is_a_reason(text, reason, install):
+    install(text)
     assert reason in pwgraph.probe().reason("cudnn", "mod")
     assert backend_named("cudnn").versions() == {}
 
@@ -80,3 +86,18 @@ def test_the_extra_brings_a_frontend_that_is_accepted():
     project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     major, minor = installation.OLDEST_FRONTEND
     assert project["optional-dependencies"]["cudnn"] == [f"nvidia-cudnn-frontend>={major}.{minor}"]
+
+
+def test_a_plan_is_shared_only_where_the_attributes_have_the_same_bits(monkeypatch):
+    built = []
+    monkeypatch.setattr(frontend, "can_name", lambda cudnn, blueprint: True)
+    monkeypatch.setattr(frontend, "build", lambda *arguments: built.append(arguments) or Plan(len(built), 0, None))
+    found = installation.Installation(MagicMock(), MagicMock())
+
+    def engine(clip):
+        graph = pwgraph.Graph()
+        graph.relu(np.ones(8, np.float32), lower_clip=-1.0, upper_clip=clip)
+        [part] = lower(job_of(graph)[0])
+        return found.build(part.blueprint, gpu(0))[0]
+
+    assert [engine(clip) for clip in (0.0, -0.0, 0.0)] == [1, 2, 1]

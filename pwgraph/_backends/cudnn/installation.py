@@ -75,7 +75,7 @@ class Installation:
 
     def build(self, blueprint: Blueprint, device: Device, engine: int | None = None) -> tuple[int, Execute]:
         """The engine that took the blueprint, and the function that runs it. Raises `Refusal`."""
-        plan = self._plan(blueprint, device, engine)
+        plan = self._plan(blueprint, device, engine, repr(blueprint.ops))
         if isinstance(plan, str):
             raise Refusal(plan)
         handle, lock = self.handle(device)
@@ -101,7 +101,8 @@ class Installation:
         with cupy_stream(stream):
             return self._cupy.cuda.alloc(size)
 
-    def _build(self, blueprint: Blueprint, device: Device, engine: int | None) -> Plan | str:
+    def _build(self, blueprint: Blueprint, device: Device, engine: int | None, text: str) -> Plan | str:
+        """`text` is for the cache's key: attributes of 0.0 and -0.0 compare equal."""
         try:
             handle, lock = self.handle(device)
             with lock, self._cupy.cuda.Device(device.ordinal):
