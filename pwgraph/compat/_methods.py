@@ -4,12 +4,14 @@ from abc import ABC, abstractmethod
 from typing import Any, TypeAlias
 
 from pwgraph._dtypes import TypeLike
+from pwgraph.compat._older import with_positional_types
 from pwgraph.compat._tensor import Tensor
 
 Operand: TypeAlias = Any
 """A `Tensor`, or an array, which is then bound."""
 
 
+@with_positional_types
 class Methods(ABC):
     """Each method adds a node and gives its result, which is virtual until `set_output(True)`."""
 

@@ -18,6 +18,7 @@ from pwgraph.compat._errors import cudnnGraphNotSupportedError
 from pwgraph.compat._executable import Executable
 from pwgraph.compat._handles import Handle
 from pwgraph.compat._methods import Methods, Operand
+from pwgraph.compat._older import renamed
 from pwgraph.compat._tensor import Registry, Tensor
 from pwgraph.compat._translation import Defaults, Node, translate
 
@@ -88,6 +89,7 @@ class pygraph(Methods):
         self._registry.place(made, checked_uid(uid, repr(made.name)))
         return made
 
+    @renamed("input", "template")
     def tensor_like(self, template: Operand, name: str = "", is_virtual: bool = False) -> Tensor:
         """Declare an input with the dims, strides and type of a tensor or an array. A host array is pass-by-value."""
         if isinstance(template, Tensor):
@@ -174,6 +176,7 @@ class pygraph(Methods):
             raise RuntimeError("the workspace's size is known once the graph is built. Call build() first.")
         return 0
 
+    @renamed("tensor_to_device_buffer", "tensor_dict")
     def execute(
         self,
         tensor_dict: Mapping[Any, Any] | Sequence[Any],
@@ -236,12 +239,19 @@ class pygraph(Methods):
         self._check_index(index)
         return 0
 
+    @renamed("tensor_to_device_buffer", "tensor_dict")
     def execute_plan_at_index(
-        self, tensor_dict: Any, workspace: object = None, index: int = 0, handle: Handle | None = None, **named: Any
+        self,
+        tensor_dict: Any,
+        workspace: object = None,
+        index: int = 0,
+        handle: Handle | None = None,
+        *overrides: Any,
+        **named: Any,
     ) -> None:
         """`execute`, with the only plan."""
         self._check_index(index)
-        self.execute(tensor_dict, workspace, handle, **named)
+        self.execute(tensor_dict, workspace, handle, *overrides, **named)
 
     def _check_index(self, index: int) -> None:
         if not 0 <= index < self.get_execution_plan_count():

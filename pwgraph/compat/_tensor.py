@@ -11,6 +11,7 @@ from pwgraph._program.checks import checked_dim, checked_name, checked_stride, c
 from pwgraph.compat import _enums
 from pwgraph.compat._enums import as_cudnn_type, tensor_reordering
 from pwgraph.compat._errors import cudnnGraphNotSupportedError
+from pwgraph.compat._older import renamed
 
 
 class Registry:
@@ -66,6 +67,7 @@ class Tensor:
         """The opposite of `set_output`."""
         return self._set(is_virtual=bool(value))
 
+    @renamed("data_type", "dtype")
     def set_data_type(self, dtype: TypeLike) -> Self:
         """A `data_type`, or a torch or NumPy type."""
         return self._set(data_type=as_cudnn_type(dtype))

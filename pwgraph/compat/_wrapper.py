@@ -59,14 +59,11 @@ class Graph:
             return found
 
         def op(*arguments: Any, **named: Any) -> Tensor:
-            given = inspect.signature(found).bind(*arguments, **named).arguments
-            given = {key: self._tensor_for(x) if hasattr(x, "__dlpack__") else x for key, x in given.items()}
-            result: Tensor = found(**given)
-            node = self._graph._nodes[-1].name
-            for position, (key, tensor) in enumerate(given.items()):
-                if isinstance(tensor, Tensor):
-                    self._parameters |= {f"{node}::{key}": tensor, f"{node}::{position}": tensor}
-            return result
+            found(*map(self._declared, arguments), **{key: self._declared(x) for key, x in named.items()})
+            node, keys = self._graph._nodes[-1], list(inspect.signature(found).parameters)
+            for position, tensor in enumerate(node.operands):
+                self._parameters |= {f"{node.name}::{keys[position]}": tensor, f"{node.name}::{position}": tensor}
+            return node.result
 
         return op
 
@@ -123,10 +120,13 @@ class Graph:
         ports, tensors = self._graph._executable.ports, self._graph._registry.by_uid
         return [tensors[uid] for uid, port in ports.items() if port.is_output == is_output and not port.is_embedded]
 
-    def _tensor_for(self, array: object) -> Tensor:
-        if id(array) not in self._arrays:
-            self._arrays[id(array)] = array, self._graph.tensor_like(array)
-        return self._arrays[id(array)][1]
+    def _declared(self, argument: object) -> object:
+        """The tensor for an array; any other argument as it is."""
+        if not hasattr(argument, "__dlpack__"):
+            return argument
+        if id(argument) not in self._arrays:
+            self._arrays[id(argument)] = argument, self._graph.tensor_like(argument)
+        return self._arrays[id(argument)][1]
 
     def _find(self, key: object) -> Tensor:
         if isinstance(key, str) and key in self._parameters:
