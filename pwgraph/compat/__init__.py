@@ -48,6 +48,11 @@ def backend_version_string() -> str:
     return "9.27.0"
 
 
+def create_kernel_cache() -> object:
+    """A token for `pygraph(kernel_cache=...)`. Kernels are shared between graphs and shapes without one."""
+    return object()
+
+
 __all__ = [
     "Graph",
     "Handle",
@@ -58,6 +63,7 @@ __all__ = [
     "behavior_note",
     "build_plan_policy",
     "create_handle",
+    "create_kernel_cache",
     "cudnnGraphNotSupportedError",
     "data_type",
     "destroy_handle",

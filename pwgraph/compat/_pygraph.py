@@ -13,7 +13,14 @@ from pwgraph._interop import is_array, view_of
 from pwgraph._modes import PointwiseMode
 from pwgraph._program.checks import checked_attributes, checked_name, checked_uid
 from pwgraph.compat import _enums, _handles
-from pwgraph.compat._enums import as_cudnn_type, build_plan_policy, first_set, heur_mode, tensor_reordering
+from pwgraph.compat._enums import (
+    as_cudnn_type,
+    behavior_note,
+    build_plan_policy,
+    first_set,
+    heur_mode,
+    tensor_reordering,
+)
 from pwgraph.compat._errors import cudnnGraphNotSupportedError
 from pwgraph.compat._executable import Executable
 from pwgraph.compat._handles import Handle
@@ -86,7 +93,7 @@ class pygraph(Methods):
         made.set_is_pass_by_value(is_pass_by_value).set_ragged_offset(ragged_offset).set_reordering_type(
             reordering_type
         )
-        self._registry.place(made, checked_uid(uid, repr(made.name)))
+        self._registry.add(made, checked_uid(uid, repr(made.name)))
         return made
 
     @renamed("input", "template")
@@ -125,7 +132,7 @@ class pygraph(Methods):
             x if isinstance(x, Tensor) else self._bind(x, f"{name}::IN_{n}") for n, x in enumerate(operands)
         )
         result = Tensor(self._registry, f"{name}::OUT_0", is_virtual=True)
-        self._registry.place(result)
+        self._registry.add(result)
         self._nodes.append(Node(name, mode, tensors, result, compute_type, attributes))
         return result
 
@@ -212,22 +219,56 @@ class pygraph(Methods):
             return key.uid
         if isinstance(key, Integral):
             return int(key)
-        found = [uid for uid, tensor in self._registry.by_uid.items() if tensor.name == key]
-        if len(found) > 1:
-            raise GraphError(f"several tensors are named {key!r}. Key the variant pack by tensor or uid.")
-        if not found:
-            names = [tensor.name for tensor in self._registry.by_uid.values()]
+        found = self._registry.named(key)
+        if found is None:
+            names = [tensor.name for tensor in self._registry.in_order]
             raise GraphError(f"the graph has no tensor {key!r}.{suggestion(key, names)}")
-        return found[0]
+        return found.uid
+
+    def find_tensor(self, name_or_uid: str | int) -> Tensor | None:
+        """The tensor of a name or a uid; None if there is none."""
+        if isinstance(name_or_uid, str):
+            return self._registry.named(name_or_uid)
+        return self._registry.by_uid.get(name_or_uid)
+
+    def query_tensor_attributes_of_uid(self, uid: int) -> Tensor:
+        """The tensor of a uid, as after `deserialize` or `jit`."""
+        if uid not in self._registry.by_uid:
+            raise GraphError(f"the graph has no tensor of uid {uid!r}. Its uids are {sorted(self._registry.by_uid)}.")
+        return self._registry.by_uid[uid]
+
+    def get_inputs(self) -> list[Tensor]:
+        """The tensors that no op writes, in order of creation."""
+        outputs = set(self.get_outputs())
+        return [tensor for tensor in self._registry.in_order if not tensor.is_virtual and tensor not in outputs]
+
+    def get_outputs(self) -> list[Tensor]:
+        """The results that are not virtual, in order of creation."""
+        if self._executable and not self._nodes:  # It was deserialized.
+            return [self._registry.by_uid[uid] for uid, port in self._executable.ports.items() if port.is_output]
+        return [node.result for node in self._nodes if not node.result.is_virtual]
 
     def get_execution_plan_count(self) -> int:
         """1 once plans are created, and 0 before."""
         return int(self._planned)
 
-    def build_plan_at_index(self, index: int) -> None:
+    def build_plan_at_index(self, index: int) -> Self:
         """`build_plans`, for the only plan."""
+        self.select_plan(index).build_plans()
+        return self
+
+    def select_plan(self, index: int) -> Self:
+        """Has no effect, as there is one plan."""
         self._check_index(index)
-        self.build_plans()
+        return self
+
+    def get_behavior_notes(self) -> list[behavior_note]:
+        """The plan has none, so a program that asks for cuDNN's own CUDA graph calls takes its other path."""
+        return []
+
+    def get_behavior_notes_for_plan_at_index(self, index: int) -> list[behavior_note]:
+        """`get_behavior_notes`, for the only plan."""
+        return self.select_plan(index).get_behavior_notes()
 
     def get_plan_name_at_index(self, index: int) -> str:
         """The only plan's name."""
@@ -257,12 +298,19 @@ class pygraph(Methods):
         if not 0 <= index < self.get_execution_plan_count():
             raise GraphError(f"there is no plan {index}: create_execution_plans() makes one, at index 0.")
 
-    def _keep_the_plan(self, unwanted: object) -> Self:
+    def deselect_engines(self, engine_names: Sequence[str]) -> Self:
         """Filters cuDNN's engines, so it has no effect here."""
         return self
 
-    deselect_engines = deselect_workspace_greater_than = _keep_the_plan
-    select_behavior_notes = deselect_behavior_notes = select_numeric_notes = deselect_numeric_notes = _keep_the_plan
+    def deselect_workspace_greater_than(self, workspace_limit: int) -> Self:
+        """Has no effect: the plan needs no workspace."""
+        return self
+
+    def _by_notes(self, notes: Sequence[object]) -> Self:
+        """Filters cuDNN's engines, so it has no effect here."""
+        return self
+
+    select_behavior_notes = deselect_behavior_notes = select_numeric_notes = deselect_numeric_notes = _by_notes
 
     def serialize(self, *, as_bytes: bool = False) -> list[int] | bytes:
         """The built graph as a list of byte values, or as bytes, for `deserialize`. cuDNN cannot read it."""

@@ -19,12 +19,23 @@ class Registry:
 
     def __init__(self) -> None:
         self.by_uid: dict[int, Tensor] = {}
+        self.in_order: list[Tensor] = []
         self.frozen = False
         self._next_uid = 1
 
     def check_open(self, action: str) -> None:
         if self.frozen:
             raise RuntimeError(f"cannot {action} after validate(): the graph is frozen. Build a new one.")
+
+    def add(self, tensor: Tensor, uid: int | None = None) -> None:
+        self.place(tensor, uid)
+        self.in_order.append(tensor)
+
+    def named(self, name: object) -> Tensor | None:
+        found = [tensor for tensor in self.in_order if tensor.name == name]
+        if len(found) > 1:
+            raise GraphError(f"several tensors are named {name!r}. Refer to one by tensor or uid.")
+        return found[0] if found else None
 
     def place(self, tensor: Tensor, uid: int | None = None) -> None:
         """A tensor whose uid was not chosen by the user moves aside."""

@@ -1,5 +1,6 @@
 """`pwgraph.compat` on host arrays: cuDNN's rules, its variant packs and its errors."""
 
+import importlib
 import inspect
 import json
 
@@ -143,6 +144,8 @@ def test_a_wrong_variant_pack(change, message):
         (lambda g, a: a.set_reordering_type(cudnn.tensor_reordering.F16x16), pwgraph.NotSupportedError, "F16x16"),
         (lambda g, a: g.neg(a), cudnn.cudnnGraphNotSupportedError, "no output"),
         (lambda g, a: g.get_workspace_size(), RuntimeError, "build"),
+        (lambda g, a: g.query_tensor_attributes_of_uid(9), ValueError, r"uid 9. Its uids are \[1\]"),
+        (lambda g, a: g.select_plan(0), ValueError, "no plan 0"),
         (lambda g, a: g.serialize(), cudnn.cudnnGraphNotSupportedError, "build"),
         (lambda g, a: cudnn.pygraph().deserialize("{"), RuntimeError, None),
         (lambda g, a: cudnn.set_stream(0, 0), TypeError, "create_handle"),
@@ -173,6 +176,8 @@ def test_a_graph_comes_back_with_its_uids(form):
     copy.deserialize(cudnn.create_handle(), form(graph))
     copy.execute({40: A, y.get_uid(): out}, np.empty(copy.get_workspace_size()))
     assert_same_bits(out, np.fmod(-A, 2.5))
+    assert copy.get_outputs() == [copy.query_tensor_attributes_of_uid(y.get_uid())]
+    assert copy.get_inputs()[0].get_uid() == 40 and copy.get_outputs()[0].get_dim() == [2, 3]
 
 
 def test_handles_and_versions():
@@ -220,3 +225,31 @@ def test_an_override_is_never_ignored():
     assert_same_bits(out, np.stack([A[0] % B, np.zeros_like(B)]))
     with pytest.raises(pwgraph.GraphError, match="99, which is the uid of no input or output"):
         graph.execute(pack, override_uids=[99], override_shapes=[[1, 3]], override_strides=[[3, 1]])
+
+
+@pytest.mark.parametrize(
+    "name", ["pwgraph.compat", pytest.param("cudnn", marks=pytest.mark.inspector("cudnn-frontend"))]
+)
+def test_tensors_are_listed_and_found_as_in_the_frontend(name):
+    module = importlib.import_module(name)
+    graph = module.pygraph(io_data_type=module.data_type.FLOAT)
+    a, b, unread = (graph.tensor([3], name=label) for label in ("a", "b", "unread"))
+    total = graph.add(b, a)
+    first, second = graph.neg(total).set_output(True), graph.abs(total).set_output(True)
+    a.set_uid(second.get_uid())
+    assert graph.get_inputs() == [a, b, unread] and graph.get_outputs() == [first, second]
+    assert graph.find_tensor("b") is b and graph.find_tensor(a.get_uid()) is a
+    assert graph.find_tensor("c") is None and graph.find_tensor(99) is None
+    graph.tensor([3], name="b")
+    with pytest.raises(ValueError, match="'b'"):
+        graph.find_tensor("b")
+
+
+def test_a_program_that_tunes_its_plan():
+    graph, a, b, y = floor_mod(is_dynamic_shape_enabled=True, kernel_cache=cudnn.create_kernel_cache())
+    graph.create_execution_plans([cudnn.heur_mode.A])
+    graph.deselect_engines(engine_names=["eng0"]).deselect_workspace_greater_than(workspace_limit=0)
+    graph.deselect_numeric_notes(notes=[cudnn.numerical_note.NONDETERMINISTIC])
+    assert graph.get_execution_plan_count() == 1 and graph.build_plan_at_index(0).select_plan(0) is graph
+    assert graph.get_behavior_notes() == graph.get_behavior_notes_for_plan_at_index(0) == []
+    assert_same_bits(run(graph, y, {a: A, b: B}), A % B)
