@@ -51,9 +51,15 @@ def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> Translati
     if not needed:
         return Translation(None, views)
     writer = _Writer(name, views)
+    ranks: dict[Tensor, int] = {}
     for node in nodes:
+        rank = max(len(node.result.dim), *(ranks.get(x, len(views[x].shape)) for x in node.operands))
+        ranks[node.result] = rank
         if node.result in needed:
-            writer.add(node, first_set(node.compute, defaults.compute))
+            writer.add(
+                _without_leading_axes(node, rank - len(views[node.result].shape)),
+                first_set(node.compute, defaults.compute),
+            )
     writer.graph.validate()
     return Translation(writer.graph, views)
 
@@ -98,6 +104,19 @@ def _result_view(node: Node, operands: list[View], defaults: Defaults) -> View:
         return View(element, shape, _declared_strides(tensor, (1,) * extra + shape)[extra:])
     like = [view.strides for view in operands if view.shape == shape and not overlaps_itself(view)]
     return View(element, shape, like[-1] if like else packed_strides(shape))
+
+
+def _without_leading_axes(node: Node, extra: int) -> Node:
+    """A view lacks the leading ones that a result was declared with, but GEN_INDEX counts them."""
+    if node.mode is not PointwiseMode.GEN_INDEX or not extra:
+        return node
+    axis = node.attributes["axis"]
+    if axis < extra:
+        raise GraphError(
+            f"{node.name!r} counts along axis {axis}, which no input has: it comes from a result's declared dim. "
+            "Declare the inputs with as many axes."
+        )
+    return node._replace(attributes={"axis": axis - extra})
 
 
 class _Writer:

@@ -75,6 +75,20 @@ def test_a_boolean_compute_type_on_a_comparison_compares_values():
     assert_same_bits(run(graph, causal), np.tri(2, 3, dtype=bool))
 
 
+@pytest.mark.parametrize(("axis", "expected"), [(1, [[0, 0, 0], [1, 1, 1]]), (2, [[0, 1, 2], [0, 1, 2]])])
+def test_gen_index_counts_the_leading_ones_that_a_result_is_declared_with(axis, expected):
+    graph = cudnn.pygraph(io_data_type=T.FLOAT)
+    declared = graph.neg(A).set_dim([1, 2, 3]).set_stride([6, 3, 1])
+    assert run(graph, graph.gen_index(graph.abs(declared), axis).set_output(True)).reshape(2, 3).tolist() == expected
+
+
+def test_gen_index_refuses_an_axis_that_no_input_has():
+    graph = cudnn.pygraph(io_data_type=T.FLOAT)
+    index = graph.gen_index(graph.neg(A).set_dim([1, 2, 3]), 0).set_output(True)
+    with pytest.raises(pwgraph.GraphError, match="axis 0, which no input has"):
+        run(graph, index)
+
+
 def test_scalars():
     graph = cudnn.pygraph(io_data_type=T.FLOAT)
     embedded = graph.tensor_scalar(2.5, cudnn.scalar_type.RUNTIME_PARAM)
