@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from pwgraph import Graph
+from pwgraph import DataType, Graph
 from tests.support.modes import traced
 from tests.support.targets import CPU, GPU_TORCH, ONE_PER_BACKEND, REFERENCE, on
 from tests.support.values import maker
@@ -106,6 +106,22 @@ def test_building_and_planning_are_linear_in_the_number_of_nodes(target, build):
 
     work(2)
     assert lines_run(work, 800) < 4.5 * lines_run(work, 200)
+
+
+def test_asking_about_each_new_node_is_linear_in_the_number_of_nodes():
+    def work(length):
+        g = Graph()
+        x = start = g.identity(np.ones((2, 3), np.float32))
+        for index in range(length):
+            last, x = x, x * start
+            x.set_dim([None, x.get_dim()[1]]).set_output(index % 2 == 1).get_uid()
+            assert (x.get_dim(), x.get_data_type(), last.get_is_virtual()) == (
+                [2, 3],
+                DataType.FLOAT32,
+                index % 2 or not index,
+            )
+
+    assert lines_run(work, 400) < 4.5 * lines_run(work, 100)
 
 
 @on([CPU, GPU_TORCH])

@@ -7,9 +7,9 @@ import numpy as np
 from pwgraph._arrays import NUMPY, library_of
 from pwgraph._dtypes import Array
 from pwgraph._formats.problems import Problem
-from pwgraph._interop import dlpack, view_of
+from pwgraph._interop import dlpack
 from pwgraph._interop.kinds import is_masked
-from pwgraph._program import Dims, Program, Types, ValueType, infer_dims, infer_types
+from pwgraph._program import Program
 
 
 class Contents(NamedTuple):
@@ -32,17 +32,6 @@ class Contents(NamedTuple):
         array = dlpack.imported(array, label)
         library = library_of(array)
         return library.to_numpy(array) if library else NUMPY.to_numpy(np.asarray(array))
-
-    def known_dims(self) -> list[Dims | None]:
-        inputs = range(len(self.program.inputs))
-        return infer_dims(self.program, [view_of(self.bound[i]).shape if i in self.bound else None for i in inputs])
-
-    def known_types(self) -> Types:
-        found = [
-            self.program.input_type(index) or (view_of(self.bound[index]).data_type if index in self.bound else None)
-            for index in range(len(self.program.inputs))
-        ]
-        return infer_types(self.program, [element and ValueType(element) for element in found])
 
 
 def embedded(array: Array) -> Any:

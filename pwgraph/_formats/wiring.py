@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from pwgraph._errors import GraphError, counted
 from pwgraph._formats.contents import Contents
 from pwgraph._formats.problems import Place, Problem, shown, spelt
+from pwgraph._interop.bound import dims_given, types_given
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Node, Number, Program, TensorSpec
 
@@ -101,8 +102,8 @@ def _check_inference(contents: Contents, places: list[Place]) -> None:
         nodes = program.nodes[: max(count - len(program.inputs), 0)]
         beginning = Contents(program._replace(inputs=program.inputs[:count], nodes=nodes), bound)
         try:
-            beginning.known_dims()
-            beginning.known_types()
+            dims_given(*beginning)
+            types_given(*beginning)
         except GraphError as error:
             return str(error)
         return ""

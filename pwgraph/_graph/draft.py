@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from pwgraph._dtypes import DataType
 from pwgraph._errors import GraphError
 from pwgraph._modes import RECORDS, PointwiseMode
-from pwgraph._program import Attributes, Node, Number, Program, TensorSpec
+from pwgraph._program import Attributes, Dims, Node, Number, Program, TensorSpec, ValueType
 
 UNBOUND: Any = object()
 
@@ -41,6 +41,21 @@ class Entry:
     def entries_read(self) -> list[Entry]:
         return [operand for operand in self.operands if isinstance(operand, Entry)]
 
+    def node(self, values: dict[Entry, int], result: TensorSpec) -> Node:
+        assert self.mode is not None
+        operands = tuple([values[x] if isinstance(x, Entry) else x for x in self.operands])
+        return Node(self.mode, operands, self.attributes, self.compute_data_type, self.node_name, result)
+
+
+class Inferred(NamedTuple):
+    """Answers that are kept, so that a question after each new node does not go over the whole graph."""
+
+    dims: dict[Entry, Dims | None]
+    types: dict[Entry, ValueType | None]
+    """As the nodes that read them see them."""
+    arrays: dict[Entry, object]
+    """The type and shape that each bound array had then."""
+
 
 class Frozen(NamedTuple):
     program: Program
@@ -53,6 +68,11 @@ class Frozen(NamedTuple):
 
 
 class Draft:
+    inferred: Inferred | None = None
+    marked = 0
+    """How many results are marked as outputs."""
+    _any_withdrawn = False
+
     def __init__(self, settings: Program) -> None:
         self.settings = settings
         """A program without values: the graph's name, types and `fast_math`."""
@@ -69,8 +89,25 @@ class Draft:
         """Since it was last frozen."""
         return self._frozen is None
 
-    def changed(self) -> None:
+    def mark(self, entry: Entry, is_output: bool) -> None:
+        self.marked += is_output - entry.is_output
+        entry.is_output = is_output
+        self._forget(entry)
         self._frozen = None
+
+    def is_output(self, entry: Entry) -> bool:
+        if self._any_withdrawn:
+            frozen = self.freeze()
+            return frozen.values.get(entry) in frozen.program.outputs
+        return entry.is_output if self.marked else entry.mode is not None and not entry.readers
+
+    def _forget(self, entry: Entry) -> None:
+        """Drop what was inferred from its declaration."""
+        if self.inferred and (entry in self.inferred.dims or entry in self.inferred.types):
+            self.inferred.dims.pop(entry, None)
+            self.inferred.types.pop(entry, None)
+            if entry.readers or self._any_withdrawn:
+                self.inferred = None
 
     def add_input(self, spec: TensorSpec, array: Any = UNBOUND) -> Entry:
         entry = Entry()
@@ -101,6 +138,8 @@ class Draft:
         if holder is not entry and not holder.uid_is_automatic:
             raise GraphError(f"two tensors have the uid {spec.uid}. Give each its own.")
         entry.spec = spec
+        if self.inferred and spec._replace(name=old.name, uid=old.uid) != old:
+            self._forget(entry)
         if spec.name != old.name:
             self._by_name.pop(old.name, None)
             if spec.name:
@@ -128,7 +167,7 @@ class Draft:
             held = entry is not tested and entry.is_held()
             temporary = entry.by_operator or (entry is tested and entry.mode is not None and _is_truth(entry.mode))
             if temporary and not (held or entry.withdrawn or entry.readers or entry.is_output or entry.spec.name):
-                entry.withdrawn = True
+                entry.withdrawn = self._any_withdrawn = True
                 for operand in entry.entries_read():
                     operand.readers -= 1
                     pending.append(operand)
@@ -145,7 +184,7 @@ class Draft:
         return frozen if len(frozen.program.nodes) == len(self.nodes) else self._freeze(self.nodes)
 
     def _standing_nodes(self) -> list[Entry]:
-        if not any(entry.withdrawn for entry in self.nodes):
+        if not self._any_withdrawn:
             return self.nodes
         standing: set[Entry] = set()
         for entry in reversed(self.nodes):
@@ -167,7 +206,7 @@ class Draft:
                 specs[entry] = entry.spec if entry.spec.name else TensorSpec(next(names), *entry.spec[1:])
         program = Program(
             tuple([specs[entry] for entry in self.inputs]),
-            tuple([_node(entry, values, specs.get(entry, entry.spec)) for entry in nodes]),
+            tuple([entry.node(values, specs.get(entry, entry.spec)) for entry in nodes]),
             tuple([values[entry] for entry in outputs]),
             *self.settings[3:],
         )
@@ -190,15 +229,9 @@ class Draft:
             entries.append(entry)
         if marked or draft.freeze().program.outputs != program.outputs:
             for rank, value in enumerate(program.outputs, -len(program.outputs)):
-                entries[value].is_output, entries[value].output_rank = True, rank
-            draft.changed()
+                entries[value].output_rank = rank
+                draft.mark(entries[value], True)
         return draft
-
-
-def _node(entry: Entry, values: dict[Entry, int], result: TensorSpec) -> Node:
-    assert entry.mode is not None
-    operands = tuple([values[x] if isinstance(x, Entry) else x for x in entry.operands])
-    return Node(entry.mode, operands, entry.attributes, entry.compute_data_type, entry.node_name, result)
 
 
 def _is_kept(entry: Entry) -> bool:

@@ -228,7 +228,7 @@ class Graph(ModeMethods):
         return as_svg(self._draft.freeze())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        frozen, marked = self._draft.freeze(), any(entry.is_output for entry in self._draft.nodes)
+        frozen, marked = self._draft.freeze(), self._draft.marked > 0
         return self._of, (frozen.program, frozen.bound_arrays(), marked, self._from_file)
 
     def _frozen(self) -> Frozen:

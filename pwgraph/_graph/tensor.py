@@ -91,8 +91,7 @@ class Tensor:
         """Make it an output. Where none is marked, the outputs are the results that no node reads."""
         if is_output and self._entry.mode is None:
             raise GraphError(f"{self._label()} is an input, so it cannot be an output. Mark graph.identity() of it.")
-        self._entry.is_output = bool(is_output)
-        self._draft.changed()
+        self._draft.mark(self._entry, bool(is_output))
         return self
 
     def set_is_virtual(self, is_virtual: bool) -> Tensor:
@@ -147,10 +146,10 @@ class Tensor:
 
     def get_name(self) -> str:
         """Its name. Unnamed inputs and outputs are `input_0`, `output_0` and so on."""
-        if self._entry.spec.name:
+        if self._entry.spec.name or self.get_is_virtual():
             return self._entry.spec.name
         frozen = self._draft.freeze()
-        return frozen.program.spec(frozen.values[self._entry]).name if self._entry in frozen.values else ""
+        return frozen.program.spec(frozen.values[self._entry]).name
 
     def get_uid(self) -> int:
         """Its uid. One that has none gets a free one."""
@@ -160,8 +159,7 @@ class Tensor:
 
     def get_is_virtual(self) -> bool:
         """Whether it is a result that is not an output."""
-        frozen = self._draft.freeze()
-        return self._entry.mode is not None and frozen.values.get(self._entry) not in frozen.program.outputs
+        return self._entry.mode is not None and not self._draft.is_output(self._entry)
 
     def get_is_pass_by_value(self) -> bool:
         """Whether it is declared as passed by value."""

@@ -12,6 +12,7 @@ from pwgraph._formats.cudnn import scalars
 from pwgraph._formats.cudnn.models import ATTRIBUTE_FIELDS, PORTS
 from pwgraph._formats.cudnn.names import UniqueNames
 from pwgraph._formats.problems import Problem
+from pwgraph._interop.bound import dims_given, types_given
 from pwgraph._modes import RECORDS, PointwiseMode
 from pwgraph._program import Node, Number, TensorSpec
 from pwgraph._program.checks import MAX_RANK
@@ -44,7 +45,7 @@ class _Writer:
     def __init__(self, contents: Contents, version: str, kept: set[int]) -> None:
         self._contents, self._program = contents, contents.program
         self._version, self._kept = version, kept
-        self._dims, self._types = contents.known_dims(), contents.known_types()
+        self._dims, self._types = dims_given(*contents), types_given(*contents)
         self._read: dict[int | Number, int] = {}
         """For each operand, the least rank among the nodes that read it."""
         for node, dims in zip(self._program.nodes, self._dims[len(self._program.inputs) :], strict=True):
