@@ -113,7 +113,8 @@ def rows(size: int) -> list[Row]:
         Row("floor_mod float32 huge quotients", _floor_mod, [Random(flat, f32, 1e21, 2e21), Random(flat, f32, 1, 2)]),
         Row("int64 % run-time scalar", _floor_mod, _pair(flat, "int64")[:1], numbers=(1_000_003,)),
         *(Row(f"angle wrap {t}", _wrap(t), [Random(flat, t, 0, 100)]) for t in ("float16", f32)),
-        *(Row(f"bias + gelu {t}", _bias_gelu, with_bias(t), exact=False) for t in (bf16, f32)),
+        *(Row(f"bias + gelu {t}", _bias_gelu, with_bias(t), exact=False) for t in (bf16, "float16", f32)),
+        Row("tanh float16", lambda m, x: m.tanh(x), [Random(flat, "float16")], exact=False),
         *(Row(f"swish * y {t}", _swish_gate, [Random(flat, t)] * 2, exact=False) for t in (bf16, f32)),
         Row(
             "periodic box float32",
