@@ -45,6 +45,8 @@ class NumpyDialect:
                 return data_type(like(*samples).dtype)
             if len(samples) == 1:
                 return operands[0].data_type
+            if len(samples) > 2:
+                return data_type(np.result_type(*samples))
             if mode in (M.MOD, M.FLOOR_MOD, M.FLOOR_DIV, M.POW, M.BITWISE_LEFT_SHIFT, M.BITWISE_RIGHT_SHIFT):
                 return data_type((np.power if mode is M.POW else RECORDS[mode].reference)(*samples).dtype)
             return data_type((np.where(True, *samples) if mode is M.BINARY_SELECT else np.add(*samples)).dtype)
@@ -55,6 +57,10 @@ class NumpyDialect:
     def native(self, element: DataType) -> Any:
         """The library's own object for a type."""
         return element.numpy
+
+    def named(self, dtype: Any) -> DataType:
+        """The type that the library takes this for. To NumPy "i8" and "float" have 64 bits."""
+        return data_type(np.dtype(dtype) if isinstance(dtype, str) else dtype)
 
     def held(self, number: Any, compute: DataType) -> Any:
         """A number as the library takes it, where a graph would refuse it as too large."""
@@ -111,6 +117,9 @@ class JaxDialect(NumpyDialect):
         if rule.wants_float and KIND[common] is not Kind.FLOAT:
             return DEFAULT_TYPE[Kind.FLOAT] if common.itemsize == 8 else DataType.FLOAT32
         return common
+
+    def named(self, dtype: Any) -> DataType:
+        return data_type(sys.modules["jax"].dtypes.canonicalize_dtype(super().named(dtype).numpy))
 
 
 NUMPY_DIALECT = NumpyDialect()

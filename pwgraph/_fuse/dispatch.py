@@ -23,6 +23,8 @@ class Dispatching:
     def __torch_function__(cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         name, kwargs = function.__name__, kwargs or {}
         is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
+        if not args and name in torch_functions.VIEW_METHODS:
+            args = (kwargs.pop("input"),)
         if name.startswith("__") or name in torch_functions.VIEW_METHODS or (is_method and name == "where"):
             return getattr(current().lift(args[0]), name)(*args[1:], **kwargs)
         found = torch_functions.find(name)

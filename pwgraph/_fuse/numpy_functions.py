@@ -108,14 +108,21 @@ def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
 
 
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    result = ops.astype(default, ops.common_type(M.BINARY_SELECT, *choicelist, default))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
-        default = where(condition, choice, default)
-    return default
+        result = where(condition, choice, result)
+    return result
 
 
 def _named(dtype: Any) -> Any:
-    """To NumPy "i8" and "float" have 64 bits."""
-    return np.dtype(dtype) if isinstance(dtype, str) else dtype
+    return None if dtype is None else current().dialect.named(dtype)
+
+
+def _expand_dims(a: Any, axis: Any) -> Any:
+    new = axis if isinstance(axis, tuple | list) else [axis]
+    rank = a.ndim + len(new)
+    places = {ops.axis_among(x, rank) for x in new}
+    return a[tuple(None if place in places else slice(None) for place in range(rank))]
 
 
 def _into(out: Any, result: Any) -> Any:
@@ -129,18 +136,33 @@ FUNCTIONS: dict[str, Operation] = {
     "around": round_to,
     "select": _select,
     "copy": ops.copy,
-    "astype": lambda x, dtype, copy=True: ops.astype(x, _named(dtype)),
+    "astype": lambda x, dtype, copy=True: (ops.astype if copy else ops.converted)(x, _named(dtype)),
     "nan_to_num": lambda x, *, nan=0.0, posinf=None, neginf=None: ops.nan_to_num(x, nan, posinf, neginf),
     **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: ops.full_like(a, 0, _named(dtype))),
     "ones_like": lambda a, dtype=None: ops.full_like(a, 1, _named(dtype)),
     "full_like": lambda a, fill_value, dtype=None: ops.full_like(a, fill_value, _named(dtype)),
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,
-    "expand_dims": lambda a, axis: a.unsqueeze(axis),
+    "expand_dims": _expand_dims,
     "transpose": lambda a, axes=None: a.T if axes is None else a.permute(axes),
     "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
 }
 METHODS = {name: FUNCTIONS[name] for name in ("astype", "copy", "clip", "round")}
+
+
+def _in_loop_types(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> list[Any]:
+    """`dtype=` names the result's type, not the operands'; and SciPy's ufuncs have fewer loops than NumPy's."""
+    typed = [current().value(x).typed for x in operands]
+    given = [type(x.number()) if x.weak and x.data_type is not DataType.BOOL else x.data_type.numpy for x in typed]
+    wanted = (None,) * ufunc.nin + (None if dtype is None else _named(dtype).numpy,) * ufunc.nout
+    try:
+        loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted, casting=casting)
+    except TypeError as error:
+        raise GraphError(f"{ufunc.__name__} has no type in the arrays' library: {error}") from None
+    return [
+        x if own.weak and loop[-1].kind == "b" else ops.astype(x, element)
+        for x, own, element in zip(operands, typed, loop, strict=False)
+    ]
 
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
@@ -150,17 +172,19 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     if name not in UFUNCS:
         raise ops.not_pointwise(f"numpy.{name}", suggestion(name, UFUNCS))
     outs, mask, element = options.pop("out", None), options.pop("where", True), options.pop("dtype", None)
-    any_kind = options.pop("casting", None) == "unsafe"
+    casting = options.pop("casting", "same_kind")
     if options or (mask is not True and not outs):
         given = f"{', '.join(options)}=" if options else "where= without out="
         raise GraphError(f"numpy.{name} cannot be fused with {given}. Leave it out.")
-    operands = [current().lift(x) if element is None else ops.astype(x, _named(element)) for x in inputs]
+    operands = [current().lift(x) for x in inputs]
+    if element is not None or ufunc is not getattr(np, name, None):
+        operands = _in_loop_types(ufunc, operands, element, casting)
     found = UFUNCS[name](*operands)
     results = list(found) if isinstance(found, tuple) else [found]
     for slot, out in enumerate(outs or ()):
         if out is not None:
             result = results[slot] if mask is True else where(mask, results[slot], out)
-            results[slot] = current().write(out, result, any_kind)
+            results[slot] = current().write(out, result, any_kind=casting == "unsafe")
     return tuple(results) if isinstance(found, tuple) else results[0]
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -81,6 +82,17 @@ def common_type(mode: M, *operands: Any, rule: TypeRule | None = None) -> DataTy
     return tracer.dialect.common_type(mode, rule or RECORDS[mode].rule, [tracer.value(x).typed for x in operands])
 
 
+def converted(x: Any, element: DataType) -> Any:
+    """`x` itself if it has the type."""
+    return x if type_of(x) is element else astype(x, element)
+
+
+def promoted(mode: M, *operands: Any) -> list[Any]:
+    """For one operation of a library that takes several nodes: all its operands meet in one type before the first."""
+    common = common_type(mode, *operands)
+    return [x if current().value(x).typed.weak else converted(x, common) for x in operands]
+
+
 def to_float(x: Any) -> Any:
     return x if is_float(x) else astype(x, common_type(M.EXP, x))
 
@@ -123,7 +135,7 @@ def power(x: Any, exponent: Any) -> Any:
     short_cut = _POWERS.get(exponent)
     if short_cut is None:
         return apply(M.POW, x, exponent)
-    return short_cut(x if type_of(x) is common else astype(x, common))
+    return short_cut(converted(x, common))
 
 
 _POWERS: dict[float, Operation] = {2: square, 3: lambda x: square(x) * x, 0.5: of(M.SQRT), -1: of(M.RECIPROCAL)}
@@ -157,6 +169,15 @@ def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -
         x > 0, *(astype(d if n is None else n, type_of(x)) for n, d in ((posinf, largest), (neginf, -largest)))
     )
     return where(apply(M.ISNAN, x), astype(0.0 if nan is None else nan, type_of(x)), where(apply(M.ISINF, x), ends, x))
+
+
+def axis_among(axis: Any, rank: int) -> int:
+    if isinstance(axis, str):
+        raise GraphError(f"the axis {axis!r} is given by name. Give its number, or transpose outside the function.")
+    found = operator.index(axis)
+    if not -rank <= found < rank:
+        raise GraphError(f"axis {found} is out of range for {rank} axes.")
+    return found % rank
 
 
 def not_pointwise(name: str, offered: str = "") -> GraphError:

@@ -76,6 +76,9 @@ class Symbol(NumberProxy, Dispatching):
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other
 
+    def __rdivmod__(self, other: Any) -> tuple[Any, Any]:
+        return other // self, other % self
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         # NumPy passes its own scalar as a 0-d array in a comparison.
         scalars = [x[()] if isinstance(x, np.ndarray) and x.ndim == 0 else x for x in inputs]

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from pwgraph._dtypes import DataType, is_python_number
+from pwgraph._dtypes import DataType, data_type, is_python_number
 from pwgraph._errors import GraphError
 from pwgraph._fuse import operations as ops
 from pwgraph._fuse.numpy_functions import UFUNCS, round_to
@@ -45,8 +45,23 @@ def _is(number: Any, constant: float) -> bool:
 
 
 def _sum(mode: M) -> Operation:
-    scaled = single_rounding(lambda x, other, alpha: apply(mode, x, other * alpha))
+    @single_rounding
+    def scaled(x: Any, other: Any, alpha: Any) -> Any:
+        x, other = ops.promoted(mode, x, other)
+        return apply(mode, x, other * alpha)
+
     return lambda x, other, *, alpha=1: apply(mode, x, other) if _is(alpha, 1) else scaled(x, other, alpha)
+
+
+def _scaled_sum(mode: M) -> Operation:
+    """`addcmul` or `addcdiv`."""
+
+    @single_rounding
+    def total(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
+        x, tensor1, tensor2 = ops.promoted(M.ADD, x, tensor1, tensor2)
+        return x + apply(mode, value * tensor1, tensor2)
+
+    return total
 
 
 def _div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
@@ -103,28 +118,24 @@ def _hardtanh(x: Any, min_val: Any = -1.0, max_val: Any = 1.0) -> Any:
 
 
 def _logit(x: Any, eps: Any = None) -> Any:
-    x = x if eps is None else ops.clip(x, eps, 1 - eps)
+    x = ops.to_float(x) if eps is None else ops.clip(ops.to_float(x), eps, 1 - eps)
     return apply(M.LOG, x / (1 - x))
-
-
-def _converted(x: Any, element: DataType) -> Any:
-    return x if ops.type_of(x) is element else ops.astype(x, element)
 
 
 def _to(x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Any:
     """A device is passed over: the operands of a fused call must be on one already."""
     for target in targets:
-        if isinstance(target, ArrayProxy) or type(target).__name__ == "dtype":
+        if isinstance(target, ArrayProxy) or type(target).__name__ == "dtype" or target in (bool, int, float):
             dtype = getattr(target, "dtype", target)
         elif not isinstance(target, bool):
             device = target
     if device is not None and str(x.device) != str(device) and x.device.type != str(device):
         raise ops.not_pointwise(f"a move from {x.device} to {device}")
-    return x if dtype is None else _converted(x, DataType(dtype))
+    return x if dtype is None else ops.converted(x, data_type(dtype))
 
 
 def _cast(element: DataType) -> Operation:
-    return lambda x: _converted(x, element)
+    return lambda x: ops.converted(x, element)
 
 
 def _glu(x: Any, dim: int = -1) -> Any:
@@ -148,7 +159,9 @@ FUNCTIONS: dict[str, Operation] = {
     **dict.fromkeys(("div", "divide"), _div),
     **dict.fromkeys(("sign", "sgn"), _sign),
     **dict.fromkeys(("clamp", "clip"), lambda x, min=None, max=None: ops.clip(x, min, max)),
-    **dict.fromkeys(("to", "type", "type_as"), _to),
+    "to": _to,
+    "type": lambda x, dtype: _to(x, dtype),
+    "type_as": lambda x, other: _to(x, other),
     "add": _sum(M.ADD),
     "rsub": lambda x, other, *, alpha=1: _sum(M.SUB)(other, x, alpha=alpha),
     "pow": lambda x, exponent: apply(M.RSQRT, x) if _is(exponent, -0.5) else ops.power(x, exponent),
@@ -163,8 +176,8 @@ FUNCTIONS: dict[str, Operation] = {
     "nan_to_num": ops.nan_to_num,
     "where": lambda condition, x, other: where(condition, x, other),
     "masked_fill": _filled,
-    "addcmul": single_rounding(lambda x, tensor1, tensor2, *, value=1: x + value * tensor1 * tensor2),
-    "addcdiv": single_rounding(lambda x, tensor1, tensor2, *, value=1: x + value * tensor1 / tensor2),
+    "addcmul": _scaled_sum(M.MUL),
+    "addcdiv": _scaled_sum(M.DIV),
     "lerp": _lerp,
     "logit": single_rounding(_logit),
     "sigmoid": of(M.SIGMOID_FWD),
@@ -185,7 +198,6 @@ FUNCTIONS: dict[str, Operation] = {
     "softsign": lambda x: x / (abs(x) + 1),
     "tanhshrink": lambda x: x - apply(M.TANH_FWD, x),
     "clone": ops.copy,
-    "contiguous": lambda x: x,
     **dict.fromkeys(("zeros_like", "empty_like"), functools.partial(_full_like, fill_value=0)),
     "ones_like": functools.partial(_full_like, fill_value=1),
     "full_like": _full_like,
@@ -196,7 +208,9 @@ _ONLY_IN_PLACE: dict[str, Operation] = {
     "fill_": lambda x, value: current().write(x, value, any_kind=True),
     "zero_": lambda x: current().write(x, 0, any_kind=True),
 }
-VIEW_METHODS = frozenset({"unsqueeze", "chunk", "unbind", "permute", "transpose", "swapaxes", "t", "detach"})
+VIEW_METHODS = frozenset(
+    {"contiguous", "unsqueeze", "chunk", "unbind", "permute", "transpose", "swapaxes", "t", "detach"}
+)
 
 
 def find(name: str) -> Operation | None:

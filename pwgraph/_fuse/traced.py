@@ -13,9 +13,8 @@ from pwgraph._dtypes import DataType
 from pwgraph._errors import GraphError
 from pwgraph._fuse import numpy_functions, torch_functions, views
 from pwgraph._fuse import operations as ops
-from pwgraph._fuse.dialects import TorchDialect
 from pwgraph._fuse.dispatch import Dispatching
-from pwgraph._fuse.operations import Operation, of
+from pwgraph._fuse.operations import Operation, axis_among, of
 from pwgraph._fuse.symbol import Symbol, derive
 from pwgraph._fuse.tracer import ArrayProxy, current
 from pwgraph._modes import PointwiseMode as M
@@ -43,8 +42,7 @@ def _equality(mode: M) -> Operation:
 
 
 def _power(x: Any, exponent: Any) -> Any:
-    is_torch = isinstance(current().dialect, TorchDialect)
-    return (torch_functions.FUNCTIONS["pow"] if is_torch else ops.power)(x, exponent)
+    return (torch_functions.FUNCTIONS["pow"] if current().is_torch else ops.power)(x, exponent)
 
 
 def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
@@ -87,6 +85,12 @@ class Traced(ArrayProxy, Dispatching):
     def __round__(self, decimals: int | None = None) -> Any:
         return self.round(decimals=decimals or 0)
 
+    def __deepcopy__(self, memo: object) -> Any:
+        return ops.copy(self)
+
+    def __copy__(self) -> Any:
+        return self if self._tracer.is_torch else ops.copy(self)  # torch's copy shares the memory
+
     def __matmul__(self, other: Any) -> NoReturn:
         raise ops.not_pointwise("a matrix product")
 
@@ -103,9 +107,8 @@ class Traced(ArrayProxy, Dispatching):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        is_torch = isinstance(self._tracer.dialect, TorchDialect)
         own, other = torch_functions.find(name), numpy_functions.METHODS.get(name)
-        method = own or other if is_torch else other or own
+        method = own or other if self._tracer.is_torch else other or own
         if method is None:
             raise _NoSuchMethodError(str(ops.not_pointwise(f".{name}")))
         return functools.partial(ops.call, name, method, self)
@@ -144,7 +147,7 @@ class Traced(ArrayProxy, Dispatching):
 
     @property
     def size(self) -> Any:
-        if isinstance(self._tracer.dialect, TorchDialect):
+        if self._tracer.is_torch:
             return lambda dim=slice(None): self.shape[dim]
         return self.numel()
 
@@ -187,37 +190,38 @@ class Traced(ArrayProxy, Dispatching):
             _refuse_array_index()
 
     def _along(self, axis: Any, part: Any, rank: int) -> Any:
-        return self[(*[slice(None)] * _axis(axis, rank), part)]
+        return self[(*[slice(None)] * axis_among(axis, rank), part)]
 
     def unsqueeze(self, dim: int) -> Any:
         return self._along(dim, None, self.ndim + 1)
 
     def chunk(self, chunks: int, dim: int = 0) -> tuple[Any, ...]:
-        size = self.shape[_axis(dim, self.ndim)]
+        size = self.shape[axis_among(dim, self.ndim)]
         step = (size + chunks - 1) // chunks
         count = int(derive(_chunk_count, size, step, chunks))
         return tuple(self._along(dim, slice(step * n, step * (n + 1)), self.ndim) for n in range(count))
 
     def unbind(self, dim: int = 0) -> tuple[Any, ...]:
-        size = int(self.shape[_axis(dim, self.ndim)])
+        size = int(self.shape[axis_among(dim, self.ndim)])
         if size > _MOST_UNPACKED:
             raise ops.not_pointwise(f"a loop over the {size} entries of an axis")
         return tuple(self._along(dim, n, self.ndim) for n in range(size))
 
-    def permute(self, *dims: Any) -> Any:
-        axes = tuple(_axis(axis, self.ndim) for axis in (dims[0] if isinstance(dims[0], Sequence) else dims))
+    def permute(self, *order: Any, dims: Sequence[Any] = ()) -> Any:
+        order = order[0] if order and isinstance(order[0], tuple | list | range) else order
+        axes = tuple(axis_among(axis, self.ndim) for axis in order or dims)
         return current().view(self, views.permuted, current().recipe.constant(axes), axes, f".transpose{axes}")
 
     def swapaxes(self, first: int, second: int) -> Any:
         axes = list(range(self.ndim))
-        first, second = _axis(first, self.ndim), _axis(second, self.ndim)
+        first, second = axis_among(first, self.ndim), axis_among(second, self.ndim)
         axes[first], axes[second] = second, first
         return self.permute(axes)
 
-    def transpose(self, *axes: Any) -> Any:
-        if isinstance(self._tracer.dialect, TorchDialect):
-            return self.swapaxes(*axes)
-        return self.permute(*axes) if axes else self.T
+    def transpose(self, *axes: Any, **named: Any) -> Any:
+        if self._tracer.is_torch:
+            return self.swapaxes(*axes, *named.values())
+        return self.permute(*axes) if axes and axes[0] is not None else self.T
 
     @property
     def T(self) -> Any:
@@ -229,6 +233,12 @@ class Traced(ArrayProxy, Dispatching):
 
     def t(self) -> Any:
         return self.T
+
+    def contiguous(self) -> Any:
+        tracer = current()
+        if self._place is None or id(self) in tracer.written:
+            return self
+        return tracer.view(self, views.contiguous, tracer.recipe.constant(None), None, ".contiguous()")
 
     def detach(self) -> Any:
         tracer = current()
@@ -254,13 +264,6 @@ def _tuple(*parts: Any) -> tuple[Any, ...]:
 
 def _chunk_count(size: int, step: int, chunks: int) -> int:
     return (size + step - 1) // step if size else chunks
-
-
-def _axis(axis: Any, rank: int) -> int:
-    found = operator.index(axis)
-    if not -rank <= found < rank:
-        raise GraphError(f"axis {found} is out of range for {rank} axes.")
-    return found % rank
 
 
 def _index_part(part: Any) -> Any:

@@ -86,8 +86,9 @@ class Tracer:
         """An argument's library has no in-place operators, so `x += y` means `x = x + y`."""
         self.library_class: type = np.ndarray
         """The class that results would have in the plain function."""
+        self.is_torch = isinstance(dialect, TorchDialect)
         self._array_class = array_class
-        self._recording = TorchRecording() if isinstance(dialect, TorchDialect) else Recording()
+        self._recording = TorchRecording() if self.is_torch else Recording()
         self._constants: dict[int, ArrayProxy] = {}
         self._numbers: dict[tuple[int, DataType | None], int] = {}
         self._least_float: DataType | None = None

@@ -1,4 +1,4 @@
-"""Views of arguments. Two functions make them all, on every library's arrays."""
+"""Views of arguments. A few functions make them all, on every library's arrays."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +22,11 @@ def permuted(array: Any, axes: tuple[int, ...]) -> Any:
 
 def detached(array: Any, _: object) -> Any:
     return array.detach() if hasattr(array, "detach") else array
+
+
+def contiguous(array: Any, _: object) -> Any:
+    """A copy where torch makes one, so that a write to it spares the argument."""
+    return array.contiguous() if hasattr(array, "contiguous") else array
 
 
 class Place(NamedTuple):

@@ -1,5 +1,6 @@
 """Each library's spellings give that library's types and values."""
 
+import copy
 import itertools
 import operator
 import pickle
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import ml_dtypes
 import numpy as np
 import pytest
+import scipy.special
 import torch
 import torch.nn.functional as F
 
@@ -105,6 +107,12 @@ def test_numpy_ufuncs(name):
         "i.astype('i8') + i.astype('float')",
         "np.select([x < 0, x > 2], [i, x], k)",
         "np.nan_to_num(x / (i - 1), nan=k)",
+        "np.select([x < 0, x > 2], [x, 0.1], 0.2)",
+        "np.select([x < 0], [1], k)",
+        "np.less(x, 1, dtype=bool) ^ np.isfinite(x / i, dtype=bool) ^ np.greater(i, 300, dtype=bool)",
+        "np.divide(i, n, dtype='f4')",
+        "np.expand_dims(x, (0, -1)) - i.transpose(None)",
+        "x * divmod(7, k)[1]",
         "i / 255",
         "i.astype(np.float32) * np.sqrt(2 / np.pi)",
         "x * np.sqrt(k)",
@@ -156,6 +164,7 @@ TORCH_EXPRESSIONS = [
     "(x.float() * 2).to(y.dtype).type_as(x).to(x.device)",
     "y.to(torch.uint8) / 255",
     "torch.zeros_like(x) + torch.full_like(y, k)",
+    "torch.unsqueeze(input=x, dim=0).transpose(dim0=0, dim1=1).permute(dims=(1, 0)).to(float)",
     "W * x + (W - y) + W % y + W.where(x > 0, y) + W * k",
     "x.unsqueeze(-1) * torch.unsqueeze(y, 0) / x.size(0)",
     "x.clone().mul_(k).clamp_(0, 1).copy_(y)",
@@ -174,6 +183,61 @@ def test_torch_expressions(expression):
         if plain.requires_grad:
             gradients = [torch.autograd.grad(z.sum(), inputs, materialize_grads=True) for z in (ours, plain)]
             torch.testing.assert_close(*gradients, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i, u: torch.add(i, u, alpha=2),
+        lambda x, i, u: torch.sub(x, u, alpha=2),
+        lambda x, i, u: torch.rsub(u, i, alpha=-2),
+        lambda x, i, u: torch.add(x.double(), x, alpha=0.1),
+        lambda x, i, u: torch.addcmul(x, u, u),
+        lambda x, i, u: torch.addcdiv(x.double(), x, u, value=0.1),
+        lambda x, i, u: torch.logit(u),
+    ],
+)
+def test_a_torch_function_of_several_nodes_promotes_before_the_first(function):
+    arguments = torch.tensor([0.5, 3, -7]), torch.tensor([5, 6, 7]), torch.tensor([1, 17, 200], dtype=torch.uint8)
+    torch.testing.assert_close(fused(function)(*arguments), function(*arguments), rtol=1e-15, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["erf", "expit", "exp2", "log1p"])
+def test_scipy_ufuncs_have_their_own_types(name):
+    ufunc = getattr(scipy.special, name)
+    for x in (np.uint8([1, 17]), np.float16([0.3, 2]), np.float32([0.3, 2])):
+        np.testing.assert_allclose(fused(lambda x: ufunc(x))(x), ufunc(x), rtol=1e-6, strict=True)
+
+
+@pytest.mark.parametrize("name", [float, int, "float64"])
+@pytest.mark.filterwarnings("ignore:Explicitly requested dtype")
+def test_a_jax_array_is_cast_to_what_jax_takes_the_name_for(name):
+    x = jnp.asarray([1, 2], "uint8")
+    result = fused(lambda x: x.astype(name))(x)
+    assert (type(result), result.dtype) == (type(x), x.astype(name).dtype)
+
+
+@pytest.mark.parametrize(
+    ("convert", "maybe_copy"),
+    [
+        (np.float32, lambda x: x.astype("f4", copy=False)),
+        (np.float32, lambda x: x.astype("f8", copy=False)),
+        (np.float32, copy.copy),
+        (np.float32, copy.deepcopy),
+        (torch.tensor, copy.copy),
+        (torch.tensor, lambda x: x.contiguous()),
+        (torch.tensor, lambda x: x[::2].contiguous()),
+    ],
+)
+def test_a_write_reaches_the_argument_only_where_no_copy_was_made(convert, maybe_copy):
+    def function(x):
+        y = maybe_copy(x)
+        y += 1
+        return y
+
+    ours, plain = convert([1.0, 2, 3]), convert([1.0, 2, 3])
+    assert_same_bits(fused(function)(ours), function(plain))
+    assert_same_bits(ours, plain)
 
 
 ARRAY_API = (
