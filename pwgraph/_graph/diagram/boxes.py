@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from pwgraph._dtypes import DataType
-from pwgraph._errors import Error
+from pwgraph._errors import Error, counted
 from pwgraph._graph.draft import UNBOUND, Frozen
 from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._modes import RECORDS
@@ -39,7 +39,7 @@ def describe(frozen: Frozen) -> tuple[list[Box], list[str]]:
     program = frozen.program
     values = range(len(program.inputs) + len(program.nodes))
     name = f"{_shortened(program.name)}: " if program.name else ""
-    counts = _count(len(program.inputs), "input"), _count(len(program.nodes), "node")
+    counts = counted(len(program.inputs), "input"), counted(len(program.nodes), "node")
     caption = [f"{name}{', '.join(counts)}{', fast_math' if program.fast_math else ''}"]
     dims = [program.spec(value).dim for value in values]
     types = [program.spec(value).data_type for value in values]
@@ -89,8 +89,8 @@ def _rest(program: Program, hidden: Sequence[int], places: dict[int, int]) -> Bo
     outputs = [value for value in program.outputs if value not in places]
     read = {places[operand] for value in nodes for operand in _values_read(program, value) if operand in places}
     counts = {"more input": len(hidden) - len(nodes), "output": len(outputs)}
-    detail = ", ".join(_count(number, noun) for noun, number in counts.items() if number)
-    return Box("rest", _count(len(nodes), "more node"), detail, tuple(sorted(read)))
+    detail = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
+    return Box("rest", counted(len(nodes), "more node"), detail, tuple(sorted(read)))
 
 
 def _values_read(program: Program, value: int) -> list[int]:
@@ -125,7 +125,3 @@ def _shortened(text: str, longest: int = _LONGEST_NAME) -> str:
 
 def _joined(*parts: str) -> str:
     return " · ".join(filter(None, parts))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
