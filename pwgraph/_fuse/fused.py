@@ -14,8 +14,9 @@ from pwgraph._backends.choice import parse, requested
 from pwgraph._dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_data_type
 from pwgraph._errors import GraphError, suggestion
 from pwgraph._fuse.adapt import adapted
+from pwgraph._fuse.closures import Reached
 from pwgraph._fuse.signatures import KEYS, static_key
-from pwgraph._fuse.trace import Argument, Settings, Trace, trace
+from pwgraph._fuse.trace import Argument, Settings, Trace, packer_of, trace
 from pwgraph._fuse.tracer import Proxy, current
 from pwgraph._graph import Tensor
 from pwgraph._interop import dynamo, explain
@@ -96,7 +97,7 @@ class FusedFunction:
     @dynamo.run_while_tracing
     def _closes_over_tensors(self) -> bool:
         """torch.compile could not see those, nor give them gradients."""
-        return _holds_tensors(self, set())
+        return bool(Reached([self]).tensors)
 
     @dynamo.never_traced
     def _find(self, args: Sequence[Any], kwargs: dict[str, Any], has_out: bool) -> tuple[Trace, list[Any]] | None:
@@ -109,7 +110,7 @@ class FusedFunction:
             keys = tuple([KEYS[type(value)](value) for value in values])
         signature = keys, has_out, *kwargs
         for known in self._traces.get(signature, ()):
-            slots = known.recipe.run(values)
+            slots = known.recipe.run(values) if known.reached.is_current() else None
             if slots is not None:
                 return known, slots
         if any(map(_is_symbolic, values)):
@@ -118,8 +119,9 @@ class FusedFunction:
         with self._lock:
             if len(self._traces) >= _MAX_SIGNATURES:
                 self._traces, self._direct = {}, {}
-            self._traces[signature] = [new, *self._traces.get(signature, [])][:_MAX_TRACES]
-            plain = not (kwargs or has_out or new.recipe or new.writes or new.pack)
+            older = [known for known in self._traces.get(signature, ()) if known.reached.is_current()]
+            self._traces[signature] = [new, *older][:_MAX_TRACES]
+            plain = not (kwargs or has_out or new.recipe or new.writes or new.pack or new.reached.has_modules)
             if plain and new.runner and new.inputs == list(range(len(args))):
                 self._direct[keys] = new.runner.run
         slots = new.recipe.run(values)
@@ -152,29 +154,11 @@ class FusedFunction:
             results = [
                 x if target is None else tracer.write(target, x) for target, x in zip(outs, results, strict=True)
             ]
-        return getattr(type(returned), "_make", type(returned))(results) if several else results[0]
+        return packer_of(returned)(results) if several else results[0]
 
 
 def _is_symbolic(value: object) -> bool:
     return any(map(_is_symbolic, value)) if isinstance(value, tuple | list) else isinstance(value, Proxy | Tensor)
-
-
-def _holds_tensors(value: Any, seen: set[int]) -> bool:
-    if id(value) in seen:
-        return False
-    seen.add(id(value))
-    torch = modules["torch"]
-    held: Iterable[Any] = ()
-    if isinstance(value, FusedFunction):
-        held = [value.__wrapped__]
-    elif isinstance(value, torch.nn.Module):
-        held = [*value.parameters(), *value.buffers()]
-    elif isinstance(value, types.MethodType):
-        held = [value.__self__, value.__func__]
-    elif isinstance(value, types.FunctionType) and str(value.__module__).partition(".")[0] not in ("torch", "pwgraph"):
-        found = inspect.getclosurevars(value)
-        held = [*found.nonlocals.values(), *found.globals.values(), *(value.__defaults__ or ())]
-    return isinstance(value, torch.Tensor) or any(_holds_tensors(item, seen) for item in held)
 
 
 def _lookup(module: str, name: str) -> Any:
@@ -218,9 +202,9 @@ def fuse(
     array([-170.,  170.], dtype=float32)
 
     The body is traced once for each combination of array types and ranks. Numbers are run-time arguments; `bool`,
-    `str`, None and the parameters named in `static` select the trace. Closed-over values are frozen when it is traced.
-    Results have the types that the plain function gives. `compute_data_type` is the least floating type to compute
-    in and to keep intermediate results in.
+    `str`, None, enums and the parameters named in `static` select the trace. Closed-over values are frozen when it is
+    traced. Results have the types that the plain function gives. `compute_data_type` is the least floating type to
+    compute in and to keep intermediate results in.
     """
     element = optional_data_type(compute_data_type)
     if element and (KIND[element] is not Kind.FLOAT or element in FLOAT8S):

@@ -90,7 +90,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
         low, high = bounds
         bounds[0] = None if type(low) is int and low < np.iinfo(element).min else low
         bounds[1] = None if type(high) is int and high > np.iinfo(element).max else high
-    return _into(out, ops.clip(a, *bounds))
+    return _into(out, ops.clip(a, *bounds, nan_is_no_bound=current().is_pandas))
 
 
 def _where(condition: Any, *choices: Any) -> Any:

@@ -141,14 +141,14 @@ def power(x: Any, exponent: Any) -> Any:
 _POWERS: dict[float, Operation] = {2: square, 3: lambda x: square(x) * x, 0.5: of(M.SQRT), -1: of(M.RECIPROCAL)}
 
 
-def clip(x: Any, low: Any = None, high: Any = None) -> Any:
+def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = False) -> Any:
     """Selections, not MAX and MIN: at a bound the whole gradient goes to `x`, as in torch. A NaN anywhere gives NaN."""
     if low is None and high is None:
         return apply(M.IDENTITY, x)
     for bound, outside in ((low, M.CMP_LT), (high, M.CMP_GT)):
         if bound is not None:
             replace = apply(outside, x, bound)
-            if not is_python_number(bound) or bound != bound:
+            if not nan_is_no_bound and (not is_python_number(bound) or bound != bound):
                 replace = apply(M.LOGICAL_OR, replace, apply(M.ISNAN, bound))
             x = where(replace, bound, x)
     return x

@@ -14,6 +14,14 @@ class Slot(NamedTuple):
     """What it is in the call that is being traced."""
 
 
+def _raised(function: Callable[..., Any], *operands: Any) -> type[Exception] | None:
+    try:
+        function(*operands)
+    except Exception as error:
+        return type(error)
+    return None
+
+
 class Recipe:
     def __init__(self, argument_count: int) -> None:
         self._argument_count = argument_count
@@ -27,7 +35,13 @@ class Recipe:
     def derive(self, function: Callable[..., Any], *operands: Any) -> Slot:
         """`function(*operands)` on each call. An operand is a `Slot` or a constant."""
         slots = [x if isinstance(x, Slot) else self.constant(x) for x in operands]
-        result = self.constant(None)._replace(example=function(*[slot.example for slot in slots]))
+        try:
+            example = function(*[slot.example for slot in slots])
+        except Exception as error:  # the body may catch it, and the trace then holds only where it is raised again
+            places = [slot.place for slot in (self.constant(function), *slots)]
+            self._steps.append((self.constant(None).place, _raised, places, type(error)))
+            raise
+        result = self.constant(None)._replace(example=example)
         self._steps.append((result.place, function, [slot.place for slot in slots], _ANYTHING))
         return result
 
@@ -37,11 +51,19 @@ class Recipe:
         self._steps[-1] = (*self._steps[-1][:3], example)
         return example
 
+    def prepare(self, function: Callable[[Any], Any], slot: Slot) -> None:
+        """`function(slot)` on each call, before any step that reads the slot."""
+        first = next(index for index, (_, _, places, _) in enumerate(self._steps) if slot.place in places)
+        self._steps.insert(first, (self.constant(None).place, function, [slot.place], _ANYTHING))
+
     def run(self, arguments: Sequence[Any]) -> list[Any] | None:
-        """Every slot's value; None where a guard fails."""
+        """Every slot's value; None where a guard fails, or a step raises: the body must then meet that error."""
         values = [*arguments, *self._start]
         for target, function, places, expected in self._steps:
-            values[target] = found = function(*[values[place] for place in places])
+            try:
+                values[target] = found = function(*[values[place] for place in places])
+            except Exception:
+                return None
             if expected is not _ANYTHING and found != expected:
                 return None
         return values

@@ -4,6 +4,8 @@ import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
+import numpy as np
+
 from pwgraph._errors import GraphError
 from pwgraph._fuse.symbol import is_number
 from pwgraph._fuse.trace import selects_trace
@@ -48,4 +50,6 @@ def static_key(value: Any) -> Hashable:
         return type(value), *map(static_key, value)
     if not isinstance(value, Hashable) or (is_array(value) and not is_number(value) and not selects_trace(value)):
         raise GraphError(f"a static argument must be hashable and no array, but a {type(value).__name__} came.")
+    if isinstance(value, np.generic):
+        return value.dtype, value.tobytes()
     return type(value), value.hex() if isinstance(value, float) else value

@@ -134,6 +134,18 @@ def _to(x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocki
     return x if dtype is None else ops.converted(x, data_type(dtype))
 
 
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Any:
+    """A number stays on the host, where it may accompany the tensors of any device."""
+    if isinstance(data, ArrayProxy):
+        return _to(data, dtype=dtype, device=device)
+    example = data._slot.example
+    return ops.astype(data, dtype or getattr(example, "dtype", None) or ops.common_type(M.ADD, data))
+
+
+def tensor(data: Any, *, dtype: Any = None, device: Any = None) -> Any:
+    return ops.copy(current().detach(as_tensor(data, dtype, device)))
+
+
 def _cast(element: DataType) -> Operation:
     return lambda x: ops.converted(x, element)
 

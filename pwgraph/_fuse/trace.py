@@ -1,21 +1,26 @@
 """Runs a function on proxies, and keeps what a later call needs."""
 
-from collections.abc import Callable, Sequence
+import enum
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from pwgraph._backends.choice import requested
 from pwgraph._dtypes import DataType
-from pwgraph._errors import GraphError, NotSupportedError
+from pwgraph._errors import Error, GraphError, NotSupportedError
 from pwgraph._fuse.adapt import adapted
+from pwgraph._fuse.closures import Reached
 from pwgraph._fuse.dialects import dialect_of
 from pwgraph._fuse.recipe import Recipe, Slot
 from pwgraph._fuse.symbol import Symbol, is_number
 from pwgraph._fuse.traced import Traced
-from pwgraph._fuse.tracer import Tracer
-from pwgraph._fuse.views import Place, detached
-from pwgraph._interop import RoutedRunner, dynamo, is_array, runner_for
+from pwgraph._fuse.tracer import Proxy, Tracer
+from pwgraph._fuse.views import Place, detached, unfold_mask
+from pwgraph._interop import RoutedRunner, dynamo, is_array, is_masked, runner_for
 from pwgraph._program.derivative import differentiated
 from pwgraph._program.rewrite import Builder
 
@@ -46,6 +51,7 @@ class Trace(NamedTuple):
     """A slot, or `~n` for the program's output n."""
     pack: Callable[[list[Any]], Any] | None
     """Makes the results into what the function returns; None for one bare result."""
+    reached: Reached
 
     def arguments(self, slots: Sequence[Any], out: Any) -> tuple[list[Any], list[Any] | None]:
         """The program's inputs and outs."""
@@ -71,6 +77,9 @@ class Trace(NamedTuple):
 def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings: Settings, has_out: bool) -> Trace:
     name, recipe = getattr(function, "__name__", ""), Recipe(len(arguments))
     arrays = [x for argument in arguments if not argument.is_static for x in _arrays_in(argument.value)]
+    static = [x for x in arguments if x.is_static]
+    reached = Reached([function, *(x.value for x in static)])
+    arrays = arrays or reached.tensors
     tracer = Tracer(Builder(name, settings.fast_math), recipe, dialect_of(arrays), Traced)
     tracer.immutable = any(not hasattr(x, "__iadd__") and hasattr(x, "__add__") for x in arrays)
     tracer.library_class = next((type(x) for x in arrays if type(x) is not np.ndarray), np.ndarray)
@@ -79,11 +88,53 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings:
             (x.keyword, x.value if x.is_static else _proxy(tracer, Slot(place, x.value), x.label))
             for place, x in enumerate(arguments)
         ]
-        returned = adapted(function)(
-            *[proxy for keyword, proxy in proxies if not keyword],
-            **{keyword: proxy for keyword, proxy in proxies if keyword},
+        lists = [
+            (x.label, proxy, proxy[:])
+            for x, (_, proxy) in zip(arguments, proxies, strict=True)
+            if isinstance(proxy, list)
+        ]
+        with _explaining():
+            returned = adapted(function)(
+                *[proxy for keyword, proxy in proxies if not keyword],
+                **{keyword: proxy for keyword, proxy in proxies if keyword},
+            )
+        for label, now, before in lists:
+            if list(map(id, now)) != list(map(id, before)):
+                raise _lost_assignment(f"an item of {label!r}")
+        for x in static:
+            for attribute, value in getattr(x.value, "__dict__", {}).items():
+                if isinstance(value, Proxy) and value._tracer is tracer:
+                    raise _lost_assignment(f"{x.label}.{attribute}")
+        return _finish(tracer, returned, settings.backend, has_out, reached)
+
+
+def _lost_assignment(target: str) -> GraphError:
+    return GraphError(
+        f"the function assigns to {target}, which a fused call would not repeat. Return the value and assign it "
+        "outside, or write into an array argument with x[...] = value."
+    )
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    """Another library's complaint about a proxy names a class that the user has never seen."""
+    try:
+        yield
+    except Error:
+        raise
+    except Exception as error:
+        found = re.search(rf"\b({Symbol.__name__}|{Traced.__name__})\b", str(error))
+        if found is None:
+            error.add_note("It was raised while pwgraph.fuse traced the function, on stand-ins for its arguments.")
+            raise
+        way_out = (
+            "a number that is known only at run time. Use operators or math's functions on it, or name it in static="
+            if found[1] == Symbol.__name__
+            else "an array. Use operators, or pwgraph's, NumPy's or torch's element-wise functions, or call it outside"
         )
-        return _finish(tracer, returned, settings.backend, has_out)
+        raise GraphError(
+            f"a call in the fused function cannot take the stand-in for {way_out}. It said: {error}"
+        ).with_traceback(error.__traceback__) from None
 
 
 def selects_trace(value: object) -> bool:
@@ -91,8 +142,8 @@ def selects_trace(value: object) -> bool:
     kind = type(value)
     return (
         value is None
-        or isinstance(value, bool | str | type | np.dtype | DataType)
-        or (kind.__module__ == "torch" and kind.__name__ == "dtype")
+        or isinstance(value, bool | str | type | np.dtype | enum.Enum)
+        or (kind.__module__ == "torch" and kind.__name__ in ("dtype", "device"))
     )
 
 
@@ -102,12 +153,9 @@ def _arrays_in(value: Any) -> list[Any]:
     return [value] if not selects_trace(value) and not is_number(value) and is_array(value) else []
 
 
-def _item(sequence: Any, index: int) -> Any:
-    return sequence[index]
-
-
-def _packer(like: Any) -> Callable[[Any], Any]:
-    packer: Callable[[Any], Any] = getattr(type(like), "_make", type(like))
+def packer_of(like: Any) -> Callable[[Any], Any]:
+    """Makes a list, a named tuple or a tuple. Other kinds of tuple, such as `torch.Size`, cannot hold proxies."""
+    packer: Callable[[Any], Any] = getattr(like, "_make", list if isinstance(like, list) else tuple)
     return packer
 
 
@@ -118,10 +166,12 @@ def _proxy(tracer: Tracer, slot: Slot, label: str) -> Any:
     if is_number(value):
         return Symbol(tracer, slot, label.partition("[")[0])
     if isinstance(value, tuple | list):
-        items = [tracer.recipe.derive(_item, slot, index) for index in range(len(value))]
-        return _packer(value)(_proxy(tracer, item, f"{label}[{index}]") for index, item in enumerate(items))
+        items = [tracer.recipe.derive(operator.getitem, slot, index) for index in range(len(value))]
+        return packer_of(value)(_proxy(tracer, item, f"{label}[{index}]") for index, item in enumerate(items))
     if isinstance(value, complex):
         raise GraphError(f"argument {label!r} is complex, and complex numbers are out of scope. Pass its two parts.")
+    if isinstance(value, np.matrix):
+        raise GraphError(f"argument {label!r} is a numpy.matrix, whose * is not pointwise. Pass numpy.asarray of it.")
     if type(value).__name__ == "Dataset":
         raise GraphError(f"argument {label!r} is a Dataset. Pass one of its variables, or use its .map(function).")
     if not is_array(value):
@@ -132,7 +182,7 @@ def _proxy(tracer: Tracer, slot: Slot, label: str) -> Any:
     return tracer.array_at(Place(slot, label, slot))
 
 
-def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool) -> Trace:
+def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool, reached: Reached) -> Trace:
     several = isinstance(returned, tuple | list)
     outputs: list[int] = []
     results: list[int] = []
@@ -154,6 +204,9 @@ def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool) -> Trace
             )
     names = [f"output_{slot}" for slot in range(len(outputs))]
     places = {key: array._place for key, array in tracer.written.items() if array._place}
+    for place in places.values():
+        if place.path and is_masked(place.root.example):
+            tracer.recipe.prepare(unfold_mask, place.root)
     writes = {key: tracer.output(array) for key, array in tracer.written.items()}
     watched = differentiated(tracer.builder, outputs + [writes[key] for key in tracer.recorded])
     outputs += writes.values()
@@ -170,5 +223,6 @@ def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool) -> Trace
         [passed(tracer.inputs[ref], ref in watched) for ref in inputs],
         [passed(place.slot, key in tracer.recorded) for key, place in places.items()],
         results,
-        _packer(returned) if several else None,
+        packer_of(returned) if several else None,
+        reached,
     )

@@ -30,8 +30,18 @@ def _forms(function: Operation) -> tuple[Any, Any, Any]:
     """An operator, its reflection and its in-place form."""
 
     def in_place(self: Traced, other: Any) -> Any:
-        result = function(self, other)
-        return result if current().immutable else current().write(self, result)
+        tracer, result = current(), function(self, other)
+        if tracer.immutable:
+            return result
+        if tracer.is_pandas and result.dtype != self.dtype:
+            if self._place:
+                raise GraphError(
+                    f"pandas would change the type of {self._place.label!r} from {self.dtype} to {result.dtype} here. "
+                    "Return the result, or cast the operand first."
+                )
+            self._value = result._value
+            return self
+        return tracer.write(self, result)
 
     return lambda self, other: function(self, other), lambda self, other: function(other, self), in_place
 
@@ -114,6 +124,11 @@ class Traced(ArrayProxy, Dispatching):
         return functools.partial(ops.call, name, method, self)
 
     def where(self, condition: Any, other: Any = np.nan) -> Any:
+        tracer = current()
+        if tracer.is_pandas and self.ndim == 2 and 1 in (tracer.value(x).typed.rank for x in (condition, other)):
+            raise GraphError("DataFrame.where runs a Series along the rows, which cannot be fused. Pass a DataFrame.")
+        if hasattr(tracer.library_class, "dims"):  # xarray orders dimensions as it meets them, and meets these first
+            condition = ops.apply(M.LOGICAL_AND, ops.full_like(self, True, DataType.BOOL), condition)
         return ops.where(condition, self, other)
 
     @property
@@ -208,7 +223,7 @@ class Traced(ArrayProxy, Dispatching):
         return tuple(self._along(dim, n, self.ndim) for n in range(size))
 
     def permute(self, *order: Any, dims: Sequence[Any] = ()) -> Any:
-        order = order[0] if order and isinstance(order[0], tuple | list | range) else order
+        order = tuple(order[0]) if order and isinstance(order[0], Sequence) and not isinstance(order[0], str) else order
         axes = tuple(axis_among(axis, self.ndim) for axis in order or dims)
         return current().view(self, views.permuted, current().recipe.constant(axes), axes, f".transpose{axes}")
 
@@ -248,6 +263,8 @@ class Traced(ArrayProxy, Dispatching):
 
     @property
     def data(self) -> Any:
+        if not self._tracer.is_torch:
+            raise _NoSuchMethodError(str(ops.not_pointwise(".data")))
         return self.detach()
 
     @data.setter

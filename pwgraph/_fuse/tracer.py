@@ -93,6 +93,10 @@ class Tracer:
         self._numbers: dict[tuple[int, DataType | None], int] = {}
         self._least_float: DataType | None = None
 
+    @property
+    def is_pandas(self) -> bool:
+        return hasattr(self.library_class, "iloc")
+
     @contextmanager
     def active(self) -> Iterator[None]:
         token = _CURRENT.set(self)
@@ -132,6 +136,11 @@ class Tracer:
         if isinstance(operand, Proxy | np.generic) or not is_array(operand):
             return operand
         if id(operand) not in self._constants:
+            if isinstance(operand, np.ndarray) and operand.dtype == object:
+                raise GraphError(
+                    "an operand is an array of objects, as NumPy makes from a number that is known only at run time. "
+                    "Use the number itself, take a size as int(x.shape[0]), or name the argument in static=."
+                )
             self._recording.check_closed_over(operand)
             slot = self.recipe.constant(operand)
             self._constants[id(operand)] = self.array_at(Place(slot, "a closed-over array", slot))
@@ -256,8 +265,7 @@ class Tracer:
 
     def shape(self, array: ArrayProxy) -> Slot:
         slots = [array._place.slot] if array._place else [self.inputs[ref] for ref in sorted(array._value.shapers)]
-        shapes = [self.recipe.derive(_shape, slot) for slot in slots]
-        return shapes[0] if len(shapes) == 1 else self.recipe.derive(np.broadcast_shapes, *shapes)
+        return self.recipe.derive(_shape if len(slots) == 1 else _joint_shape, *slots)
 
     def output(self, array: ArrayProxy) -> int:
         value = self.value(array)
@@ -315,3 +323,12 @@ _item = operator.methodcaller("item")
 
 def _shape(array: Any) -> Any:
     return array.shape if hasattr(array, "shape") else type_and_shape(array)[1]
+
+
+def _joint_shape(*arrays: Any) -> Any:
+    if len({x.dims for x in arrays if hasattr(x, "dims")} - {()}) > 1:
+        raise GraphError(
+            "the shape of a result of xarray objects with different dimensions is not known while the function is "
+            "traced. Take the sizes of the arguments."
+        )
+    return np.broadcast_shapes(*map(_shape, arrays))

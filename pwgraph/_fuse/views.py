@@ -29,6 +29,12 @@ def contiguous(array: Any, _: object) -> Any:
     return array.contiguous() if hasattr(array, "contiguous") else array
 
 
+def unfold_mask(array: Any) -> None:
+    """A masked array with nothing masked may hold no mask, and then shares none with its views."""
+    if array.mask is np.ma.nomask:
+        array.mask = False
+
+
 class Place(NamedTuple):
     """An array of the caller's: an argument, or a view of one."""
 

@@ -72,8 +72,11 @@ def _dims(array: Any) -> Dims:
 
 
 def _operand(label: str, value: Any) -> Any:
-    if is_python_number(value) or is_dask(value):
+    if is_python_number(value):
         return value
+    if is_dask(value):  # Dask broadcasts an axis of length 1 only if that is one chunk
+        split = {axis: -1 for axis, sizes in enumerate(value.chunks) if len(sizes) > 1 and sum(sizes) == 1}
+        return value.rechunk(split) if split else value
     if not is_array(value):
         raise GraphError(f"{label} {not_an_array(value)}")
     if is_torch(value):

@@ -30,7 +30,10 @@ def masked_call(runner: Runner) -> Call:
         unions = [_union(found, result.shape) for found, result in zip(masks, results, strict=True)]
         for slot, (out, mask) in enumerate(zip(given, unions, strict=True)):
             if out is None:
-                results[slot] = np.ma.MaskedArray(results[slot], mask)
+                alike = (x for x in inputs if is_masked(x) and x.dtype == results[slot].dtype)
+                results[slot] = np.ma.MaskedArray(
+                    results[slot], mask, fill_value=next((x._fill_value for x in alike), None)
+                )
             else:
                 results[slot] = out
                 if is_masked(out):

@@ -1,5 +1,6 @@
 """pandas' Series, DataFrame and Index. Labels are kept, and must be equal: nothing is aligned."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -68,6 +69,11 @@ def _labelled(result: Any, axes: list[Any], sources: Sequence[tuple[str, Any]]) 
     if result.shape != shape:
         raise GraphError(f"the result has shape {result.shape}, but the labels are for {shape}. Pass .to_numpy().")
     if len(axes) == 2:
-        return pd.DataFrame(result, *axes, copy=False)
-    name = objects[0].name if all(x.name == objects[0].name for x in objects) else None
-    return pd.Series(result, axes[0], name=name, copy=False) if axes else pd.Index(result, name=name, copy=False)
+        labelled = pd.DataFrame(result, *axes, copy=False)
+    else:
+        name = objects[0].name if all(x.name == objects[0].name for x in objects) else None
+        if not axes:
+            return pd.Index(result, name=name, copy=False)
+        labelled = pd.Series(result, axes[0], name=name, copy=False)
+    labelled.attrs = copy.deepcopy(next((x.attrs for x in objects[::-1] if getattr(x, "attrs", None)), {}))
+    return labelled

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from pwgraph._errors import GraphError, NotSupportedError
-from pwgraph._interop.kinds import is_pandas, is_xarray
+from pwgraph._interop.kinds import is_array, is_pandas, is_xarray, type_and_shape
 from pwgraph._modes import PointwiseMode
 from pwgraph._program import Program
 from pwgraph._runtime import Call, Runner
@@ -23,6 +23,7 @@ def xarray_call(runner: Runner) -> Call:
             raise NotSupportedError("pandas and xarray objects cannot meet. Convert with .to_xarray() first.")
         sizes = _sizes([x for x in (*inputs, *given) if is_xarray(x)])
         dims = list(sizes)
+        _check_unlabelled(inputs, given)
         results = runner.run([_data(x, dims) for x in inputs], outs and [_data(out, dims) for out in outs])
         return [
             _labelled(result, sizes, [inputs[index] for index in behind[value]]) if out is None else out
@@ -57,6 +58,17 @@ def _sizes(objects: Sequence[Any]) -> dict[Hashable, int]:
     return sizes
 
 
+def _check_unlabelled(inputs: Sequence[Any], outs: Sequence[Any]) -> None:
+    """xarray would fit an array without labels to whichever operand it meets, so all must have the same axes."""
+    found = {x.dims for x in inputs if is_xarray(x) and x.dims}
+    unlabelled = [x for x in (*inputs, *outs) if is_array(x) and not is_xarray(x)]
+    if len(found) > 1 and any(size != 1 for x in unlabelled for size in type_and_shape(x)[1]):
+        raise GraphError(
+            f"an array without labels has no one place among the dimensions {' and '.join(sorted(map(str, found)))}. "
+            "Make it a DataArray."
+        )
+
+
 def _data(value: Any, dims: list[Hashable]) -> Any:
     """A view that broadcasts by position."""
     if not is_xarray(value):
@@ -80,5 +92,9 @@ def _labelled(result: Any, sizes: dict[Hashable, int], sources: Sequence[Any]) -
     data = result[(*[slice(None) if dim in own else 0 for dim in spanned], ...)]
     kept = [dim for dim in spanned if dim in own]
     data = np.transpose(data, [kept.index(dim) for dim in own])
-    # xarray's own rules then settle the coordinates, the name and the attributes.
-    return xr.apply_ufunc(lambda *_: data, *objects, join="exact", dask="allowed")
+    # xarray's own rules then settle the coordinates. As with its operators, a name or attribute in conflict is dropped.
+    keep = xr.get_options()["keep_attrs"] is not False and "drop_conflicts"
+    labelled = xr.apply_ufunc(lambda *_: data, *objects, join="exact", dask="allowed", keep_attrs=keep)
+    if len({x.name for x in objects if isinstance(x, xr.DataArray)}) > 1:
+        labelled.name = None
+    return labelled

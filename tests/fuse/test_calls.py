@@ -1,6 +1,7 @@
 """Arguments, results, writes, views and refusals."""
 
 import collections
+import enum
 import functools
 import math
 import pickle
@@ -8,6 +9,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
@@ -73,6 +75,73 @@ def test_isinstance_sees_what_the_plain_function_would():
 
     for k in (2.0, 2):
         assert_same_bits(fuse(f)(X, k), f(X, k))
+
+
+def by_kind(x, k):
+    if np.isscalar(k) and isinstance(k, float):
+        return x * math.sqrt(k) if torch.is_tensor(x) else x + k
+    return -x
+
+
+def test_helpers_methods_and_partials_see_through_the_stand_ins():
+    class Layer:
+        def forward(self, x, k):
+            return by_kind(x, k)
+
+    for function in (lambda x, k: by_kind(x, k), Layer().forward, functools.partial(by_kind)):
+        for x, k in ((X, 4.0), (X, 4), (torch.tensor(X), 4.0), (torch.tensor(X), 9.0)):
+            assert_same_bits(fuse(function)(x, k), by_kind(x, k))
+
+
+def remember(value):
+    global remembered
+    remembered = value
+
+
+def test_a_helper_keeps_its_identity_and_its_globals():
+    def f(x, chosen):
+        remember(x.ndim)
+        return x * math.sqrt(remembered + 2) if chosen is by_kind else x
+
+    assert_same_bits(fuse(f, static="chosen")(X, by_kind), X * 2)
+
+
+def test_torch_makes_a_tensor_of_a_number_argument():
+    def f(x, k):
+        bounded = torch.maximum(torch.as_tensor(x), torch.tensor(k))
+        return bounded * torch.as_tensor(k, dtype=torch.float64, device=x.device), torch.tensor(
+            [1, 2, 3]
+        ) * torch.tensor(k)
+
+    ours, x = fuse(f), torch.tensor(X).int()
+    for k in (0.1, 0.3, 2, np.float64(0.1)):
+        for result, expected in zip(ours(x, k), f(x, k), strict=True):
+            assert_same_bits(result, expected)
+
+
+def test_an_error_among_numbers_is_met_by_the_body_on_each_call():
+    def f(x, k):
+        try:
+            return x * (1 / k)
+        except ZeroDivisionError:
+            return -x
+
+    for order in ((0, 2, 0), (2, 0, 4)):
+        ours = fuse(f)
+        for k in order:
+            assert_same_bits(ours(X, k), f(X, k))
+
+
+def test_enums_devices_and_static_zeros_select_the_trace():
+    side = enum.IntEnum("side", "left right")
+    f = fuse(lambda x, way: x if way is side.left else -x)
+    assert_same_bits(f(X, side.left), X)
+    assert_same_bits(f(X, side.right), -X)
+    x = torch.tensor(X)
+    assert_same_bits(fuse(lambda x, device, size: x.to(device) * size[0])(x, x.device, x.shape), X * 4)
+    f = fuse(lambda x, k: x * k, static="k")
+    for zero in np.float32([0.0, -0.0]):
+        assert_same_bits(f(X, zero), X * zero)
 
 
 def test_results_and_out():
@@ -190,6 +259,9 @@ def narrows(x):
         (lambda x: np.asarray(x), "Leave it out"),
         (lambda x: x + "a", "but str came"),
         (lambda x: x & 1, "bitwise_and of float32 and int64"),
+        (lambda x: jnp.sin(x), "cannot take the stand-in for an array"),
+        (lambda x: x * x.shape[0].bit_length(), "cannot take the stand-in for a number"),
+        (lambda x: x * np.arange(x.shape[1]), r"int\(x.shape\[0\]\)"),
         (reads_a_stale_view, "used after a write to 'x'"),
         (narrows, "float64 cannot be written to int32"),
     ],
@@ -207,6 +279,8 @@ def test_bad_arguments_and_options():
         fuse(lambda x, n: x * len(range(n)))(X, 2)
     with pytest.raises(GraphError, match="'k' is a dict"):
         scaled(X, {})
+    with pytest.raises(GraphError, match=r"numpy\.matrix"):
+        scaled(X.view(np.matrix))
     with pytest.raises(GraphError, match="Did you mean 'count'"):
         fuse(lambda x, count: x, static="cuont")
     with pytest.raises(GraphError, match="must be hashable"):

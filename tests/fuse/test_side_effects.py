@@ -121,6 +121,71 @@ def test_closed_over_parameters_are_never_frozen(first_mode):
     assert torch.autograd.grad(result.sum(), weight)[0].tolist() == [2, 2]
 
 
+class Gate(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(2))
+        self.register_buffer("shift", torch.ones(2))
+
+    def forward(self, x):
+        return x * self.weight[None] + 2 * self.shift if self.training else x * self.weight
+
+
+class FusedGate(Gate):
+    forward = fuse(Gate.forward, static="self")
+
+
+class ClosingGate(Gate):
+    def __init__(self):
+        super().__init__()
+        self.forward = fuse(lambda x: Gate.forward(self, x))
+
+
+@pytest.mark.parametrize("kind", [FusedGate, ClosingGate])
+def test_a_module_is_followed_through_rebinding_modes_and_types(kind):
+    def history(module):
+        x, call = torch.tensor([2.0, 3]), torch.func.functional_call
+        yield call(module, {"weight": x * 5, "shift": x}, x)
+        yield module(x)
+        yield torch.func.grad(lambda given: call(module, given, x).square().sum())({"weight": x})["weight"]
+        yield module.eval()(x)
+        module.train().load_state_dict({"weight": x + 1, "shift": -x}, assign=True)
+        yield module(x)
+        yield module.double()(x)
+
+    torch.testing.assert_close(list(history(kind())), list(history(Gate())), rtol=0, atol=0)
+
+
+def test_closed_over_tensors_choose_the_rules_where_no_argument_does():
+    steps, weight = torch.arange(3), torch.nn.Parameter(torch.ones(2))
+    torch.testing.assert_close(fuse(lambda k: steps * k)(0.5), steps * 0.5)
+    with pytest.raises(GraphError, match="Pass those tensors as arguments"):
+        fuse(lambda k: (weight + 1) * k)(2.0)
+
+
+def test_an_assignment_that_a_call_would_not_repeat_is_refused():
+    class Average:
+        mean = 0.0
+
+        @fuse(static="self")
+        def update(self, x):
+            self.mean = 0.9 * self.mean + 0.1 * x
+
+    def halve(arrays, in_place):
+        if in_place:
+            arrays[0] /= 2
+        else:
+            arrays[0] = arrays[0] / 2
+
+    arrays = [np.ones(1)]
+    fuse(halve)(arrays, True)
+    assert arrays[0].tolist() == [0.5]
+    with pytest.raises(GraphError, match="assigns to an item of 'arrays'"):
+        fuse(halve)(arrays, False)
+    with pytest.raises(GraphError, match=r"assigns to self\.mean"):
+        Average().update(np.ones(1))
+
+
 def test_an_accumulator_does_not_outlive_its_call():
     def accumulate(x, start):
         total = np.zeros(x.shape) if start == "shape" else np.zeros_like(x)

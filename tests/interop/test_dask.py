@@ -30,6 +30,7 @@ def wrap(x, y):
         X[0],
         da.from_array(X + 0.25, ((4, 1), (1, 6))),
         da.from_array(X[:1], 3),
+        da.from_array(X[:1, :1], ((1, 0), (0, 1))),
         da.from_array(X[:, :1], 2),
         da.from_array(X[:2, None, :1], 1),
         da.from_array(X, 2)[0, 0],

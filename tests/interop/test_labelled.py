@@ -121,3 +121,59 @@ def test_a_mask_is_never_dropped():
         fused(masked, 2, out=np.zeros(2))
     with pytest.raises(NotSupportedError, match="filled"):
         fused(masked, torch.ones(2))
+
+
+def test_pandas_keeps_attrs_and_takes_a_nan_for_no_bound():
+    series, bound = SERIES.copy(), pd.Series([np.nan, 1], SERIES.index, name="s")
+    series.attrs["unit"] = "m"
+    ours = pwgraph.fuse(lambda a, b: a.clip(-9, b), backend="numpy")(series, bound)
+    pd.testing.assert_series_equal(ours, series.clip(-9, bound))
+    assert ours.attrs == {"unit": "m"}
+
+
+def test_pandas_in_place_operators_widen():
+    def added(a, b, copy):
+        a = a * 1 if copy else a
+        a += b
+        return a
+
+    a, b, ours = pd.Series(np.uint8([200])), pd.Series([100]), pwgraph.fuse(added, backend="numpy")
+    pd.testing.assert_series_equal(ours(a, b, True), added(a, b, True))
+    with pytest.raises(GraphError, match="from uint8 to int64"):
+        ours(a, b, False)
+
+
+SQUARE = xr.DataArray([[1.0, 2.0], [3.0, 4.0]], dims=("p", "q"))
+
+
+@pytest.mark.parametrize(
+    ("function", "arguments", "message"),
+    [
+        (lambda a, b: a.where(b > 0, 0), (FRAME, SERIES), "along the rows"),
+        (lambda a, b, n: a + b * n, (SQUARE, SQUARE[:, 0], np.arange(2)), "no one place"),
+        (lambda a, n: a.T * n + a, (SQUARE, np.arange(2)), "no one place"),
+        (lambda a, b: a / (a * b).size, (SQUARE[0], SQUARE[:, 0]), "different dimensions"),
+        (lambda a: a.transpose("q", "p"), (SQUARE,), "given by name"),
+        (lambda a: a.data * 2, (np.ma.array([1], mask=True),), r"\.data cannot be fused"),
+    ],
+)
+def test_what_would_run_along_another_axis_than_in_its_library_is_refused(function, arguments, message):
+    with pytest.raises(GraphError, match=message):
+        pwgraph.fuse(function, backend="numpy")(*arguments)
+
+
+def test_xarray_where_keeps_its_own_order_and_a_result_drops_units_that_conflict():
+    ours = pwgraph.fuse(lambda a, b: a.where(b > 2), backend="numpy")(GRID.T, ROW)
+    xr.testing.assert_equal(ours, GRID.T.where(ROW > 2))
+    speed = fused(GRID.assign_attrs(source="probe"), ROW.rename("time").assign_attrs(units="s"))
+    assert (speed.attrs, speed.name) == ({"source": "probe"}, None)
+
+
+def test_a_write_to_a_view_masks_the_whole_and_the_fill_value_stays():
+    def add_to_tail(a, b):
+        a[1:] += b[1:]
+
+    a, b = np.ma.array([1.0, 2, 3]), np.ma.array([1.0, 1, 1], mask=[0, 1, 0], fill_value=-999)
+    pwgraph.fuse(add_to_tail, backend="numpy")(a, b)
+    assert a.tolist() == [1, None, 4]
+    assert fused(b, 2).filled().tolist() == [1.5, -999, 1.5]
