@@ -106,7 +106,7 @@ def _is_used_as_value(name: str, code: types.CodeType) -> bool:
         step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
         and step.argval == name
         and "NULL" not in step.argrepr
-        and "PUSH_NULL" not in (before.opname, after.opname)
+        and (after if sys.version_info >= (3, 13) else before).opname != "PUSH_NULL"
         and after.opname not in ("LOAD_ATTR", "LOAD_METHOD")
         for before, step, after in zip(steps, steps[1:], steps[2:], strict=False)
     )

@@ -34,8 +34,8 @@ class Reached:
 
     def _watch(self, module: Any) -> None:
         self._modes.append((module, module.training))
-        for table in (module._parameters, module._buffers):
-            found = {name: tensor for name, tensor in table.items() if tensor is not None}
+        for table in (module._parameters, module._buffers, vars(module)):
+            found = {name: x for name, x in table.items() if isinstance(x, sys.modules["torch"].Tensor)}
             self._bindings += [(table, name, x, x.dtype, x.device) for name, x in found.items()]
             self.tensors += found.values()
 
@@ -44,7 +44,7 @@ class Reached:
         return bool(self._modes)
 
     def is_current(self) -> bool:
-        """False after a module's `eval()` or `to()`, or once a parameter is rebound, as `functional_call` does."""
+        """False after a module's `eval()` or `to()`, or once a tensor of its is rebound, as `functional_call` does."""
         return not self._modes or (
             all(module.training == training for module, training in self._modes)
             and all(

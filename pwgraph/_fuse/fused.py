@@ -80,7 +80,18 @@ class FusedFunction:
         return explain(found[0].runner, *found[0].arguments(found[1], out))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
-        return self if instance is None else types.MethodType(self, instance)
+        return self if instance is None else types.MethodType(self._method, instance)
+
+    @functools.cached_property
+    def _method(self) -> Callable[..., Any]:
+        """torch.compile cannot take a method that is not made of a plain function."""
+
+        @functools.wraps(self.__wrapped__, updated=())
+        def method(*args: Any, **kwargs: Any) -> Any:
+            return self(*args, **kwargs)
+
+        method.explain = self.explain  # type: ignore[attr-defined]
+        return method
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")

@@ -63,6 +63,11 @@ def imported(value: Any, label: str) -> Any:
     if not is_foreign(value):
         return value
     if isinstance(value, np.ndarray):
+        if type(value).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+            raise NotSupportedError(
+                f"{label} is a {type(value).__name__}, whose own rules of arithmetic, such as units, would be lost. "
+                "Pass numpy.asarray of it."
+            )
         return np.asarray(value)
     if _is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer):
         raise NotSupportedError(

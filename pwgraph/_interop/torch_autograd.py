@@ -10,7 +10,8 @@ from pwgraph._interop.routed import RoutedRunner
 from pwgraph._interop.torch_gradients import Backward, tangents_of
 from pwgraph._interop.torch_op import run_as_op
 from pwgraph._interop.torch_types import input_shapes, is_symbolic
-from pwgraph._program import infer_shapes
+from pwgraph._program import Program, infer_shapes
+from pwgraph._program.derivative import DETACHED
 from pwgraph._program.rewrite import batched, inputs_behind
 from pwgraph._runtime import Call
 
@@ -27,13 +28,22 @@ def _saved(ctx: Any) -> list[Any]:
     return [number if x is None else x for x, number in zip(ctx.saved_tensors, ctx.numbers, strict=True)]
 
 
+def _constant_outputs(program: Program, inputs: Sequence[Any]) -> list[int]:
+    """Those that no gradient can pass through. A running mean among them must not keep each step's graph alive."""
+    watched = [getattr(value, "requires_grad", False) for value in inputs]
+    for node in program.nodes:
+        watched.append(node.name != DETACHED and any(watched[x] for x in node.operands if isinstance(x, int)))
+    return [slot for slot, value in enumerate(program.outputs) if not watched[value]]
+
+
 class Site:
     """What calls with one signature share."""
 
-    def __init__(self, runner: RoutedRunner, launch: Call) -> None:
+    def __init__(self, runner: RoutedRunner, launch: Call, inputs: Sequence[Any]) -> None:
         self.runner = runner
         self.launch = launch
         self.backwards: dict[tuple[bool, ...], Backward] = {}
+        self.constant = _constant_outputs(runner.program, inputs)
 
 
 class Fused(torch.autograd.Function):  # type: ignore[misc]
@@ -43,7 +53,10 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
     def forward(ctx: Any, site: Site, *inputs: Any) -> tuple[Any, ...]:
         ctx.site = site
         _save(ctx, inputs)
-        return tuple(site.launch(inputs, None))
+        results = site.launch(inputs, None)
+        if site.constant:
+            ctx.mark_non_differentiable(*[results[slot] for slot in site.constant])
+        return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:

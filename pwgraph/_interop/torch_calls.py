@@ -28,7 +28,7 @@ def watched_call(runner: RoutedRunner, inputs: Sequence[Any], outs: Sequence[Any
     if outs is not None or not all(isinstance(x, torch.Tensor) or is_python_number(x) for x in inputs):
         record = _through(runner, lambda *given: runner.run(given))
         return lambda inputs, outs: (record if recording() else launch)(inputs, outs)
-    site, apply = Site(runner, launch), Fused.apply
+    site, apply = Site(runner, launch, inputs), Fused.apply
     return lambda inputs, outs: list(apply(site, *inputs)) if recording() else launch(inputs, None)
 
 

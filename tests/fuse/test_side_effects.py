@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import xarray as xr
+from torch.nn.utils import prune
 
 import pwgraph
 from pwgraph import GraphError
@@ -154,6 +155,29 @@ def test_a_module_is_followed_through_rebinding_modes_and_types(kind):
         yield module.double()(x)
 
     torch.testing.assert_close(list(history(kind())), list(history(Gate())), rtol=0, atol=0)
+
+
+def test_a_pruned_module_is_followed():
+    module, x = FusedGate().eval(), torch.tensor([2.0, 3])
+    prune.custom_from_mask(module, "weight", torch.tensor([0, 1]))
+    assert module(x).tolist() == [0, 3]
+    module.weight_orig.data += 1
+    assert module(x).tolist() == [0, 6]
+
+
+def test_a_result_that_no_gradient_reaches_requires_none():
+    @fuse
+    def step(x, mean, count):
+        square = x * x
+        count += 1
+        return square, 0.5 * mean + square.detach()
+
+    x, mean, count = torch.ones(2, requires_grad=True), torch.zeros(2), torch.zeros(2)
+    for _ in range(2):
+        square, mean = step(x, mean, count)
+        square.sum().backward()
+        assert not mean.requires_grad and not count.requires_grad
+    assert (x.grad.tolist(), mean.tolist()) == ([4, 4], [1.5, 1.5])
 
 
 def test_closed_over_tensors_choose_the_rules_where_no_argument_does():

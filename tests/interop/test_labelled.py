@@ -177,3 +177,12 @@ def test_a_write_to_a_view_masks_the_whole_and_the_fill_value_stays():
     pwgraph.fuse(add_to_tail, backend="numpy")(a, b)
     assert a.tolist() == [1, None, 4]
     assert fused(b, 2).filled().tolist() == [1.5, -999, 1.5]
+
+
+def test_a_subclass_with_its_own_arithmetic_is_refused():
+    class Quantity(np.ndarray):
+        def __array_ufunc__(self, *args, **kwargs):
+            return NotImplemented
+
+    with pytest.raises(NotSupportedError, match="such as units"):
+        fused(np.ones(2).view(Quantity), 2)

@@ -100,6 +100,29 @@ def test_what_cannot_be_traced_is_a_graph_break_and_stays_right():
     assert_same_bits(torch.autograd.grad(total.sum(), weight)[0], x)
 
 
+def test_a_module_with_fused_methods():
+    class Layer(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.weight = torch.nn.Parameter(sample(3, seed=1).detach())
+
+        @fuse(backend="numpy", static="self")
+        def scaled(self, x):
+            return x * self.weight
+
+        @fuse(backend="numpy", static="self")
+        def forward(self, x):
+            return self.scaled(x) if self.training else -x
+
+    layer, x = Layer(), sample(3)
+    for fast in (
+        torch.compile(layer, backend="aot_eager"),
+        torch.compile(lambda x: layer.scaled(x), backend="aot_eager"),
+    ):
+        assert_same_bits(torch.autograd.grad(fast(x).sum(), layer.weight)[0], x)
+    assert_same_bits(torch.compile(layer.eval(), backend="aot_eager")(x), -x)
+
+
 def test_numpy_arrays_alone_stay_numpy():
     f = fuse(lambda x: x / 255, backend="numpy")
     result = torch.compile(lambda x: f(x), backend="aot_eager")(np.uint8([51]))
