@@ -1,5 +1,6 @@
 """The cuDNN backends on a real GPU."""
 
+import gc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -7,6 +8,8 @@ import pytest
 
 import pwgraph
 from pwgraph import Graph, NotSupportedError, PointwiseMode
+from pwgraph._backends.cudnn import installation
+from pwgraph._interop.routed import shared_runner
 from tests.cudnn_backends.cases import EVERYDAY, GRAPHS, LAYOUTS
 from tests.cudnn_backends.scenarios import SCENARIOS
 from tests.support import layouts
@@ -215,6 +218,26 @@ def test_work_goes_on_the_callers_stream():
     x.copy_(CUDNN_TORCH.put(a))
     captured.replay()
     assert_same_bits(result, REFERENCE.result(MOD, a, b))
+
+
+@needs_cudnn
+@pytest.mark.parametrize("mode", ["MOD", "ATAN2"])
+def test_a_captured_launch_outlives_the_caches(mode):
+    """The frontend builds the first, and the descriptor API the second."""
+    import torch
+
+    a, b = (CUDNN_TORCH.put(maker("float32", seed)(1040)) for seed in (1, 2))
+    function = traced(lambda g, a, b: g.pointwise(mode, a, b)).compile("cudnn-raw")
+    expected = function(a, b)
+    captured = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(captured):
+        result = function(a, b)
+    del function
+    shared_runner.cache_clear()
+    installation.find()._plan.cache_clear()
+    gc.collect()
+    captured.replay()
+    assert_same_bits(result, to_numpy(expected))
 
 
 @needs_cudnn

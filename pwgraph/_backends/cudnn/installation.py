@@ -37,6 +37,8 @@ class Installation:
         self._lock = threading.Lock()
         self._properties = cache(cupy.cuda.runtime.getDeviceProperties)
         self._plan = lru_cache(maxsize=MAX_PLANS)(self._build)
+        self._captured: set[tuple[Plan, Any]] = set()
+        """Never dropped: a CUDA graph points to its plans' kernels and workspaces."""
 
     def current_device(self) -> Device:
         return Device("cuda", self._cupy.cuda.runtime.getDevice())
@@ -88,6 +90,8 @@ class Installation:
             cuda.runtime.setDevice(device.ordinal)  # a new thread has no context until then
             workspace = self._workspace(plan.workspace_bytes, stream) if plan.workspace_bytes else None
             try:
+                if stream and cuda.runtime.streamIsCapturing(stream):
+                    self._captured.add((plan, workspace))
                 with lock:
                     set_stream(handle, stream)
                     plan.execute(addresses, workspace.ptr if workspace else 0)
