@@ -101,7 +101,7 @@ def checked_word(where: str, data_type: DataType, number: PythonNumber) -> int:
         shown = repr(number) if abs(number) < 1e300 or isinstance(number, float) else "a huge integer"
         raise GraphError(
             f"{where}: {shown} does not fit {data_type}, which holds {limits.lowest} to {limits.highest}. "
-            "Set a wider compute_data_type."
+            "Cast the other operand to a wider type, or set a wider compute_data_type."
         )
     if vanishes(number, data_type):
         warn(f"{where}: {number!r} rounds to zero in {data_type}. Set a wider compute_data_type.")
