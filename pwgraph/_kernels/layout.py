@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pwgraph._arrays import VECTOR_BYTES, View, packed_strides
 from pwgraph._dtypes import DataType, Shape
 from pwgraph._kernels.job import Job
+from pwgraph._kernels.tables import table_for
 from pwgraph._program import Index, Step
 
 _LINEAR_THREADS = 128
@@ -115,9 +116,12 @@ def gpu_layout(job: Job) -> Layout:
         width, whole_rows, groups = 1, True, 8 if small_body else 4
     else:
         # A second group keeps more loads in flight, and halves the share of the index arithmetic.
-        # With several 4-byte inputs there are enough already, and its registers would slow a long remainder.
+        # With several inputs there are enough already, and its registers would slow a long remainder of 4-byte
+        # elements, or leave fewer threads to hide the wait for a table.
         bytes_read = width * sum(view.data_type.itemsize for view in streamed)
-        groups = 2 if small_body and (bytes_read <= VECTOR_BYTES or width != 4) else 1
+        values = job.program.values
+        looks_up = any(isinstance(x, Step) and table_for(x, values) for x in values)
+        groups = 2 if small_body and (bytes_read <= VECTOR_BYTES or not (width == 4 or looks_up)) else 1
     accesses = tuple(_access(view, width, whole_rows) for view in operands)
     kind = LayoutClass(len(shape), accesses, width * groups, width, whole_rows, 0, wide, prefetch=len(streamed) == 1)
     return Layout(kind, shape, operands)

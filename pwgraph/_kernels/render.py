@@ -148,7 +148,7 @@ class _Body:
                 self._next_index += 1
                 return _converted(f"at.indices({self._next_index - 1})", DataType.INT64, data_type)
             case Step() as step:
-                if table := table_for(step, self._program.values[step.operands[-1]].data_type):
+                if table := table_for(step, self._program.values):
                     return self._looked_up(step, table)
                 return _converted(self._applied(step), step.natural_type, step.data_type)
 

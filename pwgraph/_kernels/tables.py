@@ -1,5 +1,6 @@
 """An approximate function of one 16-bit value is a table. The reference fills it, so all backends give its bits."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ from pwgraph._convert import convert
 from pwgraph._dtypes import FLOAT16S, Array, DataType
 from pwgraph._fenv import exact_arithmetic
 from pwgraph._modes import RECORDS, Accuracy, PointwiseMode, evaluate
-from pwgraph._program import Number, Step
+from pwgraph._program import Number, Step, Value
 
 _SLOPES = (Accuracy.SLOPE, Accuracy.GATED_SLOPE)
 """The classes of the modes that are a gradient times a function of one value."""
@@ -23,10 +24,10 @@ class Table(NamedTuple):
     attributes: tuple[Number, ...]
 
 
-def table_for(step: Step, last_operand: DataType) -> Table | None:
+def table_for(step: Step, values: Sequence[Value]) -> Table | None:
     """For a backward mode it holds the derivative, in float32."""
     record = RECORDS[step.mode]
-    indexed_by = last_operand if step.compute is DataType.FLOAT32 else step.compute
+    indexed_by = values[step.operands[-1]].data_type if step.compute is DataType.FLOAT32 else step.compute
     is_slope = record.accuracy in _SLOPES
     if record.exact or indexed_by not in FLOAT16S or not (is_slope or len(step.operands) == 1):
         return None

@@ -41,6 +41,13 @@ PW_FN f32 reciprocal_estimate(f32 x) {
 PW_FN f32 quotient_estimate(f32 x, f32 y) { return fused(x, reciprocal_estimate(y) * 0x1.fffffap-1f, 0x1p23f) - 0x1p23f; }
 PW_FN f32 positive_part(f32 x) { return fmaxf(x, 0); }
 
+// GELU's bound leaves room for the exponent's roundings, and for flushing.
+PW_FN Lanes<f32> bell(const Lanes<f32>& x) {
+  Lanes<f32> r;
+  PW_EACH asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(r[i]) : "f"(x[i] * -0.72134752f * x[i]));
+  return r;
+}
+
 // A byte permute puts an integer into the low bits of 2^23, in place of the slow conversion instruction.
 #define PW_PERMUTED_TO_FLOAT(T, selector)                                                             \
   PW_FN Lanes<f32> exactly_as_float(const Lanes<T>& x) {                                              \
