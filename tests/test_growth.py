@@ -6,6 +6,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 
 from pwgraph import DataType, Graph
 from tests.support.modes import traced
@@ -106,6 +107,29 @@ def test_building_and_planning_are_linear_in_the_number_of_nodes(target, build):
 
     work(2)
     assert lines_run(work, 800) < 4.5 * lines_run(work, 200)
+
+
+OPERANDS = {
+    "shapes of their own": lambda count: [(np.ones(n + 2), np.ones(1), None) for n in range(count)],
+    "no input spans an output": lambda count: [(np.ones((2, 1)), np.ones(3), None)] * count,
+    "broadcast views": lambda count: [(np.broadcast_to(1.0, 3), np.ones(1), None)] * count,
+    "columns, in place": lambda count: [(x, np.ones(1), x) for x in np.ones((3, count)).T],
+    "channels": lambda count: [(np.ones(1), np.ones((2, 3)).T, x) for x in np.ones((2, 3, count)).T],
+    "sliding windows": lambda count: [(x, x, np.ones(count)) for x in sliding_window_view(np.ones(2 * count), count)],
+}
+
+
+@pytest.mark.parametrize("case", OPERANDS)
+def test_a_first_call_is_linear_in_the_number_of_arrays(case):
+    def work(operands):
+        g = Graph(case)
+        g.execute({g.add(a, b): out for a, b, out in operands}, backend="numpy")
+
+    def separate(count):
+        return [(a[...], b[...], out) for a, b, out in OPERANDS[case](count)]
+
+    work(separate(2))
+    assert lines_run(work, separate(160)) < 4.5 * lines_run(work, separate(40))
 
 
 def test_asking_about_each_new_node_is_linear_in_the_number_of_nodes():

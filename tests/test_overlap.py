@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
-from pwgraph import GraphError
+from pwgraph import Graph, GraphError
+from pwgraph._arrays import NUMPY
+from pwgraph._arrays.overlap import neighbourhoods
 from tests.support.bits import assert_same_bits
 from tests.support.modes import traced
 from tests.support.targets import ALL, CPU, REFERENCE, on
@@ -111,3 +113,40 @@ def test_fields_of_one_packed_record_array(target):
     f = traced(lambda g, a: (abs(a), a < 0)).compile(target.backend)
     f(records["value"], out=(records["value"], records["negative"]))
     assert records.tolist() == list(zip(np.abs(values).tolist(), (values < 0).tolist(), strict=True))
+
+
+def random_view(rng, memory):
+    def part(size):
+        start = rng.integers(size)
+        return slice(start, start + 1) if rng.random() < 0.5 else slice(None, None, rng.choice([1, -1, 2, 3]))
+
+    whole = memory.view(rng.choice(["u1", "u2"]))[rng.choice([0, 0, 0, 1]) :][:120]
+    block = whole.reshape((4, 5, 6) if rng.random() < 0.9 else (3, 40))
+    return block[tuple(map(part, block.shape))]
+
+
+def test_views_that_share_memory_are_never_grouped_apart():
+    rng, memory, parted = np.random.default_rng(0), np.zeros(256, np.uint8), 0
+    for _ in range(600):
+        arrays = [random_view(rng, memory) for _ in range(4)]
+        groups = list(neighbourhoods([(i, NUMPY.address(x), NUMPY.describe(x).view) for i, x in enumerate(arrays)]))
+        assert sorted(itertools.chain(*groups)) == [0, 1, 2, 3]
+        for first, second in itertools.combinations(groups, 2):
+            for i, j in itertools.product(first, second):
+                assert not np.shares_memory(arrays[i], arrays[j])
+                parted += np.may_share_memory(arrays[i], arrays[j])
+    assert parted > 20
+
+
+def test_many_columns_of_one_matrix_as_inputs_and_outs():
+    g, matrix = Graph(), maker("int32")(70, 60)
+    for _ in range(60):
+        g.neg(g.tensor())
+    f, columns = g.compile("numpy"), list(matrix.T)
+    for shift in (0, 1, -1, 0):
+        expected = np.roll(-matrix, -shift, axis=1)
+        f(*columns[shift:], *columns[:shift], out=columns)
+        assert_same_bits(matrix, expected)
+    with pytest.raises(GraphError, match="'output_59' overlaps the out for 'output_58'"):
+        f(*columns[::-1], out=[*columns[:-1], columns[-2]])
+    assert_same_bits(matrix, expected)

@@ -1,5 +1,9 @@
 """Whether views share memory."""
 
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
 import numpy as np
 
 from pwgraph._arrays.view import View, array_at
@@ -42,3 +46,57 @@ def overlaps_itself(view: View) -> bool:
         if may_share(base, rest, base + stride * view.data_type.itemsize, others):
             return True
     return False
+
+
+class _Placed(NamedTuple):
+    start: int
+    end: int
+    key: int
+    address: int
+    view: View
+
+
+def _placed(key: int, address: int, view: View) -> _Placed:
+    low, high = view.reach
+    return _Placed(address + low, address + high, key, address, view)
+
+
+def neighbourhoods(views: Sequence[tuple[int, int, View]]) -> Iterator[list[int]]:
+    """Takes a key and an address with each view, and groups the keys. Views of different groups share no byte."""
+    for run in _runs([_placed(*view) for view in views]):
+        folded = _folded(run) if len(run) > 2 else None
+        if folded:
+            yield from neighbourhoods(folded)
+        else:
+            yield [placed.key for placed in run]
+
+
+def _runs(views: list[_Placed]) -> list[list[_Placed]]:
+    """Cut wherever no view reaches across."""
+    runs: list[list[_Placed]] = []
+    end = 0
+    for placed in sorted(views):
+        if not runs or placed.start >= end:
+            runs.append([])
+        runs[-1].append(placed)
+        end = max(end, placed.end)
+    return runs
+
+
+def _folded(run: list[_Placed]) -> list[tuple[int, int, View]] | None:
+    """The views modulo a period of their outermost axes, which parts the columns of one matrix, say.
+
+    Views that share a byte still do. None where there is no such period, or a view would wrap around it.
+    """
+    steps = [[stride * x.view.data_type.itemsize * (size > 1) for size, stride in x.view.axes()] for x in run]
+    period = math.gcd(*(max(map(abs, own), default=0) for own in steps))
+    if not period:
+        return None
+    folded = []
+    for placed, own in zip(run, steps, strict=True):
+        shape = tuple(size if step % period else 1 for size, step in zip(placed.view.shape, own, strict=True))
+        inner = _placed(placed.key, (placed.address - run[0].start) % period, placed.view._replace(shape=shape))
+        if inner.start < 0 or inner.end > period:
+            return None
+        folded.append((inner.key, inner.address, inner.view))
+    return folded

@@ -1,14 +1,15 @@
 """Decides, call by call, whether the arrays that a caller gave as outputs can be written directly."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeAlias
 
 from pwgraph._arrays import View
-from pwgraph._arrays.overlap import may_share, same_elements
+from pwgraph._arrays.overlap import may_share, neighbourhoods, same_elements
 from pwgraph._errors import GraphError
 
 _REMEMBERED = 256
-
+_FEW = 32
+"""Up to so many arrays, a look at every pair costs less than grouping them."""
 
 InPlace: TypeAlias = Callable[[int, int], bool]
 """Whether an output may be exactly an input. It takes their places in the list of inputs and outputs."""
@@ -20,7 +21,7 @@ class AliasCheck:
         self._views = dict(enumerate(inputs)) | {place: view for place, (_, view) in outs.items()}
         self._labels = {place: label for place, (label, _) in outs.items()}
         self._in_place = in_place
-        self._reach = [(place, *view.reach) for place, view in self._views.items() if view.size]
+        self._reach = {place: view.reach for place, view in self._views.items() if view.size}
         self._verdicts: dict[tuple[int, int, int], bool] = {}
         self._last_safe: list[int] | None = None
 
@@ -28,18 +29,31 @@ class AliasCheck:
         """False where the results must be worked out elsewhere first. Raises where two outputs overlap."""
         if addresses == self._last_safe:
             return True
-        safe = True
-        open_ranges: list[tuple[int, int]] = []
-        for start, end, place in sorted([(addresses[p] + low, addresses[p] + high, p) for p, low, high in self._reach]):
-            open_ranges = [entry for entry in open_ranges if entry[0] > start]
-            for _, earlier in open_ranges:
-                other, out = sorted((earlier, place))
-                if out in self._labels:
-                    verdict = self._verdicts.get((out, other, addresses[out] - addresses[other]))
-                    safe &= self._judge(out, other, addresses) if verdict is None else verdict
-            open_ranges.append((end, place))
+        if len(self._reach) <= _FEW:
+            safe = self._safe_among(self._reach, addresses)
+        else:
+            groups = neighbourhoods([(place, addresses[place], self._views[place]) for place in self._reach])
+            safe = all([self._safe_among(group, addresses) for group in groups])  # any group may raise
         if safe:
             self._last_safe = addresses
+        return safe
+
+    def _safe_among(self, places: Iterable[int], addresses: list[int]) -> bool:
+        """Judges each output beside each array whose range of addresses meets its own."""
+        safe, reach = True, self._reach
+        open_all: list[tuple[int, int]] = []
+        open_outs: list[tuple[int, int]] = []
+        for start, place in sorted([(addresses[place] + reach[place][0], place) for place in places]):
+            is_out = place in self._labels
+            met = open_all if is_out else open_outs
+            met[:] = [entry for entry in met if entry[0] > start]
+            for _, earlier in met:
+                other, out = sorted((earlier, place))
+                verdict = self._verdicts.get((out, other, addresses[out] - addresses[other]))
+                safe &= self._judge(out, other, addresses) if verdict is None else verdict
+            open_all.append((addresses[place] + reach[place][1], place))
+            if is_out:
+                open_outs.append(open_all[-1])
         return safe
 
     def _judge(self, out: int, other: int, addresses: Sequence[int]) -> bool:

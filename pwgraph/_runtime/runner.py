@@ -117,12 +117,13 @@ class Runner:
     def _job(self, operands: Operands, lowered: Lowered, shapes: list[Shape]) -> Job:
         program, typed = self.program, lowered.typed
         inputs = tuple(operands.inputs[index].view for index in lowered.arrays)
-        outputs = tuple(
-            output_view(
-                program, value, View(typed.values[result].data_type, shapes[value], (), operands.device), inputs
-            )
-            for value, result in zip(program.outputs, typed.outputs, strict=True)
-        )
+        by_size: dict[int, list[View]] = {}  # only an input of an output's own size can span it
+        for view in dict.fromkeys(inputs):
+            by_size.setdefault(view.size, []).append(view)
+        outputs = []
+        for value, result in zip(program.outputs, typed.outputs, strict=True):
+            view = View(typed.values[result].data_type, shapes[value], (), operands.device)
+            outputs.append(output_view(program, value, view, by_size.get(view.size, ())))
         fixed = all(
             spec.bound or operand.form is not Form.ARRAY or (spec.dim is not None and None not in spec.dim)
             for spec, operand in zip(program.inputs, operands.inputs, strict=True)
@@ -131,7 +132,7 @@ class Runner:
             typed,
             tuple(() if origin is None else shapes[origin] for origin in lowered.origins),
             inputs,
-            outputs,
+            tuple(outputs),
             operands.device,
             partial(_label, program, lowered),
             fixed and len(self._shapes_met) <= FEW_SHAPES,

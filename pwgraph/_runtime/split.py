@@ -43,6 +43,7 @@ class _Cutter:
     def __init__(self, job: Job, shape: Shape, outputs: dict[int, int], schedule: Schedule) -> None:
         self._job, self._shape, self._outputs, self._schedule = job, shape, outputs, schedule
         self._values = job.program.values
+        self._strides = packed_strides(shape, [self._view(place) for place in outputs.values()])
         self._last_reader: dict[int, int] = {}
         pending = list(outputs)
         while pending:
@@ -125,7 +126,6 @@ class _Cutter:
         if place is None:
             job, temporaries = self._job, self._schedule.temporaries
             place = len(job.inputs) + len(job.outputs) + len(temporaries)
-            strides = packed_strides(self._shape, job.outputs)
-            temporaries.append(View(self._values[value].data_type, self._shape, strides, job.device))
+            temporaries.append(View(self._values[value].data_type, self._shape, self._strides, job.device))
         self._stored[value] = place
         return place
