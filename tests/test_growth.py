@@ -148,6 +148,18 @@ def test_asking_about_each_new_node_is_linear_in_the_number_of_nodes():
     assert lines_run(work, 400) < 4.5 * lines_run(work, 100)
 
 
+def test_editing_what_a_new_node_reads_and_asking_each_inputs_name_are_linear():
+    def work(length):
+        g = Graph()
+        x = -g.tensor([3], data_type="int8")
+        for index in range(1, length):
+            last, x = x, x * (new := g.tensor([3], data_type="int8"))
+            last.set_output(True).set_stride([1]).set_name(f"step {index}")
+            assert (x.get_dim(), x.get_data_type(), new.get_name()) == ([3], DataType.INT8, f"input_{index}")
+
+    assert lines_run(work, 160) < 4.5 * lines_run(work, 40)
+
+
 @on([CPU, GPU_TORCH])
 def test_a_repeated_call_does_no_work_for_each_node(target):
     x = target.put(maker("int32")(100))

@@ -36,6 +36,22 @@ def test_answers_between_edits_are_those_of_a_run(seed):
         ]
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_names_between_edits_are_those_of_a_compiled_graph(seed):
+    rng, g = random.Random(seed), Graph()
+    inputs = [g.tensor()]
+    result = -inputs[0]
+    for _ in range(40):
+        name = rng.choice(["", "", "x", "y", f"input_{rng.randrange(8)}"])
+        with contextlib.suppress(GraphError):  # the name is taken
+            if rng.random() < 0.3:
+                inputs.append(g.tensor(name=name))
+            else:
+                rng.choice([*inputs, result]).set_name(name)
+        index = rng.randrange(len(inputs))
+        assert inputs[index].get_name() == g.compile().input_names[index]
+
+
 def test_a_later_declaration_reaches_the_results():
     g = Graph()
     x = g.tensor()

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
-from collections.abc import Iterator
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from pwgraph._dtypes import DataType
@@ -55,6 +54,16 @@ class Inferred(NamedTuple):
     """As the nodes that read them see them."""
     arrays: dict[Entry, object]
     """The type and shape that each bound array had then."""
+    readers: dict[Entry, set[Entry]]
+    """The nodes whose answers rest on each entry's."""
+
+    def forget(self, entry: Entry, answers: dict[Entry, Any]) -> None:
+        """Drop its answer, and those that rest on it."""
+        pending = [entry]
+        while pending:
+            if (each := pending.pop()) in answers:
+                del answers[each]
+                pending += self.readers.get(each, ())
 
 
 class Frozen(NamedTuple):
@@ -67,11 +76,29 @@ class Frozen(NamedTuple):
         return {index: array for index, array in enumerate(self.bound) if array is not UNBOUND}
 
 
+class _FreeNames:
+    """Hands out `input_0`, `input_1` and so on, but for those that are taken."""
+
+    def __init__(self, prefix: str, taken: Container[str]) -> None:
+        self._prefix, self._taken = prefix, taken
+        self._passed: set[str] = set()
+
+    def take(self) -> str:
+        while True:
+            self._passed.add(name := f"{self._prefix}_{len(self._passed)}")
+            if name not in self._taken:
+                return name
+
+    def has_passed(self, *names: str) -> bool:
+        return not self._passed.isdisjoint(names)
+
+
 class Draft:
     inferred: Inferred | None = None
     marked = 0
     """How many results are marked as outputs."""
     _any_withdrawn = False
+    _numbered: tuple[dict[Entry, str], _FreeNames] | None = None
 
     def __init__(self, settings: Program) -> None:
         self.settings = settings
@@ -92,7 +119,8 @@ class Draft:
     def mark(self, entry: Entry, is_output: bool) -> None:
         self.marked += is_output - entry.is_output
         entry.is_output = is_output
-        self._forget(entry)
+        if self.inferred:
+            self.inferred.forget(entry, self.inferred.types)
         self._frozen = None
 
     def is_output(self, entry: Entry) -> bool:
@@ -101,13 +129,18 @@ class Draft:
             return frozen.values.get(entry) in frozen.program.outputs
         return entry.is_output if self.marked else entry.mode is not None and not entry.readers
 
-    def _forget(self, entry: Entry) -> None:
-        """Drop what was inferred from its declaration."""
-        if self.inferred and (entry in self.inferred.dims or entry in self.inferred.types):
-            self.inferred.dims.pop(entry, None)
-            self.inferred.types.pop(entry, None)
-            if entry.readers or self._any_withdrawn:
-                self.inferred = None
+    def name_of(self, entry: Entry) -> str:
+        """Of an input or an output. Inputs are numbered only as far as is asked, and stay so while the graph grows."""
+        if entry.mode is not None:
+            frozen = self.freeze()
+            return frozen.program.spec(frozen.values[entry]).name
+        if self._numbered is None:
+            self._numbered = {}, _FreeNames("input", self._by_name)
+        names, free = self._numbered
+        while entry not in names:
+            each = self.inputs[len(names)]
+            names[each] = each.spec.name or free.take()
+        return names[entry]
 
     def add_input(self, spec: TensorSpec, array: Any = UNBOUND) -> Entry:
         entry = Entry()
@@ -139,8 +172,11 @@ class Draft:
             raise GraphError(f"two tensors have the uid {spec.uid}. Give each its own.")
         entry.spec = spec
         if self.inferred and spec._replace(name=old.name, uid=old.uid) != old:
-            self._forget(entry)
+            self.inferred.forget(entry, self.inferred.dims)
+            self.inferred.forget(entry, self.inferred.types)
         if spec.name != old.name:
+            if self._numbered and (entry in self._numbered[0] or self._numbered[1].has_passed(old.name, spec.name)):
+                self._numbered = None
             self._by_name.pop(old.name, None)
             if spec.name:
                 self._by_name[spec.name] = entry
@@ -201,9 +237,9 @@ class Draft:
         outputs.sort(key=lambda entry: entry.output_rank)
         specs = {}
         for entries, prefix in ((self.inputs, "input"), (outputs, "output")):
-            names = self._free_names(prefix)
+            names = _FreeNames(prefix, self._by_name)
             for entry in entries:
-                specs[entry] = entry.spec if entry.spec.name else TensorSpec(next(names), *entry.spec[1:])
+                specs[entry] = entry.spec if entry.spec.name else TensorSpec(names.take(), *entry.spec[1:])
         program = Program(
             tuple([specs[entry] for entry in self.inputs]),
             tuple([entry.node(values, specs.get(entry, entry.spec)) for entry in nodes]),
@@ -211,9 +247,6 @@ class Draft:
             *self.settings[3:],
         )
         return Frozen(program, values, tuple([entry.array for entry in self.inputs]))
-
-    def _free_names(self, prefix: str) -> Iterator[str]:
-        return (name for number in itertools.count() if (name := f"{prefix}_{number}") not in self._by_name)
 
     @staticmethod
     def of(program: Program, bound: dict[int, Any], marked: bool = False) -> Draft:

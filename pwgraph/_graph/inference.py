@@ -63,7 +63,7 @@ def _described(array: Any) -> object:
 def _still_inferred(draft: Draft) -> Inferred:
     """A bound array can change its shape or type in place."""
     if not draft.inferred or any(_described(x.array) != then for x, then in draft.inferred.arrays.items()):
-        draft.inferred = Inferred({}, {}, {})
+        draft.inferred = Inferred({}, {}, {}, {})
     return draft.inferred
 
 
@@ -79,6 +79,8 @@ def _unanswered(entry: Entry, answers: Mapping[Entry, object], inferred: Inferre
         else:
             if each.array is not UNBOUND:
                 inferred.arrays[each] = _described(each.array)
+            for operand in each.entries_read():
+                inferred.readers.setdefault(operand, set()).add(each)
             yield each
 
 

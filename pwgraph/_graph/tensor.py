@@ -148,8 +148,7 @@ class Tensor:
         """Its name. Unnamed inputs and outputs are `input_0`, `output_0` and so on."""
         if self._entry.spec.name or self.get_is_virtual():
             return self._entry.spec.name
-        frozen = self._draft.freeze()
-        return frozen.program.spec(frozen.values[self._entry]).name
+        return self._draft.name_of(self._entry)
 
     def get_uid(self) -> int:
         """Its uid. One that has none gets a free one."""
