@@ -1,9 +1,14 @@
 """Graphs with more nodes, arrays or numbers than one kernel holds."""
 
 import numpy as np
+import pytest
+from numpy.lib.stride_tricks import as_strided
 
 from pwgraph import Graph
+from pwgraph._kernels.layout import gpu_layout
+from pwgraph._kernels.render import Dialect, render
 from tests.support.bits import assert_same_bits
+from tests.support.kernels import jobs
 from tests.support.modes import traced
 from tests.support.targets import ALL, CPU, GPU_CUPY, GPU_TORCH, ONE_PER_BACKEND, on
 from tests.support.values import maker
@@ -89,3 +94,17 @@ def test_an_index_and_narrow_values_cross_a_cut(target):
     a, b = new(7, 20), new(20)
     mask, half, late = crossing(index, a, b)
     assert_same_bits(target.result(traced(outputs), a, b), np.where(mask, half, late + index))
+
+
+@pytest.mark.parametrize("rank", [6, 12, 20])
+@pytest.mark.parametrize("kind", ["indices", "tables"])
+def test_a_kernels_arguments_stay_within_the_4_kib_that_every_gpu_takes(kind, rank):
+    graph = Graph()
+    for index in range(60):
+        x = as_strided(np.zeros(256, np.float16), (2,) * rank, range(2, 2 * rank + 1, 2))  # no two axes merge
+        for _ in range(1 if kind == "indices" else rank // 2 + 2):
+            x = graph.gen_index(x, index % rank) if kind == "indices" else graph.swish(x, 1.7)
+    for job in jobs(graph):
+        layout = gpu_layout(job)
+        kernel = render(job.program, layout.kind, Dialect.CUDA)
+        assert 8 * (kernel.word_arguments + len(layout.words()) + len(kernel.fixed)) <= 4096

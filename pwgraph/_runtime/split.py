@@ -88,8 +88,10 @@ class _Cutter:
         numbers = sum(isinstance(self._values[index], Scalar | Constant) for index in sources)
         arrays = len(sources) - numbers + len(self._results(piece))
         rank = sum(size > 1 for size in self._shape)
-        # A step adds words of its own: its attributes, a table's address, or a divisor's inverse.
-        numbers += sum(len(step.attributes) or 1 for index in piece if isinstance(step := self._values[index], Step))
+        for index in piece:
+            # A step has its attributes, and a table's address or a divisor's inverse. An index has strides.
+            value = self._values[index]
+            numbers += len(value.attributes) + 1 if isinstance(value, Step) else rank
         return arrays <= MAX_ARRAYS and arrays * (rank + 1) + 2 * rank + numbers <= MAX_WORDS
 
     def _add_stage(self, piece: list[int]) -> None:
