@@ -33,7 +33,8 @@ class AliasCheck:
             safe = self._safe_among(self._reach, addresses)
         else:
             groups = neighbourhoods([(place, addresses[place], self._views[place]) for place in self._reach])
-            safe = all([self._safe_among(group, addresses) for group in groups])  # any group may raise
+            verdicts = [self._safe_among(group, addresses) for group in groups]  # each of them may raise
+            safe = all(verdicts)
         if safe:
             self._last_safe = addresses
         return safe
