@@ -112,7 +112,8 @@ def optional_data_type(spec: TypeLike) -> DataType | None:
             f"{name} is not supported: complex numbers are out of scope. Pass the real and imaginary parts."
         )
     known = [t.value for t in DataType]
-    raise GraphError(f"unknown data type {spec!r}.{suggestion(name, known)} The types are {', '.join(known)}.")
+    near = suggestion(name, known) if isinstance(spec, str) else ""  # only a name can be misspelt
+    raise GraphError(f"unknown data type {spec!r}.{near} The types are {', '.join(known)}.")
 
 
 def data_type(spec: TypeLike) -> DataType:

@@ -46,6 +46,7 @@ BAD_BUILDS = {
     "each dim of a tensor must be": lambda g, x: g.tensor(X),
     "dim of a tensor must be a list": lambda g, x: g.tensor("y"),
     "must be a list with an entry for each axis": lambda g, x: g.tensor(np.array(3)),
+    r"each axis, but \{2, 3\} came": lambda g, x: g.tensor({2, 3}),
     "uid of 'x' must be a whole number": lambda g, x: x.set_uid(np.arange(2)),
     "must be a string": lambda g, x: g.tensor(name=3),
     "'x' is an input, so it cannot be an output": lambda g, x: x.set_output(True),
@@ -138,6 +139,8 @@ def test_bad_packs():
     x, y = g.tensor(name="x"), g.tensor(name="y")
     inner = x + y
     g.neg(inner)
+    with pytest.raises(GraphError, match="no truth value"):
+        bool(tested := x > 0)
     for pack, message in [
         (None, "missing input 'x', 'y'"),
         ({x: X}, "missing input 'y'"),
@@ -146,9 +149,24 @@ def test_bad_packs():
         ({x: X, y: X, inner: X}, r"not an output. Call set_output\(True\)"),
         ({x: X, Graph().tensor(name="y"): X}, "'y', a tensor of another graph"),
         ({x: X, y: X, 99: X}, "no input or output 99"),
+        ({x: X, y: inner}, "'y' must be an array, but a pwgraph Tensor came"),
+        ({x: X, y: X, tested: X}, "dropped when tested for truth"),
     ]:
         with pytest.raises(GraphError, match=message):
             g.execute(pack)
+
+
+def test_a_backend_in_the_place_of_the_workspace_is_not_ignored():
+    with pytest.raises(GraphError, match="backend='numpy'"):
+        two_outputs().execute({"x": X, "y": X}, "numpy")
+
+
+@pytest.mark.parametrize("setting", ["cpuu", "cpu", "cpu, CPU"])
+def test_a_backend_from_the_environment_is_traced_to_it(monkeypatch, setting):
+    monkeypatch.setenv("PWGRAPH_BACKEND", setting)
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(pwgraph.NotSupportedError, match=f"PWGRAPH_BACKEND is set to '{setting}'"):
+        traced(lambda g, a: a + 0.123).execute({"a": X})
 
 
 def test_bad_calls():
@@ -158,7 +176,7 @@ def test_bad_calls():
         (lambda: f(X, X, X), "3 inputs came, but the graph takes 2"),
         (lambda: f(X, X, x=X), "'x' came both by position and by name"),
         (lambda: f(X, yy=X), "no input 'yy'. Did you mean 'y'"),
-        (lambda: f(X, X, out=X.copy()), "out has 1 entries, but the outputs are 'first', 'second'"),
+        (lambda: f(X, X, out=X.copy()), "out has 1 entry, but the outputs are 'first', 'second'"),
         (lambda: f(X, X, out={"third": X}), "no output 'third'"),
     ]:
         with pytest.raises(GraphError, match=message):
@@ -167,8 +185,9 @@ def test_bad_calls():
 
 @pytest.mark.parametrize("dtype", ["complex128", "U3", "O", "M8[s]", "f4,f4", np.longdouble])
 def test_an_array_of_another_type_is_refused_by_name(dtype):
-    with pytest.raises(GraphError, match="input 'a'"):
+    with pytest.raises(GraphError, match="input 'a'") as raised:
         traced(lambda g, a: -a).execute({"a": np.zeros(2, dtype)})
+    assert "Did you mean" not in str(raised.value)
 
 
 def test_a_mask_is_not_silently_lost():

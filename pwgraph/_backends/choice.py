@@ -21,12 +21,15 @@ _CLASSES = {
 }
 NAMES = tuple(_CLASSES)
 AUTO = "auto"
+_VARIABLE = "PWGRAPH_BACKEND"
 
 
 @cache
 def backend_named(name: str) -> Backend:
     if name not in _CLASSES:
-        raise NotSupportedError(f"unknown backend {name!r}.{suggestion(name, NAMES)} There are {', '.join(NAMES)}.")
+        raise NotSupportedError(
+            f"unknown backend {name!r}{_if_from_variable(name)}.{suggestion(name, NAMES)} There are {', '.join(NAMES)}."
+        )
     module, kind = _CLASSES[name].split(".")
     backend: Backend = getattr(importlib.import_module(f"pwgraph._backends.{module}"), kind)()
     return backend
@@ -36,16 +39,26 @@ def requested(backend: str) -> str:
     """`PWGRAPH_BACKEND` stands in for "auto"."""
     if not isinstance(backend, str):
         raise NotSupportedError(f"backend must be a name such as 'cupy', or 'cudnn,cupy', but {backend!r} came.")
-    return (os.environ.get("PWGRAPH_BACKEND") or AUTO) if backend == AUTO else backend
+    return (os.environ.get(_VARIABLE) or AUTO) if backend == AUTO else backend
 
 
 def parse(request: str) -> tuple[str, ...]:
     """The names in a request such as "cudnn,cupy"."""
-    names = tuple(name.strip().lower() for name in request.split(","))
+    names = _names_in(request)
     for name in names:
         if name != AUTO and name not in _CLASSES:
             backend_named(name)
     return names
+
+
+def _names_in(request: str) -> tuple[str, ...]:
+    return tuple(name.strip().lower() for name in request.split(","))
+
+
+def _if_from_variable(name: str) -> str:
+    """For a caller who named no backend, and so would not know where the name came from."""
+    setting = os.environ.get(_VARIABLE)
+    return f" ({_VARIABLE} is set to {setting!r})" if setting and name in _names_in(setting) else ""
 
 
 class Choice(NamedTuple):
@@ -69,8 +82,9 @@ def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]
             reasons[name] = reason
     if len(reasons) == 1:
         [(name, reason)] = reasons.items()
-        raise NotSupportedError(f"backend {name!r} cannot run this graph: {reason}")
-    raise NotSupportedError("no backend can run this graph:" + "".join(f"\n  {n}: {why}" for n, why in reasons.items()))
+        raise NotSupportedError(f"backend {name!r}{_if_from_variable(name)} cannot run this graph: {reason}")
+    lines = "".join(f"\n  {name}: {why}" for name, why in reasons.items())
+    raise NotSupportedError(f"no backend can run this graph{_if_from_variable(names[0])}:{lines}")
 
 
 def _why_not_auto(backend: Backend, device: Device, job_on: Callable[[bool], Job]) -> str | None:

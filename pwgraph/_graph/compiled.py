@@ -96,7 +96,7 @@ class CompiledGraph:
             outs = [out.get(name) for name in names]
         if len(outs) != len(self._runner.program.outputs):
             raise GraphError(
-                f"out has {len(outs)} entries, but the outputs are {listed(list(self.output_names))}. "
-                "Pass an array or None for each."
+                f"out has {len(outs)} {'entry' if len(outs) == 1 else 'entries'}, but the outputs are "
+                f"{listed(list(self.output_names))}. Pass an array or None for each."
             )
         return outs

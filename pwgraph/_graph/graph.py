@@ -156,6 +156,8 @@ class Graph(ModeMethods):
         The pack is keyed by tensor, name or uid; an output found in it is written in place. `workspace` and `handle`
         are there for code written for cuDNN and are not used: work runs on the arrays' current stream.
         """
+        if isinstance(workspace, str):
+            raise GraphError(f"{workspace!r} came as the workspace. Name a backend by keyword: backend={workspace!r}.")
         if "torch._dynamo" in modules and dynamo.is_tracing():
             if not self._get_ready(backend) or self._draft.is_edited:
                 return dynamo.call_untraced(self.execute, variant_pack, backend=backend)

@@ -61,6 +61,8 @@ class PackReader:
     def _why_unknown(self, key: object) -> str:
         program, values, _ = self.frozen
         if isinstance(key, Tensor) and key._entry not in values:
+            if key._entry.withdrawn:
+                return "the variant pack holds a result that was dropped when tested for truth. Call set_output(True)."
             return f"the variant pack holds {key._label()}, a tensor of another graph. Use this graph's tensors."
         for entry, value in values.items():
             if key._entry is entry if isinstance(key, Tensor) else key and key in (entry.spec.name, entry.spec.uid):

@@ -4,7 +4,7 @@ import contextlib
 import math
 import numbers
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from typing import Any
 
 import numpy as np
@@ -63,7 +63,11 @@ def _whole(value: Any, where: str, expected: str) -> int:
 
 
 def _entries(values: object, where: str) -> tuple[object, ...]:
-    if isinstance(values, str) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+    if (
+        isinstance(values, str | bytes | Set | Mapping)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) == 0
+    ):
         raise GraphError(f"{where} must be a list with an entry for each axis, but {values!r} came.")
     entries = tuple(values)
     if len(entries) > MAX_RANK:

@@ -83,6 +83,8 @@ def not_an_array(value: object) -> str:
     """The end of a message about something that came in place of an array."""
     if isinstance(value, complex):
         return "is complex, and complex numbers are out of scope. Pass the real and imaginary parts."
+    if type(value).__module__.startswith("pwgraph."):
+        return f"must be an array, but a pwgraph {type(value).__name__} came, which holds no values. Pass the data."
     way_out = " Convert it with numpy.asarray." if isinstance(value, list | tuple | range) else ""
     return f"must be an array (NumPy, torch, CuPy or DLPack), but {type(value).__name__} came.{way_out}"
 
