@@ -1,6 +1,5 @@
 """Makes the functions that offer their arguments no hook work on proxies: `math`'s, `isinstance` and their kin."""
 
-import dis
 import functools
 import math
 import sys
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pwgraph._fuse import torch_functions
-from pwgraph._fuse.closures import contents_of, names_in, package_of
+from pwgraph._fuse.closures import contents_of, names_in, package_of, steps_of
 from pwgraph._fuse.symbol import derive
 from pwgraph._fuse.tracer import ArrayProxy, NumberProxy, Proxy
 
@@ -94,14 +93,9 @@ def _is_helper(function: types.FunctionType, user: types.FunctionType) -> bool:
     return is_own or function is getattr(user, "__wrapped__", None)
 
 
-def _steps(code: types.CodeType) -> list[dis.Instruction]:
-    inner = [step for x in code.co_consts if isinstance(x, types.CodeType) for step in _steps(x)]
-    return [*dis.get_instructions(code), *inner]
-
-
 def _is_used_as_value(name: str, code: types.CodeType) -> bool:
     """Not just called, or asked for an attribute. In `activation is gelu` a stand-in would change the answer."""
-    steps = _steps(code)
+    steps = steps_of(code)
     return any(
         step.opname in ("LOAD_GLOBAL", "LOAD_DEREF")
         and step.argval == name
@@ -125,7 +119,7 @@ def adapted(function: Any, callers: frozenset[Any] = frozenset()) -> Any:
     visible = {"isinstance": isinstance} | own
     swapped = {name: found for name in names_in(code) if (found := stand_in(name, visible.get(name)))}
     in_cells = [stand_in(name, contents_of(cell)) for name, cell in zip(code.co_freevars, cells, strict=True)]
-    if not (swapped or any(in_cells)) or any(step.opname == "STORE_GLOBAL" for step in _steps(code)):
+    if not (swapped or any(in_cells)) or any(step.opname == "STORE_GLOBAL" for step in steps_of(code)):
         return function
     cells = tuple(types.CellType(found) if found else cell for cell, found in zip(cells, in_cells, strict=True))
     copy = types.FunctionType(code, _Globals(own, swapped), function.__name__, function.__defaults__, cells)

@@ -1,10 +1,12 @@
 """The torch tensors and modules that a function reaches without getting them as array arguments."""
 
+import dis
 import functools
 import inspect
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -15,6 +17,7 @@ class Reached:
         self.tensors: list[Any] = []
         self._modes: list[tuple[Any, bool]] = []
         self._bindings: list[tuple[dict[str, Any], str, Any, Any, Any]] = []
+        self._versions: list[tuple[Any, int]] = []
         torch = sys.modules.get("torch")
         if torch is None:
             return
@@ -39,14 +42,33 @@ class Reached:
             self._bindings += [(table, name, x, x.dtype, x.device) for name, x in found.items()]
             self.tensors += found.values()
 
+    @contextmanager
+    def narrowed(self) -> Iterator[None]:
+        """Around the body. Afterwards only the tensors that it used are kept, and checked on each call."""
+        if not self.tensors:
+            yield
+            return
+        from pwgraph._fuse.torch_uses import Uses
+
+        versions = [(x, x._version) for x in self.tensors if not x.is_inference()]
+        with Uses() as uses:
+            yield
+        self._bindings = [binding for binding in self._bindings if id(binding[2]) in uses.touched]
+        self._versions = [(x, version) for x, version in versions if x._version != version or uses.has_read(x)]
+        self.tensors = [x for x in self.tensors if id(x) in uses.touched]
+
     @property
-    def has_modules(self) -> bool:
-        return bool(self._modes)
+    def can_change(self) -> bool:
+        return bool(self._modes or self._versions)
 
     def is_current(self) -> bool:
-        """False after a module's `eval()` or `to()`, or once a tensor of its is rebound, as `functional_call` does."""
-        return not self._modes or (
+        """False after a module's `eval()` or `to()`, or once a tensor of its is rebound, as `functional_call` does.
+
+        Also after a write to a tensor that the body computed a constant from, or wrote itself.
+        """
+        return not (self._modes or self._versions) or (
             all(module.training == training for module, training in self._modes)
+            and all(tensor._version == version for tensor, version in self._versions)
             and all(
                 tensor.dtype is dtype and tensor.device == device and table.get(name) is tensor
                 for table, name, tensor, dtype, device in self._bindings
@@ -62,7 +84,7 @@ def _held_by(value: Any) -> list[Any]:
     wrapped = inspect.getattr_static(value, "__wrapped__", None) if callable(value) else None
     if not isinstance(value, types.FunctionType) or package_of(value) in ("torch", "pwgraph"):
         return [wrapped]
-    named = [value.__globals__.get(name) for name in names_in(value.__code__)]
+    named = [value.__globals__.get(x.argval) for x in steps_of(value.__code__) if x.opname == "LOAD_GLOBAL"]
     defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
     return [*map(contents_of, value.__closure__ or ()), *named, *defaults]
 
@@ -75,6 +97,11 @@ def package_of(function: types.FunctionType) -> str:
 def names_in(code: types.CodeType) -> set[str]:
     """Those of its lambdas, generators and inner functions too."""
     return set(code.co_names).union(*(names_in(x) for x in code.co_consts if isinstance(x, types.CodeType)))
+
+
+def steps_of(code: types.CodeType) -> list[dis.Instruction]:
+    inner = [step for x in code.co_consts if isinstance(x, types.CodeType) for step in steps_of(x)]
+    return [*dis.get_instructions(code), *inner]
 
 
 def contents_of(cell: types.CellType) -> Any:

@@ -132,7 +132,7 @@ class FusedFunction:
                 self._traces, self._direct = {}, {}
             older = [known for known in self._traces.get(signature, ()) if known.reached.is_current()]
             self._traces[signature] = [new, *older][:_MAX_TRACES]
-            plain = not (kwargs or has_out or new.recipe or new.writes or new.pack or new.reached.has_modules)
+            plain = not (kwargs or has_out or new.recipe or new.writes or new.pack or new.reached.can_change)
             if plain and new.runner and new.inputs == list(range(len(args))):
                 self._direct[keys] = new.runner.run
         slots = new.recipe.run(values)

@@ -83,7 +83,7 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings:
     tracer = Tracer(Builder(name, settings.fast_math), recipe, dialect_of(arrays), Traced)
     tracer.immutable = any(not hasattr(x, "__iadd__") and hasattr(x, "__add__") for x in arrays)
     tracer.library_class = next((type(x) for x in arrays if type(x) is not np.ndarray), np.ndarray)
-    with tracer.active(), tracer.widening(settings.compute_data_type):
+    with reached.narrowed(), tracer.active(), tracer.widening(settings.compute_data_type):
         proxies = [
             (x.keyword, x.value if x.is_static else _proxy(tracer, Slot(place, x.value), x.label))
             for place, x in enumerate(arguments)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import weakref
 
 import jax
 import numpy as np
@@ -155,6 +156,44 @@ def test_a_module_is_followed_through_rebinding_modes_and_types(kind):
         yield module.double()(x)
 
     torch.testing.assert_close(list(history(kind())), list(history(Gate())), rtol=0, atol=0)
+
+
+class Norm(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.traces = 0
+        for name in ("mean", "variance", "scale", "count", "unused"):
+            self.register_buffer(name, torch.ones(2))
+
+    def forward(self, x, how):
+        self.traces += 1
+        if how == "counting":
+            self.count += 1
+            return x * self.count
+        if how == "item":
+            return x * self.variance[0].item() + self.mean
+        return torch.sub(x, self.mean[None]) * self.scale.data.double() / (self.variance + self.mean.shape[0])
+
+
+@pytest.mark.parametrize("how", ["computed", "item", "counting"])
+def test_what_is_computed_from_buffers_follows_their_changes(how):
+    def history(forward):
+        module = Norm()
+        for name in ("unused", "mean", "variance", "scale"):
+            getattr(module, name).mul_(2)
+            yield forward(module, torch.tensor([5.0, 7]), how)
+
+    ours = fuse(Norm.forward, static="self")
+    torch.testing.assert_close(list(history(ours)), list(history(Norm.forward)), rtol=0, atol=0)
+
+
+def test_a_tensor_that_is_held_by_reference_or_unused_causes_no_new_trace():
+    ours, module, x = fuse(Norm.forward, static="self"), Norm(), torch.ones(2)
+    ours(module, x, "computed")
+    unused = weakref.ref(module.unused)
+    module.unused = torch.zeros(2)
+    module.mean -= 3
+    assert (ours(module, x, "computed").tolist(), module.traces, unused()) == ([[1, 1]], 1, None)
 
 
 def test_a_pruned_module_is_followed():

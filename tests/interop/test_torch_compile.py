@@ -123,6 +123,11 @@ def test_a_module_with_fused_methods():
     assert_same_bits(torch.compile(layer.eval(), backend="aot_eager")(x), -x)
 
 
+def test_an_attribute_is_not_taken_for_a_global_of_its_name():
+    f = fuse(eval("lambda x: x.data * 2", {"data": torch.ones(1)}), backend="numpy")
+    assert whole(lambda x: f(x))(torch.ones(1)).tolist() == [2]
+
+
 def test_numpy_arrays_alone_stay_numpy():
     f = fuse(lambda x: x / 255, backend="numpy")
     result = torch.compile(lambda x: f(x), backend="aot_eager")(np.uint8([51]))
