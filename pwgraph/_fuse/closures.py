@@ -48,9 +48,9 @@ class Reached:
         if not self.tensors:
             yield
             return
-        from pwgraph._fuse.torch_uses import Uses
+        from pwgraph._fuse.torch_uses import Uses, has_version
 
-        versions = [(x, x._version) for x in self.tensors if not x.is_inference()]
+        versions = [(x, x._version) for x in self.tensors if has_version(x)]
         with Uses() as uses:
             yield
         self._bindings = [binding for binding in self._bindings if id(binding[2]) in uses.touched]

@@ -31,6 +31,10 @@ class Uses(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return any(_shares(tensor, other) for other in self._read.values())
 
 
+def has_version(tensor: Any) -> bool:
+    return not (torch.nn.parameter.is_lazy(tensor) or tensor.is_inference())
+
+
 def _flat(value: Any) -> Iterator[Any]:
     if isinstance(value, tuple | list):
         for item in value:
