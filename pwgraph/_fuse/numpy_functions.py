@@ -1,5 +1,6 @@
 """NumPy's spellings: ufuncs, the functions that dispatch on `__array_function__`, and array methods."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,7 +10,7 @@ from pwgraph._dtypes import DataType
 from pwgraph._errors import GraphError, suggestion
 from pwgraph._fuse import operations as ops
 from pwgraph._fuse.operations import Operation, apply, of, where
-from pwgraph._fuse.tracer import current
+from pwgraph._fuse.tracer import ArrayProxy, current
 from pwgraph._modes import PointwiseMode as M
 
 _SAME_NAME = (
@@ -129,6 +130,26 @@ def _into(out: Any, result: Any) -> Any:
     return result if out is None else current().write(out, result)
 
 
+def _giving_array(function: Operation) -> Operation:
+    @functools.wraps(function)
+    def array(*args: Any, **kwargs: Any) -> Any:
+        result = function(*args, **kwargs)
+        result._stays_array = True
+        return result
+
+    return array
+
+
+def _astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+    return _like(x, (ops.astype if copy else ops.converted)(x, _named(dtype)))
+
+
+def _like(x: Any, result: Any) -> Any:
+    """A scalar's copy is a scalar, and an array's an array."""
+    result._stays_array = isinstance(x, ArrayProxy) and not current().is_scalar(x)
+    return result
+
+
 FUNCTIONS: dict[str, Operation] = {
     "where": _where,
     "clip": _clip,
@@ -136,7 +157,7 @@ FUNCTIONS: dict[str, Operation] = {
     "around": round_to,
     "select": _select,
     "copy": ops.copy,
-    "astype": lambda x, dtype, copy=True: (ops.astype if copy else ops.converted)(x, _named(dtype)),
+    "astype": _astype,
     "nan_to_num": lambda x, *, nan=0.0, posinf=None, neginf=None: ops.nan_to_num(x, nan, posinf, neginf),
     **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: ops.full_like(a, 0, _named(dtype))),
     "ones_like": lambda a, dtype=None: ops.full_like(a, 1, _named(dtype)),
@@ -147,7 +168,14 @@ FUNCTIONS: dict[str, Operation] = {
     "transpose": lambda a, axes=None: a.T if axes is None else a.permute(axes),
     "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
 }
-METHODS = {name: FUNCTIONS[name] for name in ("astype", "copy", "clip", "round")}
+_MAKE_ARRAYS = ("where", "select", "copy", "zeros_like", "empty_like", "ones_like", "full_like")
+FUNCTIONS |= {name: _giving_array(FUNCTIONS[name]) for name in _MAKE_ARRAYS}
+METHODS: dict[str, Operation] = {
+    "copy": lambda a: _like(a, ops.copy(a)),
+    "astype": _astype,
+    "clip": _clip,
+    "round": round_to,
+}
 
 
 def _in_loop_types(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> list[Any]:
@@ -183,8 +211,9 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     results = list(found) if isinstance(found, tuple) else [found]
     for slot, out in enumerate(outs or ()):
         if out is not None:
-            result = results[slot] if mask is True else where(mask, results[slot], out)
-            results[slot] = current().write(out, result, any_kind=casting == "unsafe")
+            write = functools.partial(current().write, any_kind=casting == "unsafe")
+            result = results[slot] if mask is True else where(mask, write(ops.copy(out), results[slot]), out)
+            results[slot] = write(out, result)
     return tuple(results) if isinstance(found, tuple) else results[0]
 
 

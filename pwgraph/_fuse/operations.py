@@ -8,7 +8,7 @@ from typing import Any
 
 from pwgraph._dtypes import KIND, SIGNED, DataType, Kind, TypeLike, data_type, float_limits, is_python_number
 from pwgraph._errors import GraphError
-from pwgraph._fuse.tracer import current
+from pwgraph._fuse.tracer import ArrayProxy, current
 from pwgraph._graph.tensor import Tensor, add_node
 from pwgraph._modes import RECORDS, TypeRule
 from pwgraph._modes import PointwiseMode as M
@@ -98,11 +98,15 @@ def to_float(x: Any) -> Any:
 
 
 def full_like(like: Any, number: Any, dtype: TypeLike = None) -> Any:
-    return current().spread(number, like, type_of(like) if dtype is None else data_type(dtype))
+    tracer = current()
+    if tracer.is_torch and isinstance(like, ArrayProxy):
+        like = tracer.detach(like)
+    return tracer.spread(number, like, type_of(like) if dtype is None else data_type(dtype))
 
 
 def copy(x: Any) -> Any:
-    return current().wrap(current().value(x))
+    value = current().value(x)
+    return astype(x, value.typed.data_type) if value.typed.weak else current().wrap(value)
 
 
 def single_rounding(function: Operation) -> Operation:
@@ -145,6 +149,8 @@ def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = F
     """Selections, not MAX and MIN: at a bound the whole gradient goes to `x`, as in torch. A NaN anywhere gives NaN."""
     if low is None and high is None:
         return apply(M.IDENTITY, x)
+    if low is not None and high is not None and isinstance(x, ArrayProxy):
+        x = converted(x, common_type(M.BINARY_SELECT, x, low, high))
     for bound, outside in ((low, M.CMP_LT), (high, M.CMP_GT)):
         if bound is not None:
             replace = apply(outside, x, bound)

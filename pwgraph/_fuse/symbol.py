@@ -86,6 +86,13 @@ class Symbol(NumberProxy, Dispatching):
             return derive(ufunc, *scalars)
         return super().__array_ufunc__(ufunc, method, *inputs, **options)
 
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not kwargs and all(x is None or is_number(x) for x in args):
+            found = derive(function, *args)
+            if is_number(found._slot.example):
+                return found
+        return super().__array_function__(function, types, args, kwargs)
+
     def __bool__(self) -> bool:
         """Each outcome of an `if` gets a trace of its own."""
         return bool(current().recipe.guard(bool, self._slot))

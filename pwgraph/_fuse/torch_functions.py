@@ -114,6 +114,8 @@ def _lerp(x: Any, end: Any, weight: Any) -> Any:
 
 
 def _hardtanh(x: Any, min_val: Any = -1.0, max_val: Any = 1.0) -> Any:
+    if not ops.is_float(x):
+        min_val, max_val = (ops.astype(bound, ops.type_of(x)) for bound in (min_val, max_val))
     return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
 
 
@@ -122,7 +124,9 @@ def _logit(x: Any, eps: Any = None) -> Any:
     return apply(M.LOG, x / (1 - x))
 
 
-def _to(x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False) -> Any:
+def _to(
+    x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False, copy: bool = False
+) -> Any:
     """A device is passed over: the operands of a fused call must be on one already."""
     for target in targets:
         if isinstance(target, ArrayProxy) or type(target).__name__ == "dtype" or target in (bool, int, float):
@@ -131,6 +135,8 @@ def _to(x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocki
             device = target
     if device is not None and str(x.device) != str(device) and x.device.type != str(device):
         raise ops.not_pointwise(f"a move from {x.device} to {device}")
+    if copy or [target for target in targets if isinstance(target, bool)][1:] == [True]:
+        x = ops.copy(x)
     return x if dtype is None else ops.converted(x, data_type(dtype))
 
 

@@ -26,12 +26,23 @@ class _NoSuchMethodError(GraphError, AttributeError):
     """So that `hasattr` works."""
 
 
+class _Size(tuple[Any, ...]):
+    """Stands for a `torch.Size` too."""
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        return _Size(found) if isinstance(index, slice) else found
+
+    def numel(self) -> Any:
+        return functools.reduce(operator.mul, self, 1)
+
+
 def _forms(function: Operation) -> tuple[Any, Any, Any]:
     """An operator, its reflection and its in-place form."""
 
     def in_place(self: Traced, other: Any) -> Any:
         tracer, result = current(), function(self, other)
-        if tracer.immutable:
+        if tracer.immutable or tracer.is_scalar(self):
             return result
         if tracer.is_pandas and result.dtype != self.dtype:
             if self._place:
@@ -78,7 +89,7 @@ class Traced(ArrayProxy, Dispatching):
     __divmod__, __rdivmod__, _ = _forms(numpy_functions.UFUNCS["divmod"])
     __lt__, __le__, __gt__, __ge__ = of(M.CMP_LT), of(M.CMP_LE), of(M.CMP_GT), of(M.CMP_GE)
     __eq__, __ne__ = _equality(M.CMP_EQ), _equality(M.CMP_NEQ)
-    __neg__, __pos__, __abs__, __invert__ = of(M.NEG), of(M.IDENTITY), of(M.ABS), of(M.BITWISE_INVERT)
+    __neg__, __abs__, __invert__ = of(M.NEG), of(M.ABS), of(M.BITWISE_INVERT)
     __hash__ = object.__hash__
 
     __bool__ = _needs_values(
@@ -91,6 +102,9 @@ class Traced(ArrayProxy, Dispatching):
     __array__ = numpy = _needs_values(
         "a conversion to a NumPy array", "Leave it out; to change the type, use .astype()."
     )
+
+    def __pos__(self) -> Any:
+        return self if self._tracer.is_torch else ops.apply(M.IDENTITY, self)
 
     def __round__(self, decimals: int | None = None) -> Any:
         return self.round(decimals=decimals or 0)
@@ -152,13 +166,13 @@ class Traced(ArrayProxy, Dispatching):
         return ops.is_float(self)
 
     @property
-    def shape(self) -> tuple[Any, ...]:
+    def shape(self) -> _Size:
         """Sizes are run-time numbers, like number arguments."""
         whole = Symbol(current(), current().shape(self), None)
-        return tuple(derive(operator.getitem, whole, axis) for axis in range(self.ndim))
+        return _Size(derive(operator.getitem, whole, axis) for axis in range(self.ndim))
 
     def numel(self) -> Any:
-        return functools.reduce(operator.mul, self.shape, 1)
+        return self.shape.numel()
 
     @property
     def size(self) -> Any:

@@ -65,6 +65,8 @@ class ArrayProxy(Proxy):
         self._views: dict[Any, Any] = {}
         self._base: ArrayProxy | None = None
         """The array that it is detached from, and shares its elements with."""
+        self._stays_array = False
+        """Without axes it is still an array to NumPy, as `zeros_like` gives, and not a scalar."""
 
 
 def current() -> Tracer:
@@ -96,6 +98,10 @@ class Tracer:
     @property
     def is_pandas(self) -> bool:
         return hasattr(self.library_class, "iloc")
+
+    def is_scalar(self, array: ArrayProxy) -> bool:
+        """Whether NumPy would have a scalar here, which `+=` replaces and does not write."""
+        return self.library_class is np.ndarray and not (array._value.typed.rank or array._place or array._stays_array)
 
     @contextmanager
     def active(self) -> Iterator[None]:

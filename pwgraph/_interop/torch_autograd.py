@@ -6,13 +6,16 @@ from typing import Any
 import torch
 
 from pwgraph._arrays.torch_arrays import is_recording_ops, is_traced
+from pwgraph._dtypes import KIND, Kind
 from pwgraph._interop.routed import RoutedRunner
 from pwgraph._interop.torch_gradients import Backward, tangents_of
 from pwgraph._interop.torch_op import run_as_op
-from pwgraph._interop.torch_types import input_shapes, is_symbolic
+from pwgraph._interop.torch_types import input_shapes, input_types, is_symbolic
 from pwgraph._program import Program, infer_shapes
-from pwgraph._program.derivative import DETACHED
+from pwgraph._program.derivative import DETACHED, UNRECORDED
+from pwgraph._program.lower import value_type
 from pwgraph._program.rewrite import batched, inputs_behind
+from pwgraph._program.types import infer_types
 from pwgraph._runtime import Call
 
 
@@ -31,8 +34,11 @@ def _saved(ctx: Any) -> list[Any]:
 def _constant_outputs(program: Program, inputs: Sequence[Any]) -> list[int]:
     """Those that no gradient can pass through. A running mean among them must not keep each step's graph alive."""
     watched = [getattr(value, "requires_grad", False) for value in inputs]
-    for node in program.nodes:
-        watched.append(node.name != DETACHED and any(watched[x] for x in node.operands if isinstance(x, int)))
+    types = infer_types(program, [value_type(program, *given) for given in enumerate(input_types(inputs))])
+    for node, found in zip(program.nodes, types.values[len(inputs) :], strict=True):
+        operands = node.operands[node.name == UNRECORDED :]
+        passes = node.name != DETACHED and found is not None and KIND[found.data_type] is Kind.FLOAT
+        watched.append(passes and any(watched[x] for x in operands if isinstance(x, int)))
     return [slot for slot, value in enumerate(program.outputs) if not watched[value]]
 
 
@@ -79,7 +85,10 @@ class FusedTransformable(torch.autograd.Function):  # type: ignore[misc]
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         ctx.runner, ctx.output_types = inputs[0], [result.dtype for result in output]
         ctx.save_for_forward(*_save(ctx, inputs[1:]))
-        ctx.mark_non_differentiable(*[result for result in output if not result.is_floating_point()])
+        constant = [slot for slot, result in enumerate(output) if not result.is_floating_point()]
+        if torch.autograd.forward_ad._current_level < 0 and not torch._C._are_functorch_transforms_active():
+            constant = _constant_outputs(ctx.runner.program, inputs[1:])  # `requires_grad` tells all there is
+        ctx.mark_non_differentiable(*[output[slot] for slot in constant])
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:

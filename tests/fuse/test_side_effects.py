@@ -161,7 +161,7 @@ def test_a_module_is_followed_through_rebinding_modes_and_types(kind):
 class Norm(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.traces = 0
+        self.traces, self.lazy = 0, torch.nn.LazyLinear(1)
         for name in ("mean", "variance", "scale", "count", "unused"):
             self.register_buffer(name, torch.ones(2))
 
@@ -217,6 +217,61 @@ def test_a_result_that_no_gradient_reaches_requires_none():
         square.sum().backward()
         assert not mean.requires_grad and not count.requires_grad
     assert (x.grad.tolist(), mean.tolist()) == ([4, 4], [1.5, 1.5])
+
+
+def unrecorded_sum(x, y):
+    total = y * 2
+    with torch.no_grad():
+        total += x
+    return total
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: torch.zeros_like(x),
+        lambda x, y: (x > 0).float(),
+        lambda x, y: torch.where(x > 0, y, 0),
+        lambda x, y: x.long() * y,
+        unrecorded_sum,
+    ],
+)
+def test_no_gradient_passes_through_a_shape_a_condition_or_an_integer(function):
+    x, y = torch.ones(2, requires_grad=True), torch.full((2,), 3.0)
+    result, doubled = fuse(lambda x, y: (function(x, y), x * 2))(x, y)
+    assert (result.tolist(), result.requires_grad, doubled.requires_grad) == (function(x, y).tolist(), False, True)
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda p, zero_d: p[0],
+        lambda p, zero_d: p[0].astype("f2").copy(),
+        lambda p, zero_d: zero_d * 2,
+        lambda p, zero_d: zero_d.astype("f2").copy(),
+        lambda p, zero_d: np.zeros_like(p[0]),
+        lambda p, zero_d: np.where(p[0] > 0, p[0], p[1]),
+    ],
+)
+def test_adding_in_place_replaces_a_numpy_scalar_and_writes_an_array(start):
+    def function(p, zero_d, step):
+        total = before = start(p, zero_d)
+        total += step
+        return total, before
+
+    arguments = np.float32([1, 2]), np.array(3, "f4"), np.float64(0.1)
+    for ours, theirs in zip(fuse(function)(*arguments), function(*arguments), strict=True):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize(
+    "make", [lambda x: +x, lambda x: x.to(x.dtype, False, True), lambda x: x.to(copy=True), lambda x: x.to(x, True)]
+)
+def test_a_write_reaches_the_argument_unless_torch_copies(make):
+    def function(x):
+        return make(x).mul_(2) + x
+
+    assert fuse(function)(torch.ones(1)).tolist() == function(torch.ones(1)).tolist()
 
 
 def test_closed_over_tensors_choose_the_rules_where_no_argument_does():

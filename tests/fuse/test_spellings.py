@@ -266,3 +266,19 @@ def test_functions_on_graph_tensors():
     x = g.tensor(name="x")
     pwgraph.astype(pwgraph.where(x > 0, pwgraph.mod(x, 2), pwgraph.clip(pwgraph.floor_mod(x, 5), max=3)), "int8")
     assert_same_bits(g.execute({x: np.float32([7, -1, -4])}, backend="numpy"), np.int8([1, 3, 1]))
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x, k: F.hardtanh(x), torch.tensor([-3, 0, 3])),
+        (lambda x, k: torch.clamp(x, torch.tensor(k, dtype=float), x.half() + 1), torch.tensor([-3, 0, 3])),
+        (lambda x, k: x / x.shape.numel() + x.shape[1:].numel(), torch.ones(2, 4)),
+        (lambda x, k: x * np.clip(k, 0, None), torch.arange(3)),
+        (lambda x, k: np.clip(x, k, x.astype("f4") + 1), np.int8([-3, 0, 3])),
+        (lambda x, k: x * np.nan_to_num(k) * np.copy(k) + np.ndim(k), np.float32([1, 2])),
+        (lambda x, k: np.add(x, 1, out=x.astype("i8"), where=x > 1), np.uint64([1, 2**60 + 2])),
+    ],
+)
+def test_mixed_operands_meet_in_the_library_s_type(function, x):
+    assert_same_bits(fused(function)(x, 0.5), function(x, 0.5))

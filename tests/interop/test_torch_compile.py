@@ -128,6 +128,13 @@ def test_an_attribute_is_not_taken_for_a_global_of_its_name():
     assert whole(lambda x: f(x))(torch.ones(1)).tolist() == [2]
 
 
+def test_a_result_that_no_gradient_reaches_requires_none():
+    f = fuse(lambda x, mean: (x * x, mean + x.detach()), backend="numpy")
+    x = torch.ones(2, requires_grad=True)
+    square, mean = whole(lambda x, mean: f(x, mean))(x, torch.ones(2))
+    assert (torch.autograd.grad(square.sum(), x)[0].tolist(), mean.requires_grad) == ([2, 2], False)
+
+
 def test_numpy_arrays_alone_stay_numpy():
     f = fuse(lambda x: x / 255, backend="numpy")
     result = torch.compile(lambda x: f(x), backend="aot_eager")(np.uint8([51]))
