@@ -46,6 +46,7 @@ _OTHER_NAME = {
 
 
 def _reciprocal(x: Any) -> Any:
+    x = ops.astype(x, DataType.INT8) if ops.type_of(x) is DataType.BOOL else x
     return apply(M.RECIPROCAL, x) if ops.is_float(x) else where(abs(x) == 1, x, 0)
 
 
@@ -86,6 +87,7 @@ UFUNCS: dict[str, Operation] = {
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
     bounds = [min if a_min is None else a_min, max if a_max is None else a_max]
+    a = ops.copy(a)  # NumPy makes an array of a number here, so its type counts
     element = ops.type_of(a).numpy
     if element.kind in "iu":  # a Python integer beyond the type's range is no bound
         low, high = bounds
@@ -101,6 +103,7 @@ def _where(condition: Any, *choices: Any) -> Any:
 
 
 def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    a = ops.to_float(a) if ops.type_of(a) is DataType.BOOL else a
     if decimals == 0 or (decimals > 0 and not ops.is_float(a)):
         return _into(out, apply(M.ROUND, a))
     scale = 10.0 ** abs(decimals)

@@ -276,6 +276,8 @@ def test_functions_on_graph_tensors():
         (lambda x, k: x / x.shape.numel() + x.shape[1:].numel(), torch.ones(2, 4)),
         (lambda x, k: x * np.clip(k, 0, None), torch.arange(3)),
         (lambda x, k: np.clip(x, k, x.astype("f4") + 1), np.int8([-3, 0, 3])),
+        (lambda x, k: np.clip(k, x, None), np.float32([0, 1])),
+        (lambda x, k: np.round(x) + np.reciprocal(x), np.array([True])),
         (lambda x, k: x * np.nan_to_num(k) * np.copy(k) + np.ndim(k), np.float32([1, 2])),
         (lambda x, k: np.add(x, 1, out=x.astype("i8"), where=x > 1), np.uint64([1, 2**60 + 2])),
     ],
