@@ -12,7 +12,7 @@ from typing import Any, overload
 
 from pwgraph._backends.choice import parse, requested
 from pwgraph._dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_data_type
-from pwgraph._errors import GraphError, suggestion
+from pwgraph._errors import GraphError, counted, suggestion
 from pwgraph._fuse.adapt import adapted
 from pwgraph._fuse.closures import Reached
 from pwgraph._fuse.signatures import KEYS, static_key
@@ -161,7 +161,7 @@ class FusedFunction:
         if out is not None:
             outs = out if isinstance(out, tuple | list) else [out]
             if len(outs) != len(results):
-                raise GraphError(f"out has {len(outs)} entries, but the function returns {len(results)} arrays.")
+                raise GraphError(f"the function returns {counted(len(results), 'array')}, but out has {len(outs)}.")
             results = [
                 x if target is None else tracer.write(target, x) for target, x in zip(outs, results, strict=True)
             ]

@@ -11,7 +11,7 @@ import numpy as np
 
 from pwgraph._backends.choice import requested
 from pwgraph._dtypes import DataType
-from pwgraph._errors import Error, GraphError, NotSupportedError
+from pwgraph._errors import Error, GraphError, NotSupportedError, counted
 from pwgraph._fuse.adapt import adapted
 from pwgraph._fuse.closures import Reached
 from pwgraph._fuse.dialects import dialect_of
@@ -62,7 +62,8 @@ class Trace(NamedTuple):
         outs = [None] * count if out is None else list(out) if isinstance(out, tuple | list) else [out]
         if len(outs) != count:
             raise GraphError(
-                f"out has {len(outs)} entries, but the function returns {count} arrays. Pass an array or None for each."
+                f"the function returns {counted(count, 'array')}, but out has {len(outs)}. "
+                "Pass an array or None for each."
             )
         return inputs, outs + [slots[place] for place in self.writes]
 

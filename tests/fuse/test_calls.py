@@ -152,7 +152,7 @@ def test_results_and_out():
     assert result.high is out
     assert_same_bits(result.low, X[0] + 1)
     assert_same_bits(out, X[0] + 1 + X)
-    with pytest.raises(GraphError, match="out has 1 entries, but the function returns 2"):
+    with pytest.raises(GraphError, match="the function returns 2 arrays, but out has 1"):
         f(X, X, out=out)
     for copy in fuse(lambda x: (x, x))(X):
         assert_same_bits(copy, X)
