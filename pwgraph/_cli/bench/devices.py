@@ -127,8 +127,9 @@ class _Gpu(Device):
 
     def seconds(self, call: Call, count: int, lead_in: Call) -> float:
         start, end = self._event(), self._event()
-        lead_in()
-        lead_in()
+        for _ in range(4):
+            lead_in()
+        call()  # The host's first call after a wait is slow, and would let the queue run dry.
         start.record()
         for _ in range(count):
             call()

@@ -19,9 +19,16 @@ from pwgraph._cli.bench.rows import Random, chain_of_30
 
 ELEMENTS = 1024
 ROUNDS, CALLS = 15, 200
-IMPORTS = 3
+IMPORTS = 7
 
-_IMPORT = "import time; start = time.perf_counter(); import {}; print(time.perf_counter() - start)"
+_IMPORT = """
+import time
+start = time.perf_counter()
+import numpy
+theirs = time.perf_counter() - start
+import pwgraph
+print(theirs, time.perf_counter() - start)
+"""
 _FIRST_CALL = """
 import sys, time, numpy, pwgraph
 a = b = numpy.ones({elements}, "float32")
@@ -114,6 +121,7 @@ def first_call(device: Device, backend: str) -> list[Latency]:
 
 
 def imports() -> list[Latency]:
-    timings = [[_in_new_process(_IMPORT.format(name))[0] for name in ("numpy", "pwgraph")] for _ in range(IMPORTS)]
+    """pwgraph's includes NumPy's, so one process gives both, and a slow moment hits both alike."""
+    timings = [_in_new_process(_IMPORT) for _ in range(IMPORTS)]
     theirs, ours = map(statistics.median, zip(*timings, strict=True))
     return [Latency("import numpy", theirs), Latency("import pwgraph", ours, ours / theirs, "import numpy")]
