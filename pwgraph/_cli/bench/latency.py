@@ -121,7 +121,12 @@ def first_call(device: Device, backend: str) -> list[Latency]:
 
 
 def imports() -> list[Latency]:
-    """pwgraph's includes NumPy's, so one process gives both, and a slow moment hits both alike."""
-    timings = [_in_new_process(_IMPORT) for _ in range(IMPORTS)]
+    """pwgraph's includes NumPy's, so one process gives both, and a slow moment hits both alike.
+
+    The first process writes the bytecode, which an installed package has and a checkout may lack.
+    """
+    with tempfile.TemporaryDirectory() as bytecode:
+        settings = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        timings = [_in_new_process(_IMPORT, **settings) for _ in range(1 + IMPORTS)][1:]
     theirs, ours = map(statistics.median, zip(*timings, strict=True))
     return [Latency("import numpy", theirs), Latency("import pwgraph", ours, ours / theirs, "import numpy")]
