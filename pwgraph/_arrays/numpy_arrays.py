@@ -1,6 +1,7 @@
 """NumPy's arrays and scalars."""
 
 from collections.abc import Callable, Hashable
+from ctypes import addressof, c_char
 from functools import partial
 from typing import Any
 
@@ -21,7 +22,10 @@ class NumpyLibrary(Library):
 
     @staticmethod
     def address(array: Any) -> int:
-        return int(np.asarray(array).ctypes.data)
+        try:
+            return addressof(c_char.from_buffer(array))  # several times quicker, for a writable array in C order
+        except (TypeError, ValueError):
+            return int(np.asarray(array).ctypes.data)
 
     def describe(self, array: Any) -> Description:
         element = data_type(array.dtype)

@@ -9,15 +9,19 @@ import numpy as np
 from pwgraph._arrays.library import Library
 from pwgraph._arrays.numpy_arrays import NUMPY
 
+_BY_CLASS: dict[type, Library] = {np.ndarray: NUMPY, np.memmap: NUMPY}
+
 
 def library_of(array: object) -> Library | None:
     """None for anything else, subclasses that carry more than their elements included."""
-    kind = type(array)
-    if kind is np.ndarray or kind is np.memmap or isinstance(array, np.generic):
+    if known := _BY_CLASS.get(type(array)):
+        return known
+    if isinstance(array, np.generic):
         return NUMPY
     if (torch := sys.modules.get("torch")) and isinstance(array, torch.Tensor):
         from pwgraph._arrays.torch_arrays import TORCH
 
+        _BY_CLASS[torch.Tensor] = TORCH  # An import statement costs microseconds each time.
         return TORCH
     if (cupy := sys.modules.get("cupy")) and isinstance(array, cupy.ndarray):
         return cupy_library()

@@ -115,8 +115,8 @@ class TorchLibrary(Library):
     def allocator(self, view: View) -> Callable[[], Any]:
         dtype, device = torch_type(view.data_type), _device(view.device)
         # What torch.compile's own code calls: it skips the dispatcher, and knows only the current device.
-        direct = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
-        if direct and view.device != HOST and torch.cuda.device_count() == 1:
+        direct = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}", None)
+        if direct and (view.device == HOST or torch.cuda.device_count() == 1):
             return partial(direct, view.shape, view.strides, dtype)
         return partial(torch.empty_strided, view.shape, view.strides, dtype=dtype, device=device)
 

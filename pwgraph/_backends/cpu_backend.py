@@ -52,12 +52,14 @@ class _Loop:
         self._tables = {word: entries(word) for word in self._kernel.fixed if isinstance(word, Table)}
         words = layout.words() + self._kernel.fixed_words(lambda table: self._tables[table].ctypes.data)
         self._loop = struct.pack(f"{len(words)}Q", *(word % 2**64 for word in words))
+        self._pack = struct.Struct(f"{self._kernel.word_arguments}q").pack
         self._useful_threads = job.outputs[0].size * len(job.program.values) // _WORK_PER_THREAD
 
     def __call__(self, addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
-        words = [*addresses, *(self._kernel.with_inverses(scalars) if scalars else ())]
+        if scalars:
+            addresses = (*addresses, *self._kernel.with_inverses(scalars))
         threads = min(self._useful_threads, allowed_threads()) if self._useful_threads > 1 else 1
-        self._function(struct.pack(f"{len(words)}q", *words), self._loop, threads)
+        self._function(self._pack(*addresses), self._loop, threads)
 
 
 @lru_cache(maxsize=1024)
