@@ -32,11 +32,16 @@ PW_FN f32 opaque(f32 x) {
   return x;
 }
 
+#define PW_HARDWARE(name, instruction)            \
+  PW_FN f32 hardware_##name(f32 x) {              \
+    asm(instruction ".f32 %0, %0;" : "+f"(x));    \
+    return x;                                     \
+  }
+PW_HARDWARE(exp2, "ex2.approx.ftz")
+PW_HARDWARE(reciprocal, "rcp.approx.ftz")
+
 // The only instruction of an exact mode that flushes: it gives estimates, never results.
-PW_FN f32 reciprocal_estimate(f32 x) {
-  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
-  return x;
-}
+PW_FN f32 reciprocal_estimate(f32 x) { return hardware_reciprocal(x); }
 // The factor outweighs the reciprocal's error of 1 ulp, so nothing below a half rounds up.
 PW_FN f32 quotient_estimate(f32 x, f32 y) { return fused(x, reciprocal_estimate(y) * 0x1.fffffap-1f, 0x1p23f) - 0x1p23f; }
 PW_FN f32 positive_part(f32 x) { return fmaxf(x, 0); }
@@ -44,7 +49,7 @@ PW_FN f32 positive_part(f32 x) { return fmaxf(x, 0); }
 // GELU's bound leaves room for the exponent's roundings, and for flushing.
 PW_FN Lanes<f32> bell(const Lanes<f32>& x) {
   Lanes<f32> r;
-  PW_EACH asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(r[i]) : "f"(x[i] * -0.72134752f * x[i]));
+  PW_EACH r[i] = hardware_exp2(x[i] * -0.72134752f * x[i]);
   return r;
 }
 
@@ -121,14 +126,7 @@ PW_PACKED(add, bf16) PW_PACKED(sub, bf16) PW_PACKED(mul, bf16)
 #define PW_COMMON2 PW_LIBRARY2
 
 #if PW_FAST_MATH
-#define PW_HARDWARE(name, instruction)            \
-  PW_FN f32 hardware_##name(f32 x) {              \
-    asm(instruction ".f32 %0, %0;" : "+f"(x));    \
-    return x;                                     \
-  }
-PW_HARDWARE(exp2, "ex2.approx.ftz")
 PW_HARDWARE(log2, "lg2.approx")
-PW_HARDWARE(reciprocal, "rcp.approx.ftz")
 PW_HARDWARE(rsqrt, "rsqrt.approx")
 PW_HARDWARE(sin, "sin.approx")
 PW_HARDWARE(cos, "cos.approx")
