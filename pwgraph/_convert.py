@@ -1,4 +1,4 @@
-"""The reference conversions between element types. Each rounds once."""
+"""The reference conversions between element types. Each rounds once. And the comparison by bits."""
 
 import numpy as np
 
@@ -43,3 +43,9 @@ def _round_to_narrow_float(values: Array, target: DataType) -> Array:
     if target in FLOAT8S:
         rounded = np.where(np.isinf(values), values, np.clip(rounded, -float(limits.max), float(limits.max)))
     return np.asarray(rounded).astype(target.numpy)
+
+
+def differ_in_bits(first: Array, second: Array) -> Array:
+    """Where two arrays of one type do. Any NaN matches any NaN. Call it with NumPy's warnings off."""
+    bits = f"u{first.itemsize}"
+    return np.asarray((first.view(bits) != second.view(bits)) & ~((first != first) & (second != second)))

@@ -53,10 +53,21 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def suggestion(word: object, choices: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the choice nearest to a misspelt word; else nothing."""
+def printable(text: str) -> str:
+    """With control and invisible characters, newlines too, written as escapes."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
+
+
+def closest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice nearest to a misspelt word, in any case."""
     import difflib
 
     by_folded = {choice.casefold(): choice for choice in choices}
-    near = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
-    return f" Did you mean {by_folded[near[0]]!r}?" if near else ""
+    near = difflib.get_close_matches(str(word).casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[near[0]] if near else None
+
+
+def suggestion(word: object, choices: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the closest choice; else nothing."""
+    near = closest(word, choices)
+    return "" if near is None else f" Did you mean {near!r}?"

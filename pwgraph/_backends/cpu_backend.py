@@ -70,8 +70,13 @@ def _function(compiler: Compiler, source: str) -> Callable[[bytes, bytes, int], 
     return function
 
 
+def allowed_cpus() -> int:
+    """Those that this thread may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def allowed_threads() -> int:
-    """The CPUs that this thread may run on, or `OMP_NUM_THREADS` if that is fewer."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """One for each CPU, or `OMP_NUM_THREADS` if that is fewer."""
+    cpus = allowed_cpus()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, int(asked) or cpus) if asked.isdecimal() else cpus

@@ -9,8 +9,9 @@ import typer
 from pwgraph import DataType, Graph, GraphError
 from pwgraph._cli import array_files
 from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
-from pwgraph._cli.terminal import printable, tell
+from pwgraph._cli.terminal import tell
 from pwgraph._dtypes import KIND, Array, Kind
+from pwgraph._errors import printable
 from pwgraph._formats import atomic
 from pwgraph._graph.packs import listed, missing_inputs
 

@@ -2,12 +2,9 @@
 
 import sys
 
+from pwgraph._errors import printable
+
 USER_ERROR = 2
-
-
-def printable(text: str) -> str:
-    """With control and invisible characters, newlines too, written as escapes."""
-    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def described(error: Exception) -> str:

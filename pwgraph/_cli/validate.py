@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 from pwgraph import DataType, FormatError, Graph, GraphError
-from pwgraph._cli.terminal import USER_ERROR, described, printable, tell
+from pwgraph._cli.terminal import USER_ERROR, described, tell
 from pwgraph._dtypes import DEFAULT_TYPE
-from pwgraph._errors import counted
+from pwgraph._errors import counted, printable
 from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.packs import listed
 from pwgraph._program import Dims, Form, InputType, Program, lower, output_type

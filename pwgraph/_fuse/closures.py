@@ -66,7 +66,7 @@ class Reached:
 
         Also after a write to a tensor that the body computed a constant from, or wrote itself.
         """
-        return not (self._modes or self._versions) or (
+        return not self.can_change or (
             all(module.training == training for module, training in self._modes)
             and all(tensor._version == version for tensor, version in self._versions)
             and all(

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pwgraph._dtypes import DEFAULT_TYPE, FLOAT16S, KIND, SIGNED, DataType, Kind, data_type
+from pwgraph._interop.dlpack import is_jax
+from pwgraph._interop.kinds import is_torch
 from pwgraph._modes import RECORDS, TypeRule
 from pwgraph._modes import PointwiseMode as M
 from pwgraph._program.scalars import fits
@@ -126,10 +128,9 @@ NUMPY_DIALECT = NumpyDialect()
 
 
 def dialect_of(arrays: Sequence[Any]) -> NumpyDialect:
-    torch, jax = sys.modules.get("torch"), sys.modules.get("jax")
     for array in arrays:
-        if torch and isinstance(array, torch.Tensor):
+        if is_torch(array):
             return TorchDialect()
-        if jax and isinstance(array, jax.Array):
+        if is_jax(array):
             return JaxDialect()
     return NUMPY_DIALECT

@@ -232,12 +232,12 @@ class Tracer:
                 "only arguments and results can be written, but this array is closed over, or was made once while the "
                 "function was traced. Pass it as an argument, or make it with zeros_like(x) or full_like(x, value)."
             )
-        old, new = self.value(target).typed, self.value(operand).typed
+        old, value = self.value(target).typed, self.value(operand)
+        new = value.typed
         if KIND[new.data_type] > KIND[old.data_type] and not any_kind:
             raise GraphError(f"a result of {new.data_type} cannot be written to {old.data_type}. Cast it first.")
         if new.rank > old.rank:
             raise GraphError(f"a result with {new.rank} axes cannot be written to an array with {old.rank}.")
-        value = self.value(operand)
         if not (self._least_float and new.data_type is old.data_type and target._value.shapers <= value.shapers):
             value = self.spread(operand, target, old.data_type)._value
         owner = target if target._base is None else target._base

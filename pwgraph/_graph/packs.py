@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from pwgraph._errors import GraphError, suggestion
+from pwgraph._errors import GraphError, closest, suggestion
 from pwgraph._graph.draft import UNBOUND, Frozen
 from pwgraph._graph.tensor import Tensor
 from pwgraph._program import Program, TensorSpec
@@ -82,8 +82,6 @@ def missing_inputs(program: Program, inputs: list[Any], way_out: str) -> GraphEr
 
 def _likely_typo(program: Program, missing: list[str]) -> str:
     """In a file that does not list its inputs, a misspelt operand becomes one, with nothing declared but its name."""
-    import difflib
-
     specs = [*program.inputs, *(node.result for node in program.nodes)]
     if len(specs) > _LONGEST_SEARCH:
         return ""
@@ -93,11 +91,11 @@ def _likely_typo(program: Program, missing: list[str]) -> str:
         index = program.inputs.index(TensorSpec(name))
         readers = [value for value, node in enumerate(program.nodes, len(program.inputs)) if index in node.operands]
         # Names that differ only in their digits are a series, as `input_0` and `input_1` are.
-        others = {
-            spec.name.casefold(): spec.name
+        others = [
+            spec.name
             for value, spec in enumerate(specs)
             if value not in readers and _DIGITS.sub("", spec.name) != _DIGITS.sub("", name)
-        }
-        if readers and (near := difflib.get_close_matches(name.casefold(), others, n=1, cutoff=0.75)):
-            return f" Or is {name!r}, in {program.node_label(readers[0])}, a misspelling of {others[near[0]]!r}?"
+        ]
+        if readers and (near := closest(name, others, cutoff=0.75)):
+            return f" Or is {name!r}, in {program.node_label(readers[0])}, a misspelling of {near!r}?"
     return ""

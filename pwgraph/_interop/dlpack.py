@@ -19,10 +19,10 @@ _BY_CODE = {code: element for element, code in CODES.items()}
 
 
 def is_foreign(value: object) -> bool:
-    return library_of(value) is None and (hasattr(type(value), "__dlpack__") or _is_jax(value))
+    return library_of(value) is None and (hasattr(type(value), "__dlpack__") or is_jax(value))
 
 
-def _is_jax(value: object) -> bool:
+def is_jax(value: object) -> bool:
     jax = sys.modules.get("jax")
     return jax is not None and isinstance(value, jax.Array)
 
@@ -53,7 +53,7 @@ def foreign_call(runner: Runner) -> Call:
 
 
 def _target(out: Any, label: str) -> Any:
-    if _is_jax(out):
+    if is_jax(out):
         raise GraphError(f"{label} is a JAX array, and those cannot be written. Use the returned array.")
     return imported(out, label)
 
@@ -69,7 +69,7 @@ def imported(value: Any, label: str) -> Any:
                 "Pass numpy.asarray of it."
             )
         return np.asarray(value)
-    if _is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer):
+    if is_jax(value) and isinstance(value, sys.modules["jax"].core.Tracer):
         raise NotSupportedError(
             f"{label} is being traced by JAX, so it has no memory. Call outside jax.jit, jax.grad and jax.vmap, "
             "or through jax.pure_callback."
@@ -99,11 +99,11 @@ def _exported(result: Any, like: Any) -> Any:
     if not (is_foreign(like) and hasattr(like, "__array_namespace__")) or getattr(result, "requires_grad", False):
         return result
     element = data_type(result.dtype)
-    if _is_jax(like) and sys.modules["jax"].dtypes.canonicalize_dtype(element.numpy) != element.numpy:
+    if is_jax(like) and sys.modules["jax"].dtypes.canonicalize_dtype(element.numpy) != element.numpy:
         return result  # without its 64-bit mode, JAX would silently narrow it
     namespace = like.__array_namespace__()
     if isinstance(result, np.ndarray):
-        return namespace.asarray(result, device=like.device) if _is_jax(like) else namespace.asarray(result)
+        return namespace.asarray(result, device=like.device) if is_jax(like) else namespace.asarray(result)
     if element in CODES and not hasattr(result, "is_cuda"):
         result = Relabelled(result.view(f"u{element.itemsize}"), {UNSIGNED: CODES[element]})
     return namespace.from_dlpack(result)

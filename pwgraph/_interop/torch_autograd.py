@@ -13,9 +13,8 @@ from pwgraph._interop.torch_op import run_as_op
 from pwgraph._interop.torch_types import input_shapes, input_types, is_symbolic
 from pwgraph._program import Program, infer_shapes
 from pwgraph._program.derivative import DETACHED, UNRECORDED
-from pwgraph._program.lower import value_type
+from pwgraph._program.lower import types_for
 from pwgraph._program.rewrite import batched, inputs_behind
-from pwgraph._program.types import infer_types
 from pwgraph._runtime import Call
 
 
@@ -34,7 +33,7 @@ def _saved(ctx: Any) -> list[Any]:
 def _constant_outputs(program: Program, inputs: Sequence[Any]) -> list[int]:
     """Those that no gradient can pass through. A running mean among them must not keep each step's graph alive."""
     watched = [getattr(value, "requires_grad", False) for value in inputs]
-    types = infer_types(program, [value_type(program, *given) for given in enumerate(input_types(inputs))])
+    types = types_for(program, input_types(inputs))
     for node, found in zip(program.nodes, types.values[len(inputs) :], strict=True):
         operands = node.operands[node.name == UNRECORDED :]
         passes = node.name != DETACHED and found is not None and KIND[found.data_type] is Kind.FLOAT

@@ -1,6 +1,7 @@
 """From a `Program` and the types of its inputs to a `TypedProgram`."""
 
 import enum
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from pwgraph._modes import RECORDS, PointwiseMode, evaluate
 from pwgraph._program.program import Node, Number, Program
 from pwgraph._program.scalars import HostWork, Known, Later, checked_word, clamped, fits, from_word, to_word, vanishes
 from pwgraph._program.typed import Constant, Index, Load, Scalar, Step, TypedProgram, Value
-from pwgraph._program.types import ValueType, infer_types, output_type, type_rule
+from pwgraph._program.types import Types, ValueType, infer_types, output_type, type_rule
 
 
 class Form(enum.IntEnum):
@@ -43,7 +44,11 @@ def lower(program: Program, inputs: tuple[InputType, ...]) -> Lowered:
     return _Lowering(program, inputs).run()
 
 
-def value_type(program: Program, index: int, given: InputType) -> ValueType:
+def types_for(program: Program, inputs: Sequence[InputType]) -> Types:
+    return infer_types(program, [_value_type(program, index, given) for index, given in enumerate(inputs)])
+
+
+def _value_type(program: Program, index: int, given: InputType) -> ValueType:
     declared = program.input_type(index)
     if declared is None:
         return ValueType(given.data_type, weak=given.form is Form.NUMBER)
@@ -111,7 +116,7 @@ class _Lowering:
     def __init__(self, program: Program, inputs: tuple[InputType, ...]) -> None:
         self._program = program
         self._inputs = inputs
-        self._types = infer_types(program, [value_type(program, index, given) for index, given in enumerate(inputs)])
+        self._types = types_for(program, inputs)
         self._host = HostWork(len(inputs))
         self._values: list[Value] = []
         self._origins: list[int | None] = []

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from pwgraph._dtypes import DataType, Shape
 from pwgraph._modes import PointwiseMode
-from pwgraph._program.lower import InputType, value_type
+from pwgraph._program.lower import InputType, types_for
 from pwgraph._program.program import Attributes, Node, Number, Program, TensorSpec
-from pwgraph._program.types import infer_types, output_type
+from pwgraph._program.types import output_type
 
 
 class Builder:
@@ -60,7 +60,7 @@ class Builder:
 
         `add` takes each node, with its value in `program`, in place of `Builder.add`.
         """
-        types = infer_types(program, [value_type(program, index, given) for index, given in enumerate(inputs)])
+        types = types_for(program, inputs)
         places: list[int] = []
         for value, found in enumerate(types.values):
             assert found is not None

@@ -9,7 +9,7 @@ from pwgraph._arrays import HOST
 from pwgraph._backends.cudnn import samples
 from pwgraph._backends.cudnn.trials import Trial, alone, in_type, is_approximate, job_of
 from pwgraph._backends.numpy_backend import NumpyBackend
-from pwgraph._convert import convert
+from pwgraph._convert import convert, differ_in_bits
 from pwgraph._dtypes import FLOAT16S, Array, DataType, Shape, float_limits, widened
 from pwgraph._fenv import exact_arithmetic
 from pwgraph._modes import RECORDS, Accuracy
@@ -32,8 +32,7 @@ def miss(program: TypedProgram, run: Run, shapes: Sequence[Shape] = ()) -> str |
     for words in list(zip(*(x.view(f"i{x.itemsize}").tolist() for x in numbers), strict=True)) or [()]:
         for got, wanted in zip(run(program, given, words), _step_by_step(program, inputs, words, run), strict=True):
             with exact_arithmetic():
-                bits = f"u{got.itemsize}"
-                wrong = (got.view(bits) != wanted.view(bits)) & ~((got != got) & (wanted != wanted))
+                wrong = differ_in_bits(got, wanted)
             if wrong.any():
                 share = f"{wrong.mean():.0%}" if wrong.mean() >= 0.01 else str(wrong.sum())
                 example = _example(np.argmax(wrong), [] if words else inputs, got, wanted)

@@ -8,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph import NotSupportedError
 from pwgraph._cli.audit.cases import FAMILIES, Case
 from pwgraph._cli.bench import peers
 from pwgraph._cli.bench.accuracy import Sample, differences
 from pwgraph._cli.bench.devices import Device
-from pwgraph._cli.bench.records import reason_of
+from pwgraph._cli.bench.records import Attempt, reason_of
 from pwgraph._cli.bench.rows import Row
 from pwgraph._dtypes import Array
 
@@ -33,7 +32,7 @@ LIBRARIES: dict[str, Callable[[Device], peers.Peer]] = {
 
 
 @dataclass
-class Score:
+class Score(Attempt):
     operation: str
     data_type: str
     wrong: dict[str, float] = field(default_factory=dict)
@@ -121,6 +120,6 @@ def audit(library: str, device: Device, cases: Sequence[Case]) -> Audit:
                     _fill(score, case, result)
         except Exception as error:
             for score in scores:
-                setattr(score, "unsupported" if isinstance(error, NotSupportedError) else "failed", reason_of(error))
+                score.stop(error)
         found.scores += scores
     return found

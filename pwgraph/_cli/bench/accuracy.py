@@ -13,6 +13,7 @@ from pwgraph._arrays import library_of
 from pwgraph._cli.bench.peers import as_tuple, compiled
 from pwgraph._cli.bench.records import Accuracy
 from pwgraph._cli.bench.rows import Row
+from pwgraph._convert import differ_in_bits
 from pwgraph._dtypes import KIND, Array, DataType, Kind, Shape, float_limits
 
 SAMPLE_SIZE = 16384
@@ -96,7 +97,7 @@ def differences(actual: Array, wanted: Array) -> tuple[Array, Array]:
     """Where the values differ, and where only the sign of a zero does. Any NaN matches any NaN."""
     unsigned = f"u{actual.itemsize}"
     with np.errstate(all="ignore"):
-        unequal = (actual.view(unsigned) != wanted.view(unsigned)) & ~((actual != actual) & (wanted != wanted))
+        unequal = differ_in_bits(actual, wanted)
         if KIND[DataType(actual.dtype)] is not Kind.FLOAT:
             return unequal, np.zeros_like(unequal)
     zeros = (actual.view(unsigned) | wanted.view(unsigned)) << 1 == 0

@@ -1,11 +1,11 @@
 """What a run says about the machine and its libraries."""
 
-import os
 import platform
 import sys
 from collections.abc import Iterable
 
 from pwgraph._backends.choice import backend_named
+from pwgraph._backends.cpu_backend import allowed_cpus
 from pwgraph._cli.bench.devices import Device, processor
 
 _LIBRARIES = ("pwgraph", "numpy", "torch", "triton", "cupy", "jax", "numexpr")
@@ -25,6 +25,5 @@ def tool_versions(backends: Iterable[str]) -> dict[str, str]:
 
 
 def hardware(device: Device) -> dict[str, object]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     gpu = {"gpu": device.name()} if device.on_gpu else {}
-    return {**gpu, "cpu": processor(), "cores": cores, "system": platform.platform()}
+    return {**gpu, "cpu": processor(), "cores": allowed_cpus(), "system": platform.platform()}

@@ -27,8 +27,21 @@ class Accuracy:
         return not self.wrong and (self.worst_ulp is not None or not self.zero_sign)
 
 
+class Attempt:
+    """Work that a library may not offer, or may fail at."""
+
+    unsupported: str | None
+    failed: str | None
+
+    def stop(self, error: Exception) -> None:
+        if isinstance(error, NotSupportedError):
+            self.unsupported = reason_of(error)
+        else:
+            self.failed = reason_of(error)
+
+
 @dataclass
-class Result:
+class Result(Attempt):
     """One library on one row."""
 
     seconds: float | None = None
@@ -46,12 +59,6 @@ class Result:
     @property
     def right(self) -> bool:
         return self.accuracy is not None and not self.accuracy.wrong
-
-    def stop(self, error: Exception) -> None:
-        if isinstance(error, NotSupportedError):
-            self.unsupported = reason_of(error)
-        else:
-            self.failed = reason_of(error)
 
 
 @dataclass

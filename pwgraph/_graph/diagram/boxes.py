@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from pwgraph._dtypes import DataType
-from pwgraph._errors import Error, counted
+from pwgraph._errors import Error, counted, printable
 from pwgraph._graph.draft import UNBOUND, Frozen
 from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._modes import RECORDS
@@ -119,7 +119,7 @@ def _type_and_shape(data_type: DataType | None, dims: Dims | None) -> str:
 
 def _shortened(text: str, longest: int = _LONGEST_NAME) -> str:
     """With escapes for what XML cannot hold or a reader cannot see."""
-    visible = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
+    visible = printable(text)
     return visible if len(visible) <= longest else f"{visible[: longest - 1]}…"
 
 
