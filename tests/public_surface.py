@@ -1,12 +1,14 @@
 """What programs may rely on, as a listing. `python -m tests.public_surface` stores it, unless that would lose anything.
 
-An entry is a list of parameters, spelt as in a signature, or a string. A command is listed as if it were a function.
+An entry is a list of parameters, spelt as in a signature, or a string. A command is listed as if it were a function,
+and each value that an option offers is an entry of its own, so that more can be added.
 """
 
 import dataclasses
 import enum
 import inspect
 import json
+import re
 import sys
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +16,7 @@ from typing import NamedTuple
 import typer
 
 import pwgraph
+from pwgraph import compat
 from pwgraph._cli.app import app
 
 LISTING = Path(__file__).parent / "data" / "public_surface.json"
@@ -25,6 +28,7 @@ _NOT_PROMISED = {
     "__replace__",
     "__repr__",
     "__str__",
+    "__getattr__",
     "__setattr__",
     "__delattr__",
 }
@@ -36,16 +40,7 @@ def stored():
 
 def current():
     surface = {"Graph()": _signature(pwgraph.Graph)}  # The other classes are made by pwgraph.
-    for name in pwgraph.__all__:
-        value = getattr(pwgraph, name)
-        if inspect.isclass(value):
-            surface |= _class(name, value)
-        else:
-            surface[name] = _signature(value) if callable(value) else "attribute"
-    program = typer.main.get_command(app)
-    for name, command in [("", program), *program.commands.items()]:
-        surface[f"pwgraph {name}".strip()] = _arguments(command)
-    return surface
+    return surface | _module(pwgraph, "") | _command_line() | _compat()
 
 
 def breaks(old, new):
@@ -56,6 +51,46 @@ def breaks(old, new):
         if not (_accepts(now, was) if isinstance(was, list) and isinstance(now, list) else now == was):
             found.append(f"{name} is gone" if now is None else f"{name} was {was}, and is now {now}")
     return found
+
+
+def _module(module, prefix):
+    entries = {}
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.isclass(value):
+            entries |= _class(prefix + name, value)
+        else:
+            entries[prefix + name] = _signature(value) if callable(value) else "attribute"
+    return entries
+
+
+def _compat():
+    """Lists `pwgraph.compat`, with the attributes that only its instances have."""
+    entries = _module(compat, "compat.")
+    entries |= {f"compat.{cls.__name__}()": _signature(cls) for cls in (compat.pygraph, compat.Graph, compat.Handle)}
+    for made in (compat.pygraph().tensor([1]), compat.create_handle()):
+        entries |= {f"compat.{type(made).__name__}.{key}": "attribute" for key in vars(made) if key[0] != "_"}
+    block = compat.Graph()  # It passes on the methods of the pygraph inside it.
+    passed_on = [key for key in dir(compat.pygraph) if key[0] != "_" and hasattr(block, key)]
+    return entries | {f"compat.Graph.{key}": "attribute" for key in passed_on}
+
+
+def _command_line():
+    entries, program = {}, typer.main.get_command(app)
+    for name, command in [("", program), *program.commands.items()]:
+        name, context = f"pwgraph {name}".strip(), typer.Context(command)
+        entries[name] = _arguments(command)
+        entries |= {f"{name} {flag}": "flag" for flag in sorted(command.get_help_option(context).opts)}
+        for option in (each for each in command.params if each.param_type_name == "option"):
+            entries |= {f"{name} {option.opts[0]} {value}": "choice" for value in _choices(option, context)}
+    return entries
+
+
+def _choices(option, context):
+    """Gives the values that an option's help offers, as `a|b|c` beside the flag or after "these:" in the text."""
+    usage, text = option.get_help_record(context)
+    offered = re.search(r"(\w+(?:\|\w+)+)", usage) or re.search(r"these: (.*?)\.(?: |$)", text)
+    return re.split(r"\||, (?:or )?", offered[1]) if offered else []
 
 
 def _class(name, cls):

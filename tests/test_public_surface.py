@@ -13,6 +13,9 @@ def test_all_that_is_listed_is_still_there():
 def test_the_listing_holds_every_kind_of_entry():
     names = {"fuse", "Graph()", "Graph.floor_mod", "Graph.load", "Graph.name", "Tensor.__rmod__", "DataType.HALF"}
     names |= {"PointwiseMode.FLOOR_MOD", "Explanation.backend", "FormatError < ValueError", "pwgraph run"}
+    names |= {"compat.pygraph()", "compat.pygraph.floor_mod", "compat.Graph.floor_mod", "compat.data_type.HALF"}
+    names |= {"compat.Tensor.uid", "compat.jit", "pwgraph run --help", "pwgraph bench --device gpu"}
+    names |= {"pwgraph audit --library torch.compile"}
     assert names <= stored().keys()
 
 
