@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pwgraph import __version__
-from tests.formats.support import CUDNN_FOLDER, CUDNN_LOADING, ROOT, SAMPLES
+from tests.graph.formats.support import CUDNN_FOLDER, CUDNN_LOADING, ROOT, SAMPLES
 
 
 def written(inputs, *nodes, **fields):

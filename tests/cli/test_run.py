@@ -15,8 +15,8 @@ import pytest
 from pwgraph import Graph
 from pwgraph._cli import array_files
 from pwgraph._cli.inputs import read_inputs
-from tests.formats.support import CUDNN_FOLDER, ROOT, SAMPLES, outputs_of
-from tests.formats.test_reading import without_an_inputs_list
+from tests.graph.formats.support import CUDNN_FOLDER, ROOT, SAMPLES, outputs_of
+from tests.graph.formats.test_reading import without_an_inputs_list
 from tests.support.bits import assert_same_bits, assert_same_outputs
 from tests.support.values import every_value
 
