@@ -12,8 +12,10 @@ import pytest
 import scipy.special
 import torch
 import torch.nn.functional as F
+import xarray as xr
 
 import pwgraph
+from pwgraph import GraphError
 from pwgraph._fuse import numpy_functions
 from tests.support.bits import assert_same_bits
 
@@ -284,3 +286,32 @@ def test_functions_on_graph_tensors():
 )
 def test_mixed_operands_meet_in_the_library_s_type(function, x):
     assert_same_bits(fused(function)(x, 0.5), function(x, 0.5))
+
+
+def test_heaviside_has_each_library_s_type():
+    x = np.uint8([0, 2])
+    np.testing.assert_array_equal(
+        pwgraph.fuse(lambda x: np.heaviside(x, 0.1), backend="numpy")(x), np.heaviside(x, 0.1), strict=True
+    )
+    y = torch.tensor([-1, 0, 2])
+    torch.testing.assert_close(
+        pwgraph.fuse(lambda y: torch.heaviside(y, y + 5), backend="numpy")(y), torch.tensor([0, 5, 1])
+    )
+
+
+def test_xarray_dimensions_come_in_the_order_of_the_expression():
+    x, y = xr.DataArray([1, 2], dims="p"), xr.DataArray([3, 4], dims="q")
+    xr.testing.assert_identical(pwgraph.fuse(lambda x, y: y * x, backend="numpy")(x, y), y * x)
+
+
+@pytest.mark.parametrize(
+    ("function", "x"),
+    [
+        (lambda x: np.nan_to_num(x, copy=False), np.ones(2)),
+        (lambda x: x.astype("f4", order="F"), np.ones(2)),
+        (lambda x: x.clone(memory_format=torch.contiguous_format), torch.ones(2)),
+    ],
+)
+def test_an_option_that_cannot_be_fused_is_named(function, x):
+    with pytest.raises(GraphError, match="unexpected keyword argument"):
+        pwgraph.fuse(function, backend="numpy")(x)

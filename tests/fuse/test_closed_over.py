@@ -1,0 +1,133 @@
+"""A fused function follows the functions, tensors and modules that it closes over."""
+
+import functools
+import math
+import weakref
+
+import pytest
+import torch
+from torch.nn.utils import prune
+
+import pwgraph
+from pwgraph import GraphError
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+
+
+def test_math_works_below_a_decorator_in_a_generator_and_from_a_closure():
+    root = math.sqrt
+
+    @fuse
+    @torch.no_grad()
+    def update(p, count):
+        p -= root(count) + sum(math.log2(count * k) for k in (1, 2))
+
+    p = torch.nn.Parameter(torch.zeros(1))
+    update(p, 4)
+    update(p, 16)
+    assert p.tolist() == [-20]
+
+
+@pytest.mark.parametrize("first_mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+def test_closed_over_parameters_are_never_frozen(first_mode):
+    weight = torch.nn.Parameter(torch.ones(2))
+    doubled, x = weight * 2, torch.ones(2)
+    viewing = fuse(lambda x: x * weight[:, None])
+    with first_mode():
+        with pytest.raises(GraphError, match="Pass those tensors as arguments"):
+            fuse(lambda x: x * (1 + weight))(x)
+        assert fuse(lambda x: x * doubled)(x).tolist() == [2, 2]
+        viewing(x)
+    with torch.no_grad():
+        weight += 1
+    result = viewing(x)
+    assert result.tolist() == [[2, 2], [2, 2]]
+    assert torch.autograd.grad(result.sum(), weight)[0].tolist() == [2, 2]
+
+
+class Gate(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(2))
+        self.register_buffer("shift", torch.ones(2))
+
+    def forward(self, x):
+        return x * self.weight[None] + 2 * self.shift if self.training else x * self.weight
+
+
+class FusedGate(Gate):
+    forward = fuse(Gate.forward, static="self")
+
+
+class ClosingGate(Gate):
+    def __init__(self):
+        super().__init__()
+        self.forward = fuse(lambda x: Gate.forward(self, x))
+
+
+@pytest.mark.parametrize("kind", [FusedGate, ClosingGate])
+def test_a_module_is_followed_through_rebinding_modes_and_types(kind):
+    def history(module):
+        x, call = torch.tensor([2.0, 3]), torch.func.functional_call
+        yield call(module, {"weight": x * 5, "shift": x}, x)
+        yield module(x)
+        yield torch.func.grad(lambda given: call(module, given, x).square().sum())({"weight": x})["weight"]
+        yield module.eval()(x)
+        module.train().load_state_dict({"weight": x + 1, "shift": -x}, assign=True)
+        yield module(x)
+        yield module.double()(x)
+
+    torch.testing.assert_close(list(history(kind())), list(history(Gate())), rtol=0, atol=0)
+
+
+class Norm(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.traces, self.lazy = 0, torch.nn.LazyLinear(1)
+        for name in ("mean", "variance", "scale", "count", "unused"):
+            self.register_buffer(name, torch.ones(2))
+
+    def forward(self, x, how):
+        self.traces += 1
+        if how == "counting":
+            self.count += 1
+            return x * self.count
+        if how == "item":
+            return x * self.variance[0].item() + self.mean
+        return torch.sub(x, self.mean[None]) * self.scale.data.double() / (self.variance + self.mean.shape[0])
+
+
+@pytest.mark.parametrize("how", ["computed", "item", "counting"])
+def test_what_is_computed_from_buffers_follows_their_changes(how):
+    def history(forward):
+        module = Norm()
+        for name in ("unused", "mean", "variance", "scale"):
+            getattr(module, name).mul_(2)
+            yield forward(module, torch.tensor([5.0, 7]), how)
+
+    ours = fuse(Norm.forward, static="self")
+    torch.testing.assert_close(list(history(ours)), list(history(Norm.forward)), rtol=0, atol=0)
+
+
+def test_a_tensor_that_is_held_by_reference_or_unused_causes_no_new_trace():
+    ours, module, x = fuse(Norm.forward, static="self"), Norm(), torch.ones(2)
+    ours(module, x, "computed")
+    unused = weakref.ref(module.unused)
+    module.unused = torch.zeros(2)
+    module.mean -= 3
+    assert (ours(module, x, "computed").tolist(), module.traces, unused()) == ([[1, 1]], 1, None)
+
+
+def test_a_pruned_module_is_followed():
+    module, x = FusedGate().eval(), torch.tensor([2.0, 3])
+    prune.custom_from_mask(module, "weight", torch.tensor([0, 1]))
+    assert module(x).tolist() == [0, 3]
+    module.weight_orig.data += 1
+    assert module(x).tolist() == [0, 6]
+
+
+def test_closed_over_tensors_choose_the_rules_where_no_argument_does():
+    steps, weight = torch.arange(3), torch.nn.Parameter(torch.ones(2))
+    torch.testing.assert_close(fuse(lambda k: steps * k)(0.5), steps * 0.5)
+    with pytest.raises(GraphError, match="Pass those tensors as arguments"):
+        fuse(lambda k: (weight + 1) * k)(2.0)
