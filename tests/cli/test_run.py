@@ -16,8 +16,8 @@ from pwgraph import Graph
 from pwgraph._cli import array_files
 from pwgraph._cli.inputs import read_inputs
 from tests.graph.formats.support import CUDNN_FOLDER, ROOT, SAMPLES, outputs_of
-from tests.graph.formats.test_reading import without_an_inputs_list
 from tests.support.bits import assert_same_bits, assert_same_outputs
+from tests.support.documents import without_an_inputs_list
 from tests.support.values import every_value
 
 FLOOR_MOD = ROOT / "samples" / "floor_mod.json"

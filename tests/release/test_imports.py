@@ -1,11 +1,11 @@
 """Importing pwgraph is light, and its folders import one way only."""
 
-import ast
 import subprocess
 import sys
 from pathlib import Path
 
 import pwgraph
+from tests.support.imports import imports_of
 
 PACKAGE = Path(pwgraph.__file__).parent
 OPTIONAL = {
@@ -50,15 +50,6 @@ def loaded_by(code):
 def test_importing_and_running_on_numpy_arrays_loads_no_optional_library():
     loaded = loaded_by("import numpy, pwgraph\ng = pwgraph.Graph()\ng.floor_mod(numpy.ones(3), 2)\ng.execute()")
     assert "pwgraph" in loaded and not loaded & OPTIONAL
-
-
-def imports_of(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            assert not node.level, f"{path} has a relative import"
-            yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
 def test_folders_import_one_way():

@@ -7,6 +7,7 @@ from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 from pwgraph import Graph, GraphError, NotSupportedError, PointwiseMode
 from pwgraph._modes import RECORDS
+from tests.adapters.torch.support import compiled, sample, several_shapes
 from tests.support.bits import assert_same_bits
 
 M = PointwiseMode
@@ -31,19 +32,6 @@ CASES = [
     if record.derivative and mode is not M.GEN_INDEX
     for attributes in [{}, *(ATTRIBUTES[record.attributes[0].name] if record.attributes else ())]
 ]
-
-
-def sample(*shape, low=-3.0, high=3.0, seed=0, dtype=torch.float64):
-    values = np.random.default_rng([seed, *shape]).uniform(low, high, shape)
-    return torch.tensor(values, dtype=dtype, requires_grad=True)
-
-
-def compiled(build, count, backend="numpy", **settings):
-    g = Graph(**settings)
-    results = build(g, *[g.tensor() for _ in range(count)])
-    for result in results if isinstance(results, tuple) else [results]:
-        result.set_output(True)
-    return g.compile(backend)
 
 
 @pytest.mark.parametrize(("mode", "attributes"), CASES)
@@ -74,11 +62,6 @@ def test_kinks_and_ties_follow_torch(mode, eager):
     inputs = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in values]
     f = compiled(lambda g, *xs: g.pointwise(mode, *xs), len(inputs))
     torch.testing.assert_close(*(torch.autograd.grad(h(*inputs).sum(), inputs) for h in (f, eager)), rtol=0, atol=0)
-
-
-def several_shapes(g, a, b, c):
-    small = g.sin(a) * c
-    return small, small * b + g.gen_index(b, 0), small > 0
 
 
 def test_outputs_of_several_shapes_and_kinds():

@@ -6,7 +6,7 @@ import torch
 
 from pwgraph import Graph, fuse
 from pwgraph._interop import runner_for, torch_op
-from tests.adapters.torch.test_autograd import compiled, sample, several_shapes
+from tests.adapters.torch.support import compiled, sample, several_shapes
 from tests.support.bits import assert_same_bits
 
 

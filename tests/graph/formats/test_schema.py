@@ -8,7 +8,7 @@ from pwgraph import DataType, Graph, PointwiseMode
 from pwgraph._formats.native.models import FORMAT_VERSION
 from pwgraph._formats.native.schema import schema_text
 from tests.graph.formats.support import CUDNN_FOLDER, CUDNN_LOADING, ROOT, SAMPLES, VERSION_FIXTURES, refusal
-from tests.graph.formats.test_reading import SAME, changed
+from tests.support.documents import SAME, changed
 
 SCHEMA = ROOT / "schemas" / f"graph-{FORMAT_VERSION}.schema.json"
 
