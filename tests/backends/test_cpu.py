@@ -20,7 +20,7 @@ from pwgraph._backends import cpu_backend
 from pwgraph._interop.routed import shared_runner
 from pwgraph._kernels.compilers.cxx import find_compiler
 from pwgraph._kernels.render import Dialect
-from tests.codegen.graphs import blank, graph_of, remainder
+from tests.codegen.graphs import blank, graph_on, remainder
 from tests.support.bits import assert_same_bits
 from tests.support.kernels import sources
 from tests.support.modes import traced
@@ -62,7 +62,7 @@ def mixed_graph():
         half = g.cast(a, "float16")
         return a % b, a // b, a * b + a, half * half % g.cast(b, "float16"), g.cast(a, "int32") % g.cast(b, "int8")
 
-    return graph_of(build, a, b)
+    return graph_on(build, a, b)
 
 
 def assert_is_right():
@@ -70,7 +70,7 @@ def assert_is_right():
     for actual, expected in zip(graph.execute(backend="cpu"), graph.execute(backend="numpy"), strict=True):
         assert_same_bits(actual, expected)
     x = np.linspace(-5, 5, 1001, dtype=np.float32)
-    graph = graph_of(lambda g, x: g.erf(g.exp(x)), x)
+    graph = graph_on(lambda g, x: g.erf(g.exp(x)), x)
     np.testing.assert_array_max_ulp(graph.execute(backend="cpu"), graph.execute(backend="numpy"), 8)
 
 
@@ -126,7 +126,7 @@ def test_exact_under_another_librarys_flush_to_zero(backend):
     x = np.resize(np.float32([1e-40, -3e-42, 7e-39]), 1 << 20)
     tiny, scalar = np.float32(3e-43), np.float32(2e-44)
     expected = x * np.float32(0.5) % tiny + scalar + np.float32(1e-41)
-    graph = graph_of(lambda _, x: x * 0.5 % tiny + scalar + 1e-41, x)
+    graph = graph_on(lambda _, x: x * 0.5 % tiny + scalar + 1e-41, x)
     assert torch.set_flush_denormal(True)
     try:
         actual = graph.execute(backend=backend)
@@ -196,7 +196,7 @@ def test_it_works_in_a_forked_child():
 
 def test_there_are_no_temporary_arrays():
     a, b = operands(1 << 21)
-    run = graph_of(lambda g, a, b: g.gelu(a * b + a) % b, a, b).compile("cpu")
+    run = graph_on(lambda g, a, b: g.gelu(a * b + a) % b, a, b).compile("cpu")
     run()
     tracemalloc.start()
     run()
@@ -218,7 +218,7 @@ def test_independent_outputs_of_different_shapes_are_written_in_place():
 
 
 def test_a_subnormal_attribute_survives_flush_to_zero():
-    graph = graph_of(lambda g, x: g.relu(x, negative_slope=1e-310), np.float64([-1, -2]))
+    graph = graph_on(lambda g, x: g.relu(x, negative_slope=1e-310), np.float64([-1, -2]))
     assert torch.set_flush_denormal(True)
     try:
         actual = graph.execute(backend="cpu")

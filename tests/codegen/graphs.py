@@ -13,7 +13,8 @@ def blank(data_type, *shape):
     return np.empty(shape or 4096, DataType(data_type).numpy)
 
 
-def graph_of(function, *arrays, **options):
+def graph_on(function, *arrays, **options):
+    """Builds the graph of `function(graph, *tensors)`, with the arrays bound as its inputs."""
     graph = Graph(**options)
     function(graph, *map(graph.identity, arrays))
     return graph
@@ -38,15 +39,15 @@ def tempting_to_contract(data_type, fast_math):
     def build(graph, a, b, c):
         return a * b + c, c - a * b, graph.add_square(a, b), graph.relu(a, 0.3, 1.5), graph.cast(a * c, "float16")
 
-    return graph_of(build, *(blank(data_type) for _ in range(3)), fast_math=fast_math)
+    return graph_on(build, *(blank(data_type) for _ in range(3)), fast_math=fast_math)
 
 
 def quotient(data_type, fast_math):
-    return graph_of(lambda _, a, b: a / b, blank(data_type), blank(data_type), fast_math=fast_math)
+    return graph_on(lambda _, a, b: a / b, blank(data_type), blank(data_type), fast_math=fast_math)
 
 
 def remainder(a, b):
-    return graph_of(lambda _, a, b: a % b, a, b)
+    return graph_on(lambda _, a, b: a % b, a, b)
 
 
 LAYOUTS = {

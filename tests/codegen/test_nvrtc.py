@@ -7,7 +7,7 @@ import pytest
 from pwgraph import BackendError
 from pwgraph._kernels.compilers import nvrtc
 from pwgraph._kernels.render import Dialect
-from tests.codegen.graphs import FLOATS, LAYOUTS, blank, every_mode, graph_of, quotient, remainder, tempting_to_contract
+from tests.codegen.graphs import FLOATS, LAYOUTS, blank, every_mode, graph_on, quotient, remainder, tempting_to_contract
 from tests.support.kernels import sources
 
 pytestmark = pytest.mark.inspector("nvrtc")
@@ -74,7 +74,7 @@ def test_approximate_modes_compile(data_type, fast_math):
 
 @pytest.mark.parametrize("arch", [75, 80, 90, 120])
 def test_16_bit_arithmetic_is_packed_where_the_gpu_can(arch):
-    graph = graph_of(lambda g, a, b: (g.gelu(a + a) % a, b * b / b), blank("float16"), blank("bfloat16"))
+    graph = graph_on(lambda g, a, b: (g.gelu(a + a) % a, b * b / b), blank("float16"), blank("bfloat16"))
     [source] = sources(graph, Dialect.CUDA)
     assert nvrtc.build(source, arch, "CUBIN").startswith(b"\x7fELF")
     found = instructions(ptx(graph, arch=arch))
@@ -92,7 +92,7 @@ def test_accesses_are_16_bytes_where_the_layout_allows(layout, data_type):
 
 def test_sizes_and_scalar_values_stay_out_of_the_source():
     def source(size, number):
-        return sources(graph_of(lambda g, a: g.relu(a % number, 1 / number), blank("int64", size)), Dialect.CUDA)
+        return sources(graph_on(lambda g, a: g.relu(a % number, 1 / number), blank("int64", size)), Dialect.CUDA)
 
     assert source(1, 3) == source(1000, -7) == source(12345, 2**62)
 

@@ -9,14 +9,11 @@ import pwgraph.compat as cudnn
 from pwgraph.compat._methods import Methods
 from tests.support.bits import assert_same_bits
 
+pytestmark = pytest.mark.usefixtures("without_compiling")
+
 T = cudnn.data_type
 A = np.float32([2049, -7, 0.1])
 ATTRIBUTES = {"negative_slope": 0.25, "lower_clip": -1.0, "upper_clip": 8.0, "swish_beta": 2.0, "axis": 0}
-
-
-@pytest.fixture(autouse=True)
-def without_compiling(monkeypatch):
-    monkeypatch.setenv("PWGRAPH_BACKEND", "numpy")
 
 
 def described(add):

@@ -12,13 +12,10 @@ import pwgraph.compat as cudnn
 from pwgraph.compat._methods import Methods
 from tests.support.bits import assert_same_bits
 
+pytestmark = pytest.mark.usefixtures("without_compiling")
+
 T = cudnn.data_type
 A, B = np.float32([[-7, 7, 0.5], [-0.0, 9, 2]]), np.float32([3, -3, 0.25])
-
-
-@pytest.fixture(autouse=True)
-def without_compiling(monkeypatch):
-    monkeypatch.setenv("PWGRAPH_BACKEND", "numpy")
 
 
 def floor_mod(**options):

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pwgraph import Graph
 from tests.support.bits import assert_each, assert_same_bits
 from tests.support.bounds import ulp
+from tests.support.modes import shared_graph
 from tests.support.targets import ALL, on
 from tests.support.values import as_type, is_float
 
@@ -31,15 +31,15 @@ def formula(case):
     return case.get("expr") or case["mode"]
 
 
+def add_case(case, graph, *inputs):
+    if "expr" in case:
+        return eval(case["expr"], {"cast": graph.cast}, dict(zip("abc", inputs, strict=False)))
+    return graph.pointwise(case["mode"], *inputs)
+
+
 @cache
 def graph_for(types):
-    """The cases that share their input types share a graph, and so a kernel."""
-    graph = Graph()
-    inputs = {name: graph.tensor(name=name) for name in "abc"[: len(types)]}
-    for text, case in {formula(case): case for case in CASES if input_types(case) == types}.items():
-        result = eval(text, {"cast": graph.cast}, inputs) if "expr" in case else graph.pointwise(text, *inputs.values())
-        result.set_name(text)
-    return graph
+    return shared_graph({formula(case): case for case in CASES if input_types(case) == types}, len(types), add_case)
 
 
 def check(target, case):

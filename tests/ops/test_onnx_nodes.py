@@ -4,22 +4,21 @@ from functools import cache
 
 import numpy as np
 
-from pwgraph import Graph
 from tests.support.bits import assert_each, assert_same_bits
+from tests.support.modes import shared_graph
 from tests.support.onnx_cases import EXACT, OPERATORS, cases
 from tests.support.targets import ONE_PER_BACKEND, on
 from tests.support.values import FLOAT8S, as_type
 
 
+def add_case(case, graph, *inputs):
+    return OPERATORS[case.operator](graph, case, *inputs).set_output(True)
+
+
 @cache
 def graph_for(operators, input_types):
-    """The cases that share their input types share a graph, and so a kernel."""
-    graph = Graph()
-    inputs = [graph.tensor() for _ in input_types]
     alike = {case.formula: case for case in cases() if case.operator in operators and case.input_types == input_types}
-    for formula, case in alike.items():
-        OPERATORS[case.operator](graph, case, *inputs).set_name(formula).set_output(True)
-    return graph
+    return shared_graph(alike, len(input_types), add_case)
 
 
 def check(target, operators, case):

@@ -1,6 +1,7 @@
 """The modes of the test tables, drawn from their records, and graphs that hold many of them at once."""
 
 import math
+import string
 from typing import NamedTuple
 
 from pwgraph import DataType, Graph, PointwiseMode
@@ -67,13 +68,22 @@ def exact_in(name):
     return [variant for variant in VARIANTS if variant.computes_in(name) and variant.is_exact_in(name)]
 
 
+def shared_graph(named, arity, add, **settings):
+    """Builds one graph, and so one kernel, for many things that read the same inputs.
+
+    `add(thing, graph, *inputs)` gives the result of each thing in `named`, which is then called by its key there.
+    """
+    graph = Graph(**settings)
+    inputs = [graph.tensor(name=name) for name in string.ascii_lowercase[:arity]]
+    for name, thing in named.items():
+        add(thing, graph, *inputs).set_name(name)
+    return graph
+
+
 def graph_of(variants, arity=None, **settings):
     """One output for each variant, under its name, all over the same inputs."""
-    graph = Graph(**settings)
-    inputs = [graph.tensor(name=name) for name in "abc"[: arity or max(variant.arity for variant in variants)]]
-    for variant in variants:
-        variant.add_to(graph, *inputs).set_name(str(variant))
-    return graph
+    arity = arity or max(variant.arity for variant in variants)
+    return shared_graph({str(variant): variant for variant in variants}, arity, Variant.add_to, **settings)
 
 
 def traced(function, **settings):
