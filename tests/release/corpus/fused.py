@@ -22,7 +22,6 @@ _SHARED_BINARY = (
 NUMPY = [
     *calls("np.", f"{_SHARED_UNARY} invert radians degrees rint fabs around copy", "x"),
     *calls("np.", f"{_SHARED_BINARY} equal left_shift right_shift power mod divmod", "x, y"),
-    *calls("special.", "erf expit", "x"),
     *["np.where(x > 1, y, z)", "np.where(x, 1, 0.5)", "np.clip(x, y, z)", "np.clip(x, -1, 300)", "x.clip(max=2.5)"],
     *["np.round(x, 1)", "np.round(x, -1)", "x.round(2)", "np.select([x > 2, y > 1], [x, y], 7)", "x.copy()"],
     *["np.astype(x, np.float32)", "x.astype(np.float16)", "x.astype(bool)", "x.astype(np.int8, copy=False) + 1"],
@@ -117,6 +116,8 @@ def _spellings():
                 yield _case(text, *(Array(dice.pick(mixed), library=library) for _ in "xyz"))
             if not re.search(r"pow|\*\*|square|alpha", text):  # On bool, these have faults that must not be kept.
                 yield _case(text, *[Array("bool", library=library)] * 3)
+    for text, name in itertools.product(calls("special.", "erf expit", "x"), ["f32", "f64"]):
+        yield _case(text, Array(name))  # For narrower types, SciPy's own result type depends on its version.
     for text, library in itertools.product(FUNCTIONS, ["numpy", "torch", "jax"]):
         names = Dice(text, library).pick([("f32", "f32"), ("i16", "u8"), ("f16", "i32"), ("i32", "f32")])
         operands = [Array(name, library=library) for name in (*names, names[0])][: arity(text)]
