@@ -3,13 +3,13 @@
 import importlib
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
-from pwgraph._arrays import HOST, Device
 from pwgraph._backends.protocol import Backend
-from pwgraph._errors import NotSupportedError, suggestion
-from pwgraph._kernels.job import Job
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._core.errors import NotSupportedError, suggestion
+from pwgraph._core.views import HOST, Device
 
 # In the order in which `auto` prefers them. Each is imported when it is first asked for.
 _CLASSES = {
@@ -38,7 +38,7 @@ def backend_named(name: str) -> Backend:
 def requested(backend: str) -> str:
     """`PWGRAPH_BACKEND` stands in for "auto"."""
     if not isinstance(backend, str):
-        raise NotSupportedError(f"backend must be a name such as 'cupy', or 'cudnn,cupy', but {backend!r} came.")
+        raise NotSupportedError(f"backend must be a name such as 'cupy', or 'cudnn,cupy', got {backend!r}.")
     return (os.environ.get(_VARIABLE) or AUTO) if backend == AUTO else backend
 
 
@@ -63,22 +63,21 @@ def _if_from_variable(name: str) -> str:
 
 class Choice(NamedTuple):
     backend: Backend
-    job: Job
-    passed_over: dict[str, str]
-    """Why, for each of the other backends."""
+    kernel: Kernel
+    passed_over: Callable[[], dict[str, str]]
+    """It says why, for each of the other backends."""
 
 
-def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]) -> Choice:
-    """The first backend that takes the work. `job_on(on_gpu)` gives the job as it would be on that side."""
+def choose(names: tuple[str, ...], device: Device, kernel_on: Callable[[bool], Kernel]) -> Choice:
+    """The first backend that takes the work. `kernel_on(on_gpu)` gives the kernel as it would be on that side."""
     reasons: dict[str, str] = {}
     for asked in names:
         for name in NAMES if asked == AUTO else [asked]:
             backend = backend_named(name)
-            reason = _why_not_auto(backend, device, job_on) if asked == AUTO else None
-            reason = reason or backend.unavailable() or backend.why_not(job_on(backend.on_gpu))
+            reason = _why_not_auto(backend, device, kernel_on) if asked == AUTO else None
+            reason = reason or backend.unavailable() or backend.why_not(kernel_on(backend.on_gpu))
             if reason is None:
-                others = {x: reasons.get(x) or _why_not_reached(x, name, names, device) for x in NAMES if x != name}
-                return Choice(backend, job_on(backend.on_gpu), others)
+                return Choice(backend, kernel_on(backend.on_gpu), partial(_passed_over, name, reasons, names, device))
             reasons[name] = reason
     if len(reasons) == 1:
         [(name, reason)] = reasons.items()
@@ -87,8 +86,14 @@ def choose(names: tuple[str, ...], device: Device, job_on: Callable[[bool], Job]
     raise NotSupportedError(f"no backend can run this graph{_if_from_variable(names[0])}:{lines}")
 
 
-def _why_not_auto(backend: Backend, device: Device, job_on: Callable[[bool], Job]) -> str | None:
-    return _why_not_on(device, backend) or backend.only_by_name or backend.why_not_by_default(job_on(backend.on_gpu))
+def _passed_over(chosen: str, reasons: dict[str, str], names: tuple[str, ...], device: Device) -> dict[str, str]:
+    return {
+        name: reasons.get(name) or _why_not_reached(name, chosen, names, device) for name in NAMES if name != chosen
+    }
+
+
+def _why_not_auto(backend: Backend, device: Device, kernel_on: Callable[[bool], Kernel]) -> str | None:
+    return _why_not_on(device, backend) or backend.only_by_name or backend.why_not_by_default(kernel_on(backend.on_gpu))
 
 
 def _why_not_on(device: Device, backend: Backend) -> str | None:

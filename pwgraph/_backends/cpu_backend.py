@@ -7,12 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from pwgraph._backends.protocol import Backend, Launch, Outline
-from pwgraph._errors import NotSupportedError
-from pwgraph._kernels.compilers.cxx import Compiler, find_compiler
-from pwgraph._kernels.job import Job
-from pwgraph._kernels.layout import cpu_layout
-from pwgraph._kernels.render import ENTRY, Dialect, render
-from pwgraph._kernels.tables import Table, entries
+from pwgraph._codegen.compilers.cxx import Compiler, find_compiler
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._codegen.layout import cpu_layout
+from pwgraph._codegen.render import ENTRY, Dialect, render
+from pwgraph._codegen.tables import Table, entries
+from pwgraph._core.errors import NotSupportedError
+from pwgraph._ops import ops
 
 _WORK_PER_THREAD = 1 << 19
 """In elements times values: several times what it costs to start a thread."""
@@ -33,31 +34,32 @@ class CpuBackend(Backend):
             return {}
         return {"compiler": found.version, "vector math": ("none", "libmvec 2.22", "libmvec 2.35")[found.libmvec]}
 
-    def outline(self, job: Job) -> Outline:
-        kind = cpu_layout(job).kind
-        return Outline(render(job.program, kind, Dialect.CPU).source, (str(kind),))
+    def outline(self, kernel: Kernel) -> Outline:
+        kind = cpu_layout(kernel).kind
+        return Outline(render(kernel.ir, kind, Dialect.CPU).source, (str(kind),))
 
-    def plan(self, job: Job) -> Launch:
+    def plan(self, kernel: Kernel) -> Launch:
         compiler = find_compiler()
         if isinstance(compiler, str):
             raise NotSupportedError(compiler)
-        return _Loop(compiler, job)
+        return _Loop(compiler, kernel)
 
 
 class _Loop:
-    def __init__(self, compiler: Compiler, job: Job) -> None:
-        layout = cpu_layout(job)
-        self._kernel = render(job.program, layout.kind, Dialect.CPU)
-        self._function = _function(compiler, self._kernel.source)
-        self._tables = {word: entries(word) for word in self._kernel.fixed if isinstance(word, Table)}
-        words = layout.words() + self._kernel.fixed_words(lambda table: self._tables[table].ctypes.data)
+    def __init__(self, compiler: Compiler, kernel: Kernel) -> None:
+        layout = cpu_layout(kernel)
+        self._code = render(kernel.ir, layout.kind, Dialect.CPU)
+        self._function = _function(compiler, self._code.source)
+        self._tables = {word: entries(word) for word in self._code.fixed if isinstance(word, Table)}
+        words = layout.words() + self._code.fixed_words(lambda table: self._tables[table].ctypes.data)
         self._loop = struct.pack(f"{len(words)}Q", *(word % 2**64 for word in words))
-        self._pack = struct.Struct(f"{self._kernel.word_arguments}q").pack
-        self._useful_threads = job.outputs[0].size * len(job.program.values) // _WORK_PER_THREAD
+        self._pack = struct.Struct(f"{self._code.word_arguments}q").pack
+        steps = sum(node.op is not ops.CAST for node in kernel.ir.nodes)
+        self._useful_threads = kernel.outputs[0].size * steps // _WORK_PER_THREAD
 
     def __call__(self, addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
         if scalars:
-            addresses = (*addresses, *self._kernel.with_inverses(scalars))
+            addresses = (*addresses, *self._code.with_inverses(scalars))
         threads = min(self._useful_threads, allowed_threads()) if self._useful_threads > 1 else 1
         self._function(self._pack(*addresses), self._loop, threads)
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from pwgraph._backends.protocol import Backend, Launch, Outline
-from pwgraph._errors import BackendError, one_line
-from pwgraph._kernels import cache as disk
-from pwgraph._kernels.compilers import hiprtc, nvrtc
-from pwgraph._kernels.headers import expanded
-from pwgraph._kernels.job import Job
-from pwgraph._kernels.layout import gpu_layout
-from pwgraph._kernels.render import ENTRY, Dialect, render
-from pwgraph._kernels.tables import Table, entries
+from pwgraph._codegen import cache as disk
+from pwgraph._codegen.compilers import hiprtc, nvrtc
+from pwgraph._codegen.headers import expanded
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._codegen.layout import gpu_layout
+from pwgraph._codegen.render import ENTRY, Dialect, render
+from pwgraph._codegen.tables import Table, entries
+from pwgraph._core.errors import BackendError, one_line
 
 _INSTALL = "Install pwgraph[cuda12] or pwgraph[cuda13], whichever matches the driver"
 _LOADING = threading.RLock()
@@ -43,31 +43,31 @@ class CupyBackend(Backend):
         }
         return {"cupy": cupy.__version__, **compiler, "driver": str(runtime.driverGetVersion()), **devices}
 
-    def outline(self, job: Job) -> Outline:
-        kind = gpu_layout(job).kind
-        return Outline(render(job.program, kind, _dialect()).source, (str(kind),))
+    def outline(self, kernel: Kernel) -> Outline:
+        kind = gpu_layout(kernel).kind
+        return Outline(render(kernel.ir, kind, _dialect()).source, (str(kind),))
 
-    def plan(self, job: Job) -> Launch:
+    def plan(self, kernel: Kernel) -> Launch:
         import cupy
 
-        runtime, ordinal = cupy.cuda.runtime, job.device.ordinal
+        runtime, ordinal = cupy.cuda.runtime, kernel.device.ordinal
         failures = (cupy.cuda.driver.CUDADriverError, runtime.CUDARuntimeError)
-        layout = gpu_layout(job)
-        kernel = render(job.program, layout.kind, _dialect())
-        count = kernel.word_arguments
+        layout = gpu_layout(kernel)
+        code = render(kernel.ir, layout.kind, _dialect())
+        count = code.word_arguments
         try:
-            binary = _binary(kernel.source, ordinal)
+            binary = _binary(code.source, ordinal)
             with _LOADING, cupy.cuda.Device(ordinal):
                 function = _raw_kernel(binary, ordinal).kernel
-                words = layout.words() + kernel.fixed_words(lambda table: _uploaded(table, ordinal).ptr)
+                words = layout.words() + code.fixed_words(lambda table: _uploaded(table, ordinal).ptr)
                 arguments = _Arguments(count, words)
         except failures as error:
-            raise BackendError(f"cannot load a kernel on {job.device}: {error}") from error
+            raise BackendError(f"cannot load a kernel on {kernel.device}: {error}") from error
         fill = struct.Struct(f"{count}q").pack_into
         start, handle = cupy.cuda.driver.launchKernel, function.ptr
         blocks, threads = layout.blocks, layout.kind.threads
         current_device = runtime.getDevice if runtime.getDeviceCount() > 1 else None
-        with_inverses = kernel.with_inverses if kernel.inverted else None
+        with_inverses = code.with_inverses if code.inverted else None
 
         def launch(addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
             if current_device and current_device() != ordinal:
@@ -75,12 +75,12 @@ class CupyBackend(Backend):
                     return launch(addresses, scalars, stream)
             if scalars:
                 addresses = (*addresses, *(with_inverses(scalars) if with_inverses else scalars))
-            memory, pointers = arguments.place
+            memory, pointers = arguments.buffers
             fill(memory, 0, *addresses)
             try:
                 start(handle, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
             except failures as error:
-                raise BackendError(f"a launch on {job.device} failed: {error}") from error
+                raise BackendError(f"a launch on {kernel.device} failed: {error}") from error
 
         return launch
 
@@ -97,8 +97,8 @@ class _Arguments(threading.local):
         # A new thread has no current context until the runtime gives it one.
         cupy.cuda.runtime.setDevice(cupy.cuda.runtime.getDevice())
         memory = array("Q", [0] * count + [word % 2**64 for word in loop])
-        self._pointers = array("Q", [memory.buffer_info()[0] + 8 * place for place in range(count + 1)])
-        self.place = memory, self._pointers.buffer_info()[0]
+        self._pointers = array("Q", [memory.buffer_info()[0] + 8 * index for index in range(count + 1)])
+        self.buffers = memory, self._pointers.buffer_info()[0]
 
 
 @cache

@@ -5,15 +5,16 @@ from functools import partial
 
 import numpy as np
 
-from pwgraph._arrays import array_at
 from pwgraph._backends.protocol import Backend, Launch
-from pwgraph._convert import convert
-from pwgraph._dtypes import Array, DataType
-from pwgraph._fenv import exact_arithmetic
-from pwgraph._kernels.job import Job
-from pwgraph._modes import RECORDS, PointwiseMode, evaluate
-from pwgraph._program import Constant, Index, Load, Scalar, Step
-from pwgraph._program.scalars import from_word
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._core.convert import convert
+from pwgraph._core.dtypes import Array, DataType
+from pwgraph._core.fenv import exact_arithmetic
+from pwgraph._core.scalars import from_word
+from pwgraph._core.views import array_at
+from pwgraph._ir import IR, Node
+from pwgraph._ops import ops
+from pwgraph._ops.evaluate import evaluate
 
 
 class NumpyBackend(Backend):
@@ -28,44 +29,48 @@ class NumpyBackend(Backend):
 
         return {"numpy": np.__version__, "ml_dtypes": version("ml_dtypes")}
 
-    def plan(self, job: Job) -> Launch:
-        finished: list[list[int]] = [[] for _ in job.program.values]
-        outputs = set(job.program.outputs)
-        for value, reader in enumerate(job.program.last_readers()):
-            if value not in outputs:
-                finished[reader].append(value)
-        return partial(_run, job, finished)
+    def plan(self, kernel: Kernel) -> Launch:
+        last_read_by: list[list[int]] = [[] for _ in kernel.ir.nodes]
+        outputs = set(kernel.ir.outputs)
+        for index, readers in enumerate(kernel.ir.readers()):
+            if readers and index not in outputs:
+                last_read_by[readers[-1]].append(index)
+        return partial(_run, kernel, last_read_by)
 
 
-def _run(job: Job, finished: list[list[int]], addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
-    arrays = [array_at(address, view) for address, view in zip(addresses, job.inputs + job.outputs, strict=True)]
-    held: dict[int, Array] = {}
+def _run(
+    kernel: Kernel, last_read_by: list[list[int]], addresses: Sequence[int], scalars: Sequence[int], stream: int
+) -> None:
+    ir, words, indices = kernel.ir, iter(scalars), iter(kernel.indices)
+    arrays = [array_at(address, view) for address, view in zip(addresses, kernel.inputs + kernel.outputs, strict=True)]
+    values = dict(zip(ir.inputs, arrays, strict=False))
     with exact_arithmetic():
-        for index in range(len(job.program.values)):
-            held[index] = _compute(job, index, held, arrays, scalars)
-            for value in finished[index]:
-                del held[value]
+        for index, node in enumerate(ir.nodes):
+            if node.op is ops.SCALAR:
+                values[index] = from_word(next(words), node.dtype)
+            elif node.op is ops.GEN_INDEX:
+                values[index] = node.op.reference(next(indices).shape, node.attribute)
+            elif node.op is not ops.INPUT:
+                values[index] = compute(ir, node, [values[arg] for arg in node.args])
+            elif node.dtype is DataType.BOOL:  # Memory may hold any non-zero byte for true.
+                values[index] = np.asarray(values[index].view(np.uint8) != 0)
+            for finished in last_read_by[index]:
+                del values[finished]
     # IDENTITY hands on its operand, which may be an input that another output is about to overwrite.
-    results = [held[value] for value in job.program.outputs]
+    results = [values[index] for index in ir.outputs]
     if len(results) > 1:
         results = [result if result.flags.owndata else result.copy() for result in results]
-    for output, result in zip(arrays[len(job.inputs) :], results, strict=True):
+    for output, result in zip(arrays[len(kernel.inputs) :], results, strict=True):
         output[...] = result
 
 
-def _compute(job: Job, index: int, held: dict[int, Array], arrays: list[Array], scalars: Sequence[int]) -> Array:
-    values = job.program.values
-    match values[index]:
-        case Load(data_type, slot):
-            # Memory may hold any non-zero byte for true.
-            return np.asarray(arrays[slot].view(np.uint8) != 0) if data_type is DataType.BOOL else arrays[slot]
-        case Scalar(data_type, slot):
-            return from_word(scalars[slot], data_type).reshape(job.shapes[index])
-        case Constant(data_type, word):
-            return from_word(word, data_type)
-        case Index(data_type, axis):
-            positions = RECORDS[PointwiseMode.GEN_INDEX].reference(job.shapes[index], axis)
-            return convert(positions, DataType.INT64, data_type)
-        case Step(data_type, mode, operands, compute, attributes) as step:
-            given = [convert(held[x], values[x].data_type, step.operand_type(port)) for port, x in enumerate(operands)]
-            return convert(evaluate(mode, compute, given, attributes), step.natural_type, data_type)
+def compute(ir: IR, node: Node, operands: list[Array]) -> Array:
+    """Return the value of a node that follows from its operands alone. Call it within `exact_arithmetic`."""
+    match node.op:
+        case ops.CONSTANT:
+            return from_word(node.attribute, node.dtype)
+        case ops.CAST:
+            return convert(operands[0], ir.compute_dtype(node), node.dtype)
+        case ops.BROADCAST:
+            return operands[0]  # Whatever reads it broadcasts it.
+    return evaluate(node.op, ir.compute_dtype(node), operands, ir.attribute_values(node))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 from pwgraph._backends import probe_tables
 from pwgraph._backends.choice import NAMES, backend_named
 from pwgraph._backends.probe_tables import Status
-from pwgraph._dtypes import KIND, DataType, TypeLike, optional_data_type
-from pwgraph._modes import RECORDS, PointwiseMode
+from pwgraph._core.dtypes import KIND, DataType, TypeLike, optional_dtype
+from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._version import __version__
 
 
@@ -33,7 +33,7 @@ class ProbeReport:
     def reason(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> str | None:
         """Why `supports` says no; None where it says yes."""
         found = backend_named(backend)
-        asked_mode, asked_type = None if mode is None else PointwiseMode(mode), optional_data_type(data_type)
+        asked_mode, asked_type = None if mode is None else PointwiseMode(mode), optional_dtype(data_type)
         if asked_mode and asked_type and not _is_defined(asked_mode, asked_type):
             return f"{asked_mode} is not defined on {asked_type}"
         return found.unavailable() or found.why_not_mode(asked_mode, asked_type)
@@ -59,8 +59,8 @@ class ProbeReport:
             backends[name] = {"runs": reason is None, "reason": reason, "versions": backend_named(name).versions()}
             if modes and reason is None:
                 table = backends[name]["modes"] = {mode.name: dict[str, Any]() for mode in PointwiseMode}
-                for (mode, element), (status, why) in self._fill(name, progress=True).items():
-                    table[mode.name][element.value] = {"status": status.value, "reason": why}
+                for (mode, dtype), (status, why) in self._fill(name, progress=True).items():
+                    table[mode.name][dtype.value] = {"status": status.value, "reason": why}
         return {"pwgraph": __version__, "backends": backends}
 
     def __str__(self) -> str:
@@ -101,16 +101,16 @@ def _running() -> list[str]:
     return [name for name in NAMES if backend_named(name).unavailable() is None]
 
 
-def _is_defined(mode: PointwiseMode, element: DataType) -> bool:
-    rule = RECORDS[mode].bare_rule or RECORDS[mode].rule
-    return KIND[element] in rule.kinds or bool(rule.wants_float and KIND[element])
+def _is_defined(mode: PointwiseMode, dtype: DataType) -> bool:
+    rule = OPS[mode].bare_rule or OPS[mode].rule
+    return KIND[dtype] in rule.kinds or bool(rule.wants_float and KIND[dtype])
 
 
-def _finding(name: str, mode: PointwiseMode, element: DataType) -> _Finding:
+def _finding(name: str, mode: PointwiseMode, dtype: DataType) -> _Finding:
     backend = backend_named(name)
-    if miss := backend.misses_contract(mode, element):
+    if miss := backend.misses_contract(mode, dtype):
         return _Finding(Status.MISSES, miss)
-    reason = backend.why_not_mode(mode, element)
+    reason = backend.why_not_mode(mode, dtype)
     return _Finding(Status.UNSUPPORTED if reason else Status.SUPPORTED, reason)
 
 

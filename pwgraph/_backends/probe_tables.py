@@ -3,8 +3,9 @@
 import enum
 from typing import TypeAlias
 
-from pwgraph._dtypes import SHORT_NAME, DataType
-from pwgraph._modes import PointwiseMode
+from pwgraph._core.dtypes import SHORT_NAME, DataType
+from pwgraph._core.tabular import aligned
+from pwgraph._ops import PointwiseMode
 
 Table: TypeAlias = list[list[str]]
 """The first row is the heading."""
@@ -49,12 +50,7 @@ def legend(columns: dict[str, Column]) -> list[str]:
 
 
 def as_text(tables: list[Table], notes: list[str]) -> str:
-    blocks = []
-    for table in tables:
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        lines = ("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)) for row in table)
-        blocks.append("\n".join(line.rstrip() for line in lines))
-    return "\n\n".join([*blocks, "\n".join(notes)])
+    return "\n\n".join([*map(aligned, tables), "\n".join(notes)])
 
 
 def as_html(tables: list[Table], notes: list[str]) -> str:

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from pwgraph import Error, __version__
-from pwgraph._cli.audit.command import audit
-from pwgraph._cli.bench.command import bench
+from pwgraph._cli.audit import audit
+from pwgraph._cli.bench import bench
 from pwgraph._cli.explain import explain
 from pwgraph._cli.probe import probe
 from pwgraph._cli.run import run

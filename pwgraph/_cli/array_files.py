@@ -15,9 +15,9 @@ from urllib.parse import quote
 import numpy as np
 
 from pwgraph import DataType, FormatError
-from pwgraph._convert import convert
-from pwgraph._dtypes import FLOAT8S, Array
-from pwgraph._fenv import exact_arithmetic
+from pwgraph._core.convert import convert
+from pwgraph._core.dtypes import FLOAT8S, Array
+from pwgraph._core.fenv import exact_arithmetic
 
 NOT_IN_NUMPY = frozenset({DataType.BFLOAT16, *FLOAT8S})
 

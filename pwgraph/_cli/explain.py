@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from pwgraph import DataType, Graph, GraphError, PointwiseMode
-from pwgraph._arrays import packed_strides
 from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
-from pwgraph._dtypes import Array, Shape
+from pwgraph._core.dtypes import Array
+from pwgraph._core.shapes import MAX_RANK, Dims, Shape
+from pwgraph._core.views import packed_strides
 from pwgraph._graph.inference import known_dims
-from pwgraph._program import Dims, TensorSpec
-from pwgraph._program.checks import MAX_RANK
+from pwgraph._ir import TensorSpec
 
 _FREE_SIZE = 1024
 _UNDECLARED_TYPES = (DataType.FLOAT32, DataType.INT32)
@@ -46,10 +46,10 @@ def explain(graph_file: GraphFile, inputs: Assignments = None, backend: BackendN
 
 def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict[str, Array]:
     frozen = graph._frozen()
-    program, bound = frozen.program, frozen.bound_arrays()
+    program, bound = frozen.program, frozen.contents()[1]
     axes = [int(node.attributes[0][1].value) for node in program.nodes if node.mode is PointwiseMode.GEN_INDEX]
     indexed = (None,) * min(max(axes, default=0) + 1, MAX_RANK)
-    common = _common_shape([*known_dims(frozen), indexed, *(np.shape(value) for value in pack.values())])
+    common = _common_shape([*known_dims(*frozen.contents()), indexed, *(np.shape(value) for value in pack.values())])
     return {
         spec.name: _stand_in(spec, program.input_type(index) or undeclared, common)
         for index, spec in enumerate(program.inputs)

@@ -11,10 +11,10 @@ import typer
 
 from pwgraph import DataType, FormatError, Graph, GraphError
 from pwgraph._cli import array_files
-from pwgraph._dtypes import KIND, Array, Kind, PythonNumber
-from pwgraph._errors import suggestion
-from pwgraph._formats import loads_array
-from pwgraph._formats.numbers import NON_FINITE, as_integer, lost_in_float64
+from pwgraph._core.dtypes import KIND, Array, Kind, PythonNumber
+from pwgraph._core.errors import suggestion
+from pwgraph._graph.formats import loads_array
+from pwgraph._graph.formats.numbers import NON_FINITE, as_integer, lost_in_float64
 from pwgraph._graph.packs import listed
 
 GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH.json", help="A graph in pwgraph's or cuDNN's JSON.")]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import typer
 
-from pwgraph._errors import suggestion
+from pwgraph._core.errors import suggestion
 
 
 class Where(enum.StrEnum):

@@ -10,9 +10,9 @@ from pwgraph import DataType, Graph, GraphError
 from pwgraph._cli import array_files
 from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
 from pwgraph._cli.terminal import tell
-from pwgraph._dtypes import KIND, Array, Kind
-from pwgraph._errors import printable
-from pwgraph._formats import atomic
+from pwgraph._core import files
+from pwgraph._core.dtypes import KIND, Array, Kind
+from pwgraph._core.errors import printable
 from pwgraph._graph.packs import listed, missing_inputs
 
 
@@ -46,7 +46,7 @@ def run(
             print(f"{printable(name)}: {array.dtype} {array.shape}\n{_printed(array)}")
         return
     single = _is_npy(output, function.output_names)
-    with atomic.replacing(output) as file:
+    with files.replacing(output) as file:
         results = _results(graph, function.output_names, pack, backend)
         if single:
             array_files.write_npy(file, *results.values())

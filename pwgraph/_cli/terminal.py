@@ -2,7 +2,7 @@
 
 import sys
 
-from pwgraph._errors import printable
+from pwgraph._core.errors import printable
 
 USER_ERROR = 2
 

@@ -8,16 +8,20 @@ import typer
 
 from pwgraph import DataType, FormatError, Graph, GraphError
 from pwgraph._cli.terminal import USER_ERROR, described, tell
-from pwgraph._dtypes import DEFAULT_TYPE
-from pwgraph._errors import counted, printable
+from pwgraph._core.dtypes import DEFAULT_DTYPE
+from pwgraph._core.errors import counted, printable
+from pwgraph._core.shapes import MAX_RANK, Dims
 from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.packs import listed
-from pwgraph._program import Dims, Form, InputType, Program, lower, output_type
+from pwgraph._graph.program import Program
+from pwgraph._graph.source import GraphSource
+from pwgraph._ir import ValueType
+from pwgraph._ir.lowering import lower
 
 _ARRAY_TYPES = dict.fromkeys([DataType.FLOAT64, DataType.INT64, *DataType])  # The widest hold the most numbers.
 _WAYS_TO_ARRIVE = [
-    *(InputType(Form.ARRAY, data_type) for data_type in _ARRAY_TYPES),
-    *(InputType(Form.NUMBER, data_type) for data_type in DEFAULT_TYPE.values()),
+    *(ValueType(data_type) for data_type in _ARRAY_TYPES),
+    *(ValueType(data_type, weak=True) for data_type in DEFAULT_DTYPE.values()),
 ]
 _SEARCH_BUDGET = 100_000
 """Tries times tensors: a second or two."""
@@ -46,8 +50,8 @@ def validate(
 
 def _report(path: Path) -> str:
     frozen = Graph.load(path)._frozen()
-    program, dims, types = frozen.program, known_dims(frozen), known_types(frozen)
-    input_types = [found and found.data_type for found in types.values[: len(program.inputs)]]
+    program, dims, types = frozen.program, known_dims(*frozen.contents()), known_types(*frozen.contents())
+    input_types = [found.stored for found in types[: len(program.inputs)]]
     try:
         doubt = _check_types(program, input_types)
     except GraphError as error:
@@ -56,7 +60,7 @@ def _report(path: Path) -> str:
     for index, spec in enumerate(program.inputs):
         lines.append(f"  input {spec.name!r}: {_tensor(input_types[index], dims[index])}{', with data' * spec.bound}")
     for value in program.outputs:
-        lines.append(f"  output {program.label(value)}: {_tensor(output_type(program, types, value), dims[value])}")
+        lines.append(f"  output {program.label(value)}: {_tensor(types[value].stored, dims[value])}")
     if doubt:
         lines.append(f"  not checked: every mix of types. None that was tried can run: {doubt}")
     if not all(input_types) or any(each is None or None in each for each in dims):
@@ -78,7 +82,8 @@ def _check_types(program: Program, declared: list[DataType | None]) -> str:
             return fault
         ways = iter(mix)
         try:
-            lower(program, tuple(InputType(Form.ARRAY, found) if found else next(ways) for found in declared))
+            types = [ValueType(found) if found else next(ways) for found in declared]
+            lower(GraphSource(program).specialize(tuple(x._replace(rank=MAX_RANK) for x in types)))
         except GraphError as error:
             fault = fault or str(error)
         else:

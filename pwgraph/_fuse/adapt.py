@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._fuse import torch_functions
 from pwgraph._fuse.closures import contents_of, names_in, package_of, steps_of
 from pwgraph._fuse.symbol import derive
 from pwgraph._fuse.tracer import ArrayProxy, NumberProxy, Proxy
+from pwgraph._spellings import torch as torch_functions
 
 _DEEPEST_HELPER = 4
 """It bounds the search of a large package."""

@@ -10,16 +10,17 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from sys import modules
 from typing import Any, overload
 
+from pwgraph._adapters.torch import dynamo
 from pwgraph._backends.choice import parse, requested
-from pwgraph._dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_data_type
-from pwgraph._errors import GraphError, counted, suggestion
+from pwgraph._core.dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_dtype
+from pwgraph._core.errors import GraphError, counted, suggestion
+from pwgraph._core.tokens import new_token
 from pwgraph._fuse.adapt import adapted
 from pwgraph._fuse.closures import Reached
 from pwgraph._fuse.signatures import KEYS, static_key
 from pwgraph._fuse.trace import Argument, Settings, Trace, packer_of, trace
 from pwgraph._fuse.tracer import Proxy, current
 from pwgraph._graph import Tensor
-from pwgraph._interop import dynamo, explain
 from pwgraph._runtime import Explanation
 
 _MAX_SIGNATURES = 256
@@ -52,7 +53,7 @@ class FusedFunction:
         self._direct: dict[Hashable, Callable[[Sequence[Any]], list[Any]]] = {}
         """For calls that pass nothing but the program's inputs, and want its one output."""
         self._lock = threading.Lock()
-        self._token = dynamo.token_for(self)
+        self._token = new_token(self)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as the plain function. `out=` takes an array to write, or an array or None for each result."""
@@ -77,7 +78,7 @@ class FusedFunction:
         found = self._find(args, kwargs, out is not None)
         if found is None or found[0].runner is None:
             raise GraphError("with these arguments the function computes no array, so there is nothing to explain.")
-        return explain(found[0].runner, *found[0].arguments(found[1], out))
+        return found[0].runner.explain(*found[0].arguments(found[1], out))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self._method, instance)
@@ -147,10 +148,10 @@ class FusedFunction:
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
         """Within another fused function, or on a graph's tensors, the body simply runs."""
-        if any(isinstance(value, Tensor) for value in (*args, *kwargs.values())):
+        for tensor in [value for value in (*args, *kwargs.values()) if isinstance(value, Tensor)][:1]:
             if out is not None:
                 raise GraphError("out= cannot be used with a graph's tensors. Put the array in the variant pack.")
-            return self.__wrapped__(*args, **kwargs)
+            return tensor._context().run(self.__wrapped__, *args, **kwargs)
         tracer, widen = current(), self._settings.compute_data_type
         with tracer.widening(widen):
             returned = adapted(self.__wrapped__)(*map(tracer.lift, args), **kwargs)
@@ -217,7 +218,7 @@ def fuse(
     traced. Results have the types that the plain function gives. `compute_data_type` is the least floating type to
     compute in and to keep intermediate results in.
     """
-    element = optional_data_type(compute_data_type)
+    element = optional_dtype(compute_data_type)
     if element and (KIND[element] is not Kind.FLOAT or element in FLOAT8S):
         raise GraphError(f"fuse's compute_data_type widens floating nodes, so it cannot be {element}. Use 'float32'.")
     parse(requested(backend))
@@ -225,7 +226,7 @@ def fuse(
 
     def decorate(function: Callable[..., Any]) -> FusedFunction:
         if not callable(function):
-            raise GraphError(f"fuse takes a function, but {function!r} came. Options go by keyword: backend='cpu'.")
+            raise GraphError(f"fuse takes a function, got {function!r}. Options go by keyword: backend='cpu'.")
         return FusedFunction(function, settings)
 
     return decorate if function is None else decorate(function)

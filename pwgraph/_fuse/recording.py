@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from pwgraph._errors import GraphError
+from pwgraph._core.errors import GraphError
 
 
 class Recording:

@@ -6,23 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._errors import GraphError
+from pwgraph._core.caches import KeyFunctions
+from pwgraph._core.errors import GraphError
 from pwgraph._fuse.symbol import is_number
 from pwgraph._fuse.trace import selects_trace
-from pwgraph._interop import is_array, type_and_shape
-
-
-class _Keys(dict[type, Callable[[Any], Hashable]]):
-    def __missing__(self, kind: type) -> Callable[[Any], Hashable]:
-        return self._first
-
-    def _first(self, value: Any) -> Hashable:
-        key = self[type(value)] = _key_function(value)
-        return key(value)
-
-
-KEYS = _Keys()
-"""By class, the function that gives an argument's key."""
+from pwgraph._runtime import is_array
+from pwgraph._runtime.registry import required_adapter
 
 
 def _key_function(value: Any) -> Callable[[Any], Hashable]:
@@ -39,8 +28,12 @@ def _key_function(value: Any) -> Callable[[Any], Hashable]:
     return _described
 
 
+KEYS = KeyFunctions(_key_function)
+"""By class, the function that gives an argument's key."""
+
+
 def _described(array: Any) -> Hashable:
-    element, shape = type_and_shape(array)
+    element, shape = required_adapter(array, "it").dtype_and_shape(array)
     return array.__class__, element, len(shape)
 
 
@@ -49,7 +42,7 @@ def static_key(value: Any) -> Hashable:
     if isinstance(value, tuple | list):
         return type(value), *map(static_key, value)
     if not isinstance(value, Hashable) or (is_array(value) and not is_number(value) and not selects_trace(value)):
-        raise GraphError(f"a static argument must be hashable and no array, but a {type(value).__name__} came.")
+        raise GraphError(f"a static argument must be hashable and no array, got a {type(value).__name__}.")
     if isinstance(value, np.generic):
         return value.dtype, value.tobytes()
     return type(value), value.hex() if isinstance(value, float) else value

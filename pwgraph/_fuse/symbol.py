@@ -9,14 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._errors import GraphError
-from pwgraph._fuse.dispatch import Dispatching
+from pwgraph._core.dtypes import scalar_dtype
+from pwgraph._core.errors import GraphError
 from pwgraph._fuse.tracer import NumberProxy, Proxy, current
-from pwgraph._interop import is_array, number_kind
+from pwgraph._runtime import is_array
+from pwgraph._spellings.symbolic import Symbolic
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, NumberProxy | np.generic) or number_kind(value) is not None
+    return isinstance(value, NumberProxy | np.generic) or scalar_dtype(value) is not None
 
 
 def derive(function: Callable[..., Any], *operands: Any) -> Any:
@@ -29,7 +30,7 @@ def derive(function: Callable[..., Any], *operands: Any) -> Any:
         raise GraphError("this number belongs to another trace of a fused function. Pass it as an argument.")
     slot = tracer.recipe.derive(function, *[x._slot if isinstance(x, NumberProxy) else x for x in operands])
     if function is operator.pow:  # an integer to a negative power is a float
-        tracer.recipe.guard(number_kind, slot)
+        tracer.recipe.guard(scalar_dtype, slot)
     return Symbol(tracer, slot, next((symbol._label for symbol in symbols if symbol._label), None))
 
 
@@ -53,7 +54,10 @@ def _unary(function: Callable[..., Any]) -> Callable[..., Any]:
     return lambda self, *more: derive(function, self, *more)
 
 
-class Symbol(NumberProxy, Dispatching):
+class Symbol(NumberProxy, Symbolic):
+    def _context(self) -> Any:
+        return current()
+
     __add__, __radd__ = _both(operator.add)
     __sub__, __rsub__ = _both(operator.sub)
     __mul__, __rmul__ = _both(operator.mul)

@@ -9,20 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pwgraph._adapters.torch import dynamo
 from pwgraph._backends.choice import requested
-from pwgraph._dtypes import DataType
-from pwgraph._errors import Error, GraphError, NotSupportedError, counted
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import Error, GraphError, NotSupportedError, counted
+from pwgraph._core.walk import dependencies
 from pwgraph._fuse.adapt import adapted
 from pwgraph._fuse.closures import Reached
-from pwgraph._fuse.dialects import dialect_of
 from pwgraph._fuse.recipe import Recipe, Slot
 from pwgraph._fuse.symbol import Symbol, is_number
 from pwgraph._fuse.traced import Traced
 from pwgraph._fuse.tracer import Proxy, Tracer
 from pwgraph._fuse.views import Place, detached, unfold_mask
-from pwgraph._interop import RoutedRunner, dynamo, is_array, is_masked, runner_for
-from pwgraph._program.derivative import differentiated
-from pwgraph._program.rewrite import Builder
+from pwgraph._ir import Builder, Function
+from pwgraph._ir.gradient import gradient_args
+from pwgraph._ir.promotion import NUMPY_PROMOTION
+from pwgraph._runtime import Executable, adapter_of, executable_for, is_array
 
 
 class Settings(NamedTuple):
@@ -41,7 +43,7 @@ class Argument(NamedTuple):
 
 class Trace(NamedTuple):
     recipe: Recipe
-    runner: RoutedRunner | None
+    runner: Executable | None
     """None where the function computes no array."""
     inputs: list[int]
     """The recipe's slot for each of the program's inputs."""
@@ -58,7 +60,7 @@ class Trace(NamedTuple):
         inputs = [slots[place] for place in self.inputs]
         if out is None and not self.writes:
             return inputs, None
-        count = len(self.runner.program.outputs) - len(self.writes) if self.runner else 0
+        count = len(self.runner.source.output_specs) - len(self.writes) if self.runner else 0
         outs = [None] * count if out is None else list(out) if isinstance(out, tuple | list) else [out]
         if len(outs) != count:
             raise GraphError(
@@ -81,7 +83,8 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings:
     static = [x for x in arguments if x.is_static]
     reached = Reached([function, *(x.value for x in static)])
     arrays = arrays or reached.tensors
-    tracer = Tracer(Builder(name, settings.fast_math), recipe, dialect_of(arrays), Traced)
+    policies = [x.promotion for x in map(adapter_of, arrays) if x and x.promotion is not NUMPY_PROMOTION]
+    tracer = Tracer(Builder(settings.fast_math), recipe, next(iter(policies), NUMPY_PROMOTION), Traced)
     tracer.immutable = any(not hasattr(x, "__iadd__") and hasattr(x, "__add__") for x in arrays)
     tracer.library_class = next((type(x) for x in arrays if type(x) is not np.ndarray), np.ndarray)
     with reached.narrowed(), tracer.active(), tracer.widening(settings.compute_data_type):
@@ -106,7 +109,7 @@ def trace(function: Callable[..., Any], arguments: Sequence[Argument], settings:
             for attribute, value in getattr(x.value, "__dict__", {}).items():
                 if isinstance(value, Proxy) and value._tracer is tracer:
                     raise _lost_assignment(f"{x.label}.{attribute}")
-        return _finish(tracer, returned, settings.backend, has_out, reached)
+        return _finish(tracer, name, returned, settings.backend, has_out, reached)
 
 
 def _lost_assignment(target: str) -> GraphError:
@@ -183,7 +186,7 @@ def _proxy(tracer: Tracer, slot: Slot, label: str) -> Any:
     return tracer.array_at(Place(slot, label, slot))
 
 
-def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool, reached: Reached) -> Trace:
+def _finish(tracer: Tracer, name: str, returned: Any, backend: str, has_out: bool, reached: Reached) -> Trace:
     several = isinstance(returned, tuple | list)
     outputs: list[int] = []
     results: list[int] = []
@@ -206,21 +209,27 @@ def _finish(tracer: Tracer, returned: Any, backend: str, has_out: bool, reached:
     names = [f"output_{slot}" for slot in range(len(outputs))]
     places = {key: array._place for key, array in tracer.written.items() if array._place}
     for place in places.values():
-        if place.path and is_masked(place.root.example):
+        if place.path and np.ma.isMaskedArray(place.root.example):
             tracer.recipe.prepare(unfold_mask, place.root)
     writes = {key: tracer.output(array) for key, array in tracer.written.items()}
-    watched = differentiated(tracer.builder, outputs + [writes[key] for key in tracer.recorded])
+    watched = set(
+        dependencies(
+            outputs + [writes[key] for key in tracer.recorded], lambda x: gradient_args(tracer.builder.nodes[x])
+        )
+    )
     outputs += writes.values()
-    needed = tracer.builder.sources(outputs)
+    needed = set(tracer.builder.dependencies(outputs))
     inputs = sorted((ref for ref in tracer.inputs if ref in needed), key=lambda ref: tracer.inputs[ref].place)
-    program = tracer.builder.program(inputs, outputs, names + [f"new {place.label}" for place in places.values()])
+    program = Function.of(
+        tracer.builder.finish(inputs, outputs), name, (), names + [f"new {place.label}" for place in places.values()]
+    )
 
     def passed(slot: Slot, is_watched: bool) -> int:
         return (slot if is_watched else tracer.recipe.derive(detached, slot, None)).place
 
     return Trace(
         tracer.recipe,
-        runner_for(program, requested(backend)) if outputs else None,
+        executable_for(program, requested(backend)) if outputs else None,
         [passed(tracer.inputs[ref], ref in watched) for ref in inputs],
         [passed(place.slot, key in tracer.recorded) for key, place in places.items()],
         results,

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import functools
 import operator
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
-from pwgraph._dtypes import DataType
-from pwgraph._errors import GraphError
-from pwgraph._fuse import numpy_functions, torch_functions, views
-from pwgraph._fuse import operations as ops
-from pwgraph._fuse.dispatch import Dispatching
-from pwgraph._fuse.operations import Operation, axis_among, of
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import GraphError
+from pwgraph._fuse import views
 from pwgraph._fuse.symbol import Symbol, derive
 from pwgraph._fuse.tracer import ArrayProxy, current
-from pwgraph._modes import PointwiseMode as M
+from pwgraph._ops import Op, ops
+from pwgraph._spellings import formulas
+from pwgraph._spellings import torch as torch_functions
+from pwgraph._spellings.formulas import Operation, axis_among
+from pwgraph._spellings.symbolic import Symbolic
 
 _MOST_UNPACKED = 16
 
@@ -37,11 +39,9 @@ class _Size(tuple[Any, ...]):
         return functools.reduce(operator.mul, self, 1)
 
 
-def _forms(function: Operation) -> tuple[Any, Any, Any]:
-    """An operator, its reflection and its in-place form."""
-
+def _in_place(op: Op) -> Operation:
     def in_place(self: Traced, other: Any) -> Any:
-        tracer, result = current(), function(self, other)
+        tracer, result = current(), self._operator(op, self, other)
         if tracer.immutable or tracer.is_scalar(self):
             return result
         if tracer.is_pandas and result.dtype != self.dtype:
@@ -54,16 +54,7 @@ def _forms(function: Operation) -> tuple[Any, Any, Any]:
             return self
         return tracer.write(self, result)
 
-    return lambda self, other: function(self, other), lambda self, other: function(other, self), in_place
-
-
-def _equality(mode: M) -> Operation:
-    """Beside None or a string, an array is simply unequal."""
-    return lambda x, y: NotImplemented if y is None or isinstance(y, str) else ops.apply(mode, x, y)
-
-
-def _power(x: Any, exponent: Any) -> Any:
-    return (torch_functions.FUNCTIONS["pow"] if current().is_torch else ops.power)(x, exponent)
+    return in_place
 
 
 def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
@@ -73,24 +64,15 @@ def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
     return refuse
 
 
-class Traced(ArrayProxy, Dispatching):
-    __add__, __radd__, __iadd__ = _forms(of(M.ADD))
-    __sub__, __rsub__, __isub__ = _forms(of(M.SUB))
-    __mul__, __rmul__, __imul__ = _forms(of(M.MUL))
-    __truediv__, __rtruediv__, __itruediv__ = _forms(of(M.DIV))
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _forms(of(M.FLOOR_DIV))
-    __mod__, __rmod__, __imod__ = _forms(of(M.FLOOR_MOD))
-    __pow__, __rpow__, __ipow__ = _forms(_power)
-    __and__, __rand__, __iand__ = _forms(of(M.BITWISE_AND))
-    __or__, __ror__, __ior__ = _forms(of(M.BITWISE_OR))
-    __xor__, __rxor__, __ixor__ = _forms(of(M.BITWISE_XOR))
-    __lshift__, __rlshift__, __ilshift__ = _forms(of(M.BITWISE_LEFT_SHIFT))
-    __rshift__, __rrshift__, __irshift__ = _forms(of(M.BITWISE_RIGHT_SHIFT))
-    __divmod__, __rdivmod__, _ = _forms(numpy_functions.UFUNCS["divmod"])
-    __lt__, __le__, __gt__, __ge__ = of(M.CMP_LT), of(M.CMP_LE), of(M.CMP_GT), of(M.CMP_GE)
-    __eq__, __ne__ = _equality(M.CMP_EQ), _equality(M.CMP_NEQ)
-    __neg__, __abs__, __invert__ = of(M.NEG), of(M.ABS), of(M.BITWISE_INVERT)
-    __hash__ = object.__hash__
+class Traced(ArrayProxy, Symbolic):
+    __iadd__, __isub__, __imul__ = _in_place(ops.ADD), _in_place(ops.SUB), _in_place(ops.MUL)
+    __itruediv__, __ifloordiv__ = _in_place(ops.DIV), _in_place(ops.FLOOR_DIV)
+    __imod__, __ipow__ = _in_place(ops.FLOOR_MOD), _in_place(ops.POW)
+    __iand__, __ior__, __ixor__ = _in_place(ops.BITWISE_AND), _in_place(ops.BITWISE_OR), _in_place(ops.BITWISE_XOR)
+    __ilshift__, __irshift__ = _in_place(ops.BITWISE_LEFT_SHIFT), _in_place(ops.BITWISE_RIGHT_SHIFT)
+
+    def _context(self) -> Any:
+        return current()
 
     __bool__ = _needs_values(
         "an `if`, `and`, `or`, `min` or `max`",
@@ -104,50 +86,47 @@ class Traced(ArrayProxy, Dispatching):
     )
 
     def __pos__(self) -> Any:
-        return self if self._tracer.is_torch else ops.apply(M.IDENTITY, self)
+        return self if self._tracer.is_torch else formulas.apply(ops.IDENTITY, self)
 
     def __round__(self, decimals: int | None = None) -> Any:
         return self.round(decimals=decimals or 0)
 
     def __deepcopy__(self, memo: object) -> Any:
-        return ops.copy(self)
+        return formulas.copy(self)
 
     def __copy__(self) -> Any:
-        return self if self._tracer.is_torch else ops.copy(self)  # torch's copy shares the memory
+        return self if self._tracer.is_torch else formulas.copy(self)  # torch's copy shares the memory
 
     def __matmul__(self, other: Any) -> NoReturn:
-        raise ops.not_pointwise("a matrix product")
+        raise formulas.not_pointwise("a matrix product")
 
     __rmatmul__ = __matmul__
 
     def __repr__(self) -> str:
-        return f"<a traced array of {self._value.typed.data_type} with {self.ndim} axes>"
+        return f"<a traced array of {self._value.typed.dtype} with {self.ndim} axes>"
 
     def __array_namespace__(self, api_version: str | None = None) -> Any:
-        from pwgraph._fuse import namespace
-
-        return namespace
+        return sys.modules["pwgraph._fuse.functions"]
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        own, other = torch_functions.find(name), numpy_functions.METHODS.get(name)
-        method = own or other if self._tracer.is_torch else other or own
+        method = self._method(name)
         if method is None:
-            raise _NoSuchMethodError(str(ops.not_pointwise(f".{name}")))
-        return functools.partial(ops.call, name, method, self)
+            raise _NoSuchMethodError(str(formulas.not_pointwise(f".{name}")))
+        return method
 
     def where(self, condition: Any, other: Any = np.nan) -> Any:
         tracer = current()
         if tracer.is_pandas and self.ndim == 2 and 1 in (tracer.value(x).typed.rank for x in (condition, other)):
             raise GraphError("DataFrame.where runs a Series along the rows, which cannot be fused. Pass a DataFrame.")
         if hasattr(tracer.library_class, "dims"):  # xarray orders dimensions as it meets them, and meets these first
-            condition = ops.apply(M.LOGICAL_AND, ops.full_like(self, True, DataType.BOOL), condition)
-        return ops.where(condition, self, other)
+            condition = formulas.apply(ops.LOGICAL_AND, formulas.full_like(self, True, DataType.BOOL), condition)
+        return formulas.where(condition, self, other)
 
     @property
     def dtype(self) -> Any:
-        return self._tracer.dialect.native(self._value.typed.data_type)
+        return self._tracer.promotion.to_native(self._value.typed.dtype)
 
     @property
     def device(self) -> Any:
@@ -163,7 +142,7 @@ class Traced(ArrayProxy, Dispatching):
         return self.ndim
 
     def is_floating_point(self) -> bool:
-        return ops.is_float(self)
+        return formulas.is_float(self)
 
     @property
     def shape(self) -> _Size:
@@ -193,7 +172,7 @@ class Traced(ArrayProxy, Dispatching):
         if view.ndim or view is self or not isinstance(view._place.slot.example, np.ndarray):
             return view
         # One element of a NumPy array is a scalar, which shares no memory.
-        return view if isinstance(index, tuple) and any(part is ... for part in index) else ops.copy(view)
+        return view if isinstance(index, tuple) and any(part is ... for part in index) else formulas.copy(view)
 
     def _view(self, index: Any) -> Any:
         parts = index if isinstance(index, tuple) else (index,)
@@ -213,7 +192,7 @@ class Traced(ArrayProxy, Dispatching):
             target = self._view(index)
             if target is not value:
                 tracer.write(target, value, any_kind=True)
-        elif ops.type_of(mask) is DataType.BOOL and mask.ndim == self.ndim and not tracer.value(value).typed.rank:
+        elif formulas.dtype_of(mask) is DataType.BOOL and mask.ndim == self.ndim and not tracer.value(value).typed.rank:
             tracer.write(self, torch_functions.FUNCTIONS["masked_fill"](self, mask, value))
         else:
             _refuse_array_index()
@@ -233,7 +212,7 @@ class Traced(ArrayProxy, Dispatching):
     def unbind(self, dim: int = 0) -> tuple[Any, ...]:
         size = int(self.shape[axis_among(dim, self.ndim)])
         if size > _MOST_UNPACKED:
-            raise ops.not_pointwise(f"a loop over the {size} entries of an axis")
+            raise formulas.not_pointwise(f"a loop over the {size} entries of an axis")
         return tuple(self._along(dim, n, self.ndim) for n in range(size))
 
     def permute(self, *order: Any, dims: Sequence[Any] = ()) -> Any:
@@ -278,13 +257,13 @@ class Traced(ArrayProxy, Dispatching):
     @property
     def data(self) -> Any:
         if not self._tracer.is_torch:
-            raise _NoSuchMethodError(str(ops.not_pointwise(".data")))
+            raise _NoSuchMethodError(str(formulas.not_pointwise(".data")))
         return self.detach()
 
     @data.setter
     def data(self, value: Any) -> None:
         if value is not self._views.get((views.detached, None)):  # `x.data -= y` has written already
-            if ops.type_of(value) is not ops.type_of(self):
+            if formulas.dtype_of(value) is not formulas.dtype_of(self):
                 raise GraphError("assigning to .data cannot change a tensor's type here. Do it outside the function.")
             current().write(self.detach(), value)
 

@@ -5,36 +5,30 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from pwgraph._dtypes import KIND, DataType, Kind, data_type, is_python_number, promote, widened
-from pwgraph._errors import Error, GraphError
+from pwgraph._core.dtypes import KIND, DataType, Kind, as_dtype, is_python_number, promote, scalar_dtype, widened
+from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse import views
-from pwgraph._fuse.dialects import NUMPY_DIALECT, NumpyDialect, TorchDialect, Typed
 from pwgraph._fuse.recipe import Recipe, Slot
 from pwgraph._fuse.recording import Recording, TorchRecording
 from pwgraph._fuse.views import Place
-from pwgraph._interop import is_array, number_kind, type_and_shape
-from pwgraph._modes import RECORDS
-from pwgraph._modes import PointwiseMode as M
-from pwgraph._program import Node, Number, TensorSpec
-from pwgraph._program.checks import checked_attributes
-from pwgraph._program.derivative import DETACHED, UNRECORDED
-from pwgraph._program.rewrite import Builder
-from pwgraph._program.types import type_rule
-from pwgraph._runtime.operands import not_an_array
+from pwgraph._ir import Builder, ValueType
+from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
+from pwgraph._ops import Op, ops
+from pwgraph._runtime import is_array
+from pwgraph._runtime.registry import not_an_array, required_adapter
+from pwgraph._spellings import context
 
-_CURRENT: ContextVar[Tracer] = ContextVar("pwgraph.fuse")
-_KEEP_BOOLS = frozenset({M.ABS, M.FLOOR, M.CEIL, M.TRUNC, M.ROUND, M.SIGN})
+_KEEP_BOOLS = frozenset({ops.ABS, ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND, ops.SIGN})
 
 
 class Value(NamedTuple):
     """An operand: a value of the program, or a number that has not entered it yet."""
 
-    typed: Typed
+    typed: ValueType
     """As the function sees it. The program may hold it in a wider type."""
     ref: Any
     """The program's value; for a Python number, the number or its `Slot`."""
@@ -70,15 +64,14 @@ class ArrayProxy(Proxy):
 
 
 def current() -> Tracer:
-    tracer = _CURRENT.get(None)
-    if tracer is None:
-        raise GraphError("this value belongs to a fused function whose trace has ended. Return it from the function.")
-    return tracer
+    return cast(Tracer, context.current())
 
 
-class Tracer:
-    def __init__(self, builder: Builder, recipe: Recipe, dialect: NumpyDialect, array_class: type[ArrayProxy]) -> None:
-        self.builder, self.recipe, self.dialect = builder, recipe, dialect
+class Tracer(context.Context):
+    follows_library = True
+
+    def __init__(self, builder: Builder, recipe: Recipe, dialect: Promotion, array_class: type[ArrayProxy]) -> None:
+        self.builder, self.recipe, self.promotion = builder, recipe, dialect
         self.inputs: dict[int, Slot] = {}
         """By the program's value."""
         self.written: dict[int, ArrayProxy] = {}
@@ -88,15 +81,14 @@ class Tracer:
         """An argument's library has no in-place operators, so `x += y` means `x = x + y`."""
         self.library_class: type = np.ndarray
         """The class that results would have in the plain function."""
-        self.is_torch = isinstance(dialect, TorchDialect)
+        self.is_torch = dialect.wraps_integers
         self._array_class = array_class
         self._recording = TorchRecording() if self.is_torch else Recording()
         self._constants: dict[int, ArrayProxy] = {}
         self._numbers: dict[tuple[int, DataType | None], int] = {}
-        self._least_float: DataType | None = None
 
     @property
-    def is_pandas(self) -> bool:
+    def is_pandas(self) -> bool:  # type: ignore[override]
         return hasattr(self.library_class, "iloc")
 
     def is_scalar(self, array: ArrayProxy) -> bool:
@@ -105,22 +97,28 @@ class Tracer:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        token = _CURRENT.set(self)
+        token = context.CURRENT.set(self)
         try:
             with self._recording.active():
                 yield
         finally:
-            _CURRENT.reset(token)
+            context.CURRENT.reset(token)
 
-    @contextmanager
-    def widening(self, element: DataType | None) -> Iterator[None]:
-        """Floating nodes compute in this type at least, and are not rounded back."""
-        before = self._least_float
-        self._least_float = promote({before, element}) if before and element else before or element
-        try:
-            yield
-        finally:
-            self._least_float = before
+    def type_of(self, operand: Any) -> ValueType:
+        return self.value(operand).typed
+
+    def copy(self, operand: Any) -> Any:
+        value = self.value(operand)
+        return self.cast(operand, value.typed.dtype) if value.typed.weak else self.wrap(value)
+
+    def full_like(self, like: Any, operand: Any, dtype: DataType) -> Any:
+        return self.spread(
+            operand, self.detach(like) if self.is_torch and isinstance(like, ArrayProxy) else like, dtype
+        )
+
+    def as_array(self, result: Any, like: Any = None) -> Any:
+        result._stays_array = like is None or (isinstance(like, ArrayProxy) and not self.is_scalar(like))
+        return result
 
     def wrap(self, value: Value) -> Any:
         if not self._recording.is_on():
@@ -130,11 +128,11 @@ class Tracer:
     def array_at(self, place: Place) -> Any:
         array = place.slot.example
         try:
-            element, shape = type_and_shape(array)
+            dtype, shape = required_adapter(array, "it").dtype_and_shape(array)
         except Error as error:
             raise type(error)(f"argument {place.label!r}: {error}") from None
-        ref = self._input(place.slot, TensorSpec(place.label, data_type=element))
-        typed = Typed(element, len(shape), on_gpu=getattr(array, "is_cuda", False) is True)
+        typed = ValueType(dtype, len(shape), on_gpu=getattr(array, "is_cuda", False) is True)
+        ref = self._input(place.slot, typed, place.label)
         return self._array_class(self, Value(typed, ref, frozenset({ref})), place)
 
     def lift(self, operand: Any) -> Any:
@@ -164,50 +162,49 @@ class Tracer:
         ref = operand._slot if isinstance(operand, NumberProxy) else operand
         example = ref.example if isinstance(ref, Slot) else ref
         if isinstance(example, np.generic):
-            element = data_type(example.dtype)
+            dtype = as_dtype(example.dtype)
             ref = self.recipe.derive(_item, ref) if isinstance(ref, Slot) else _item(example)
-            if self.dialect.typed_scalars:
-                return Value(Typed(element), self.builder.cast(self._number(ref), element))
+            if self.promotion.typed_scalars:
+                return Value(ValueType(dtype), self.builder.astype(self._number(ref), dtype))
             example = _item(example)
-        kind = number_kind(example)
+        kind = scalar_dtype(example)
         if kind is None:
             raise GraphError(f"an operand is not a number, so it {not_an_array(example)}")
-        return Value(Typed(kind, weak=True), ref)
+        return Value(ValueType(kind, weak=True), ref)
 
-    def apply(self, mode: M, operands: Sequence[Any], attributes: dict[str, Any]) -> Any:
+    def apply(self, op: Op, operands: Sequence[Any]) -> Any:
         values = [self.value(operand) for operand in operands]
-        settings = checked_attributes(mode, attributes)
-        rule = type_rule(Node(mode, (), settings))
+        rule = op.type_rule(())
         tested = [port in rule.truth_ports for port in range(len(values))]
         ports = [value.typed for value, only_tested in zip(values, tested, strict=True) if not only_tested]
-        dialect = NUMPY_DIALECT if all(value.typed.weak for value in values) else self.dialect
-        what = f"{RECORDS[mode].function} of {' and '.join(str(value.typed.data_type) for value in values)}"
+        dialect = NUMPY_PROMOTION if all(value.typed.weak for value in values) else self.promotion
+        what = f"{op.function} of {' and '.join(str(value.typed.dtype) for value in values)}"
         try:
-            common = dialect.common_type(mode, rule, ports) if ports else DataType.BOOL
+            common = dialect.common_dtype(op, rule, ports) if ports else DataType.BOOL
         except (TypeError, RuntimeError) as error:
             raise GraphError(f"{what} has no type in the arrays' library: {error}") from None
-        if common is DataType.BOOL and mode in _KEEP_BOOLS:
+        if common is DataType.BOOL and op in _KEEP_BOOLS:
             return self.wrap(values[0])
         if KIND[common] not in rule.kinds:
             raise GraphError(f"{what} is not defined. Cast first.")
-        compute = dialect.compute_type(mode, ports, common)
+        compute = dialect.compute_dtype(op, ports, common)
         stored = result = DataType.BOOL if rule.boolean else common
-        if self._least_float and KIND[common] is Kind.FLOAT and mode is not M.NEXTAFTER:
-            compute = promote({compute, self._least_float})
+        if self.least_float and KIND[common] is Kind.FLOAT and op is not ops.NEXTAFTER:
+            compute = promote({compute, self.least_float})
             stored = stored if rule.boolean else compute
         exact = rule.by_value and KIND[compute] is not Kind.FLOAT
         refs = [self._ref(x, None if exact or skip else compute) for x, skip in zip(values, tested, strict=True)]
-        return self._result(self.builder.apply(mode, refs, compute, stored, settings), result, values)
+        return self._result(self.builder.cast(self.builder.apply(op, refs, compute), stored), result, values)
 
     def cast(self, operand: Any, target: DataType) -> Any:
         value = self.value(operand)
-        if value.typed.weak and KIND[value.typed.data_type] > KIND[target]:
-            value = self.value(self.cast(operand, value.typed.data_type))
-        return self._result(self.builder.cast(self._ref(value, target), target), target, [value])
+        if value.typed.weak and KIND[value.typed.dtype] > KIND[target]:
+            value = self.value(self.cast(operand, value.typed.dtype))
+        return self._result(self.builder.astype(self._ref(value, target), target), target, [value])
 
     def rounded(self, operand: Any) -> Any:
         """In the type that the function sees, unless it is to stay wide."""
-        return operand if self._least_float else self.cast(operand, self.value(operand).typed.data_type)
+        return operand if self.least_float else self.cast(operand, self.value(operand).typed.dtype)
 
     def spread(self, operand: Any, like: Any, target: DataType) -> Any:
         """`operand` in a type, broadcast against `like`."""
@@ -215,7 +212,7 @@ class Tracer:
         value = result._value
         if other.shapers <= value.shapers:
             return result
-        return self._result(self.builder.spread(value.ref, other.ref, target), target, [value, other])
+        return self._result(self.builder.forward(ops.BROADCAST, value.ref, other.ref), target, [value, other])
 
     def detach(self, operand: ArrayProxy) -> Any:
         alias = self.wrap(self.value(operand))
@@ -226,7 +223,7 @@ class Tracer:
         """Gives the target, which holds the new value from now on."""
         target = self.lift(target)
         if not isinstance(target, ArrayProxy):
-            raise GraphError(f"only an array can be written, but {type(target).__name__} came.")
+            raise GraphError(f"only an array can be written, got {type(target).__name__}.")
         if target._place and any(target._place.root is x._place.root for x in self._constants.values() if x._place):
             raise GraphError(
                 "only arguments and results can be written, but this array is closed over, or was made once while the "
@@ -234,18 +231,16 @@ class Tracer:
             )
         old, value = self.value(target).typed, self.value(operand)
         new = value.typed
-        if KIND[new.data_type] > KIND[old.data_type] and not any_kind:
-            raise GraphError(f"a result of {new.data_type} cannot be written to {old.data_type}. Cast it first.")
+        if KIND[new.dtype] > KIND[old.dtype] and not any_kind:
+            raise GraphError(f"a result of {new.dtype} cannot be written to {old.dtype}. Cast it first.")
         if new.rank > old.rank:
             raise GraphError(f"a result with {new.rank} axes cannot be written to an array with {old.rank}.")
-        if not (self._least_float and new.data_type is old.data_type and target._value.shapers <= value.shapers):
-            value = self.spread(operand, target, old.data_type)._value
+        if not (self.least_float and new.dtype is old.dtype and target._value.shapers <= value.shapers):
+            value = self.spread(operand, target, old.dtype)._value
         owner = target if target._base is None else target._base
         is_recorded = owner is target and self._recording.is_on()
         if not is_recorded:
-            stored, refs = self.builder.type_of(value.ref), (value.ref, owner._value.ref, Number.of(True))
-            node = Node(M.BINARY_SELECT, refs, (), stored, UNRECORDED, TensorSpec(data_type=stored))
-            value = value._replace(ref=self.builder.add(node))
+            value = value._replace(ref=self.builder.forward(ops.STRAIGHT_THROUGH, value.ref, owner._value.ref))
         owner._value = value._replace(typed=old)
         if owner._place:
             self.written[id(owner)] = owner
@@ -275,12 +270,10 @@ class Tracer:
 
     def output(self, array: ArrayProxy) -> int:
         value = self.value(array)
-        return self.builder.cast(value.ref, value.typed.data_type)
+        return self.builder.astype(value.ref, value.typed.dtype)
 
     def _detached(self, value: Value) -> Value:
-        stored = self.builder.type_of(value.ref)
-        node = Node(M.IDENTITY, (value.ref,), (), stored, DETACHED, TensorSpec(data_type=stored))
-        return value._replace(ref=self.builder.add(node))
+        return value._replace(ref=self.builder.forward(ops.STOP_GRADIENT, value.ref))
 
     def _check_unshared(self, array: ArrayProxy) -> None:
         place = array._place
@@ -295,31 +288,33 @@ class Tracer:
                         "pointwise. Keep the new value in a variable and use that, or split the function in two."
                     )
 
-    def _result(self, ref: int, element: DataType, operands: Sequence[Value]) -> Any:
-        typed = Typed(element, max(x.typed.rank for x in operands), on_gpu=any(x.typed.on_gpu for x in operands))
+    def _result(self, ref: int, dtype: DataType, operands: Sequence[Value]) -> Any:
+        typed = ValueType(dtype, max(x.typed.rank for x in operands), on_gpu=any(x.typed.on_gpu for x in operands))
         return self.wrap(Value(typed, ref, frozenset().union(*(x.shapers for x in operands))))
 
-    def _ref(self, value: Value, held_in: DataType | None) -> int | Number:
+    def _ref(self, value: Value, held_in: DataType | None) -> int:
         if not value.typed.weak:
             return int(value.ref)
         if held_in is None or held_in is DataType.BOOL:
             return self._number(value.ref)
         if not isinstance(value.ref, Slot):
-            return Number.of(self.dialect.held(value.ref, held_in))
-        narrow = widened(held_in) is not held_in if KIND[held_in] is Kind.FLOAT else self.dialect.wraps_integers
+            return self.builder.literal(self.promotion.coerce_scalar(value.ref, held_in))
+        narrow = widened(held_in) is not held_in if KIND[held_in] is Kind.FLOAT else self.promotion.wraps_integers
         return self._number(value.ref, held_in if narrow else None)
 
-    def _number(self, number: Any, held_in: DataType | None = None) -> int | Number:
+    def _number(self, number: Any, held_in: DataType | None = None) -> int:
         if is_python_number(number):
-            return Number.of(number)
+            return self.builder.literal(number)
         key = number.place, held_in
         if key not in self._numbers:
-            slot = self.recipe.derive(self.dialect.held, number, held_in) if held_in else number
-            self._numbers[key] = self._input(slot, TensorSpec(f"number {len(self._numbers)}"))
+            slot = self.recipe.derive(self.promotion.coerce_scalar, number, held_in) if held_in else number
+            self._numbers[key] = self._input(
+                slot, ValueType(scalar_dtype(slot.example) or DataType.INT64, weak=True), f"number {len(self._numbers)}"
+            )
         return self._numbers[key]
 
-    def _input(self, slot: Slot, spec: TensorSpec) -> int:
-        ref = self.builder.input(spec)
+    def _input(self, slot: Slot, of: ValueType, name: str) -> int:
+        ref = self.builder.input(of, name)
         self.inputs[ref] = slot
         return ref
 
@@ -328,7 +323,7 @@ _item = operator.methodcaller("item")
 
 
 def _shape(array: Any) -> Any:
-    return array.shape if hasattr(array, "shape") else type_and_shape(array)[1]
+    return array.shape if hasattr(array, "shape") else required_adapter(array, "it").dtype_and_shape(array)[1]
 
 
 def _joint_shape(*arrays: Any) -> Any:

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._arrays import View, array_at, packed_strides
-from pwgraph._dtypes import DataType, Shape
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import View, array_at, packed_strides
 from pwgraph._fuse.recipe import Slot
 
 

@@ -6,20 +6,22 @@ from collections.abc import Mapping, Sequence
 from sys import modules
 from typing import Any
 
-from pwgraph._errors import GraphError, counted, suggestion
+from pwgraph._adapters.torch import dynamo
+from pwgraph._core.errors import GraphError, counted, suggestion
 from pwgraph._graph.draft import UNBOUND
 from pwgraph._graph.packs import listed, missing_inputs
-from pwgraph._interop import dynamo, explain, runner_for
-from pwgraph._program import Program
-from pwgraph._runtime import Explanation
+from pwgraph._graph.program import Program
+from pwgraph._graph.source import GraphSource
+from pwgraph._runtime import Explanation, executable_for
 
 
 class CompiledGraph:
     """What `Graph.compile` returns. It is unaffected by later edits of the graph, picklable and thread-safe."""
 
     def __init__(self, program: Program, bound: dict[int, Any], backend: str) -> None:
-        self._runner = runner_for(program, backend)
-        self._run = self._runner.run
+        self._program = program
+        self._executable = executable_for(GraphSource(program), backend)
+        self._run = self._executable.run
         self._bound = bound
         self._template = [bound.get(index, UNBOUND) for index in range(len(program.inputs))]
         self._free = {spec.name: index for index, spec in enumerate(program.inputs) if index not in bound}
@@ -34,7 +36,7 @@ class CompiledGraph:
     @property
     def output_names(self) -> tuple[str, ...]:
         """The outputs, in order."""
-        program = self._runner.program
+        program = self._program
         return tuple(program.spec(value).name for value in program.outputs)
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:
@@ -51,22 +53,21 @@ class CompiledGraph:
 
     def explain(self, /, *inputs: Any, out: Any = None, **named: Any) -> Explanation:
         """How a call with these arguments would run."""
-        return explain(self._runner, self._inputs(inputs, named), None if out is None else self._outs(out))
+        return self._executable.explain(self._inputs(inputs, named), None if out is None else self._outs(out))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledGraph, (self._runner.program, self._bound, self._runner.backend)
+        return CompiledGraph, (self._program, self._bound, self._executable.backend)
 
     def __repr__(self) -> str:
         return f"<CompiledGraph ({', '.join(self.input_names)}) -> {', '.join(self.output_names)}>"
 
     def _run_whole(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Any:
-        return dynamo.call_whole(self._runner.token, "run", inputs, outs)
+        return dynamo.call_whole(self._executable.token, "run", inputs, outs)
 
     def _inputs(self, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         if len(given) > len(self._free):
             raise GraphError(
-                f"{counted(len(given), 'input')} came, but the graph takes {len(self._free)}: "
-                f"{listed(list(self._free))}."
+                f"expected {counted(len(self._free), 'input')} ({listed(list(self._free))}), got {len(given)}."
             )
         inputs = self._template.copy()
         for index, value in zip(self._free.values(), given, strict=False):
@@ -78,10 +79,10 @@ class CompiledGraph:
                     f"the graph takes no input {name!r}.{suggestion(name, names)} It takes {listed(names)}."
                 )
             if inputs[self._free[name]] is not UNBOUND:
-                raise GraphError(f"input {name!r} came both by position and by name. Pass it once.")
+                raise GraphError(f"input {name!r} was passed both by position and by name. Pass it once.")
             inputs[self._free[name]] = value
         if len(given) + len(named) < len(self._free):
-            raise missing_inputs(self._runner.program, inputs, "Pass it by position or by name.")
+            raise missing_inputs(self._program, inputs, "Pass it by position or by name.")
         return inputs
 
     def _outs(self, out: Any) -> Sequence[Any]:
@@ -94,7 +95,7 @@ class CompiledGraph:
             for name in out.keys() - set(names):
                 raise GraphError(f"the graph has no output {name!r}.{suggestion(name, names)} It has {listed(names)}.")
             outs = [out.get(name) for name in names]
-        if len(outs) != len(self._runner.program.outputs):
+        if len(outs) != len(self._program.outputs):
             raise GraphError(
                 f"out has {len(outs)} {'entry' if len(outs) == 1 else 'entries'}, but the outputs are "
                 f"{listed(list(self.output_names))}. Pass an array or None for each."

@@ -6,10 +6,13 @@ import weakref
 from collections.abc import Container
 from typing import Any, NamedTuple
 
-from pwgraph._dtypes import DataType
-from pwgraph._errors import GraphError
-from pwgraph._modes import RECORDS, PointwiseMode
-from pwgraph._program import Attributes, Dims, Node, Number, Program, TensorSpec, ValueType
+from pwgraph._core.errors import GraphError
+from pwgraph._core.scalars import Number
+from pwgraph._core.shapes import Dims
+from pwgraph._core.walk import dependencies
+from pwgraph._graph.program import NodeSpec, Program
+from pwgraph._ir import TensorSpec, ValueType
+from pwgraph._ops import OPS
 
 UNBOUND: Any = object()
 
@@ -17,11 +20,8 @@ UNBOUND: Any = object()
 class Entry:
     """One input or node. It does not refer to its graph, so dropping a graph frees its bound arrays at once."""
 
-    mode: PointwiseMode | None = None
-    operands: tuple[Entry | Number, ...] = ()
-    attributes: Attributes = ()
-    compute_data_type: DataType | None = None
-    node_name = ""
+    node: NodeSpec | None = None
+    """None for an input. The result's declarations are in `spec`."""
     spec = TensorSpec()
     array: Any = UNBOUND
     is_output = False
@@ -38,12 +38,16 @@ class Entry:
         return self.handle is not None and self.handle() is not None
 
     def entries_read(self) -> list[Entry]:
-        return [operand for operand in self.operands if isinstance(operand, Entry)]
+        return [x for x in self.node.operands if isinstance(x, Entry)] if self.node else []
 
-    def node(self, values: dict[Entry, int], result: TensorSpec) -> Node:
-        assert self.mode is not None
-        operands = tuple([values[x] if isinstance(x, Entry) else x for x in self.operands])
-        return Node(self.mode, operands, self.attributes, self.compute_data_type, self.node_name, result)
+    def is_condition(self) -> bool:
+        return self.node is not None and OPS[self.node.mode].rule.boolean
+
+    def frozen_node(self, values: dict[Entry, int], result: TensorSpec) -> NodeSpec:
+        assert self.node is not None
+        mode, operands, attributes, compute, name, _ = self.node
+        operands = tuple([values[x] if isinstance(x, Entry) else x for x in operands])
+        return NodeSpec(mode, operands, attributes, compute, name, result)
 
 
 class Inferred(NamedTuple):
@@ -59,11 +63,8 @@ class Inferred(NamedTuple):
 
     def forget(self, entry: Entry, answers: dict[Entry, Any]) -> None:
         """Drop its answer, and those that rest on it."""
-        pending = [entry]
-        while pending:
-            if (each := pending.pop()) in answers:
-                del answers[each]
-                pending += self.readers.get(each, ())
+        for each in dependencies([entry], lambda each: self.readers.get(each, ()) if each in answers else ()):
+            answers.pop(each, None)
 
 
 class Frozen(NamedTuple):
@@ -72,8 +73,9 @@ class Frozen(NamedTuple):
     bound: tuple[Any, ...]
     """For each input, its array or `UNBOUND`."""
 
-    def bound_arrays(self) -> dict[int, Any]:
-        return {index: array for index, array in enumerate(self.bound) if array is not UNBOUND}
+    def contents(self) -> tuple[Program, dict[int, Any]]:
+        """Return the program, and the arrays of its bound inputs by index."""
+        return self.program, {index: array for index, array in enumerate(self.bound) if array is not UNBOUND}
 
 
 class _FreeNames:
@@ -113,7 +115,7 @@ class Draft:
 
     @property
     def is_edited(self) -> bool:
-        """Since it was last frozen."""
+        """Whether it has changed since it was last frozen."""
         return self._frozen is None
 
     def mark(self, entry: Entry, is_output: bool) -> None:
@@ -127,11 +129,11 @@ class Draft:
         if self._any_withdrawn:
             frozen = self.freeze()
             return frozen.values.get(entry) in frozen.program.outputs
-        return entry.is_output if self.marked else entry.mode is not None and not entry.readers
+        return entry.is_output if self.marked else entry.node is not None and not entry.readers
 
     def name_of(self, entry: Entry) -> str:
-        """Of an input or an output. Inputs are numbered only as far as is asked, and stay so while the graph grows."""
-        if entry.mode is not None:
+        """Return an input's or output's name. Inputs are numbered only as far as is asked, and stay so."""
+        if entry.node is not None:
             frozen = self.freeze()
             return frozen.program.spec(frozen.values[entry]).name
         if self._numbered is None:
@@ -151,8 +153,8 @@ class Draft:
             self._by_array[id(array)] = entry
         return entry
 
-    def bind(self, array: object) -> Entry:
-        return self._by_array.get(id(array)) or self.add_input(TensorSpec(bound=True), array)
+    def bind(self, array: object, by_value: bool = False) -> Entry:
+        return self._by_array.get(id(array)) or self.add_input(TensorSpec(is_pass_by_value=by_value, bound=True), array)
 
     def add_node(self, entry: Entry) -> None:
         for operand in entry.entries_read():
@@ -165,7 +167,7 @@ class Draft:
         old = entry.spec
         if spec.name and self._by_name.get(spec.name, entry) is not entry:
             raise GraphError(f"two tensors are named {spec.name!r}. Give each its own name.")
-        if spec.name == "out" and entry.mode is None:
+        if spec.name == "out" and entry.node is None:
             raise GraphError("an input cannot be named 'out': that keyword takes a call's outputs. Rename it.")
         holder = entry if spec.uid is None else self._by_uid.get(spec.uid, entry)
         if holder is not entry and not holder.uid_is_automatic:
@@ -201,7 +203,7 @@ class Draft:
         while pending:
             entry = pending.pop()
             held = entry is not tested and entry.is_held()
-            temporary = entry.by_operator or (entry is tested and entry.mode is not None and _is_truth(entry.mode))
+            temporary = entry.by_operator or (entry is tested and entry.is_condition())
             if temporary and not (held or entry.withdrawn or entry.readers or entry.is_output or entry.spec.name):
                 entry.withdrawn = self._any_withdrawn = True
                 for operand in entry.entries_read():
@@ -215,24 +217,22 @@ class Draft:
         return self._frozen
 
     def freeze_all(self) -> Frozen:
-        """With withdrawn nodes too, for questions about any tensor."""
+        """Freeze the withdrawn nodes too, for questions about any tensor."""
         frozen = self.freeze()
         return frozen if len(frozen.program.nodes) == len(self.nodes) else self._freeze(self.nodes)
 
     def _standing_nodes(self) -> list[Entry]:
         if not self._any_withdrawn:
             return self.nodes
-        standing: set[Entry] = set()
-        for entry in reversed(self.nodes):
-            if entry in standing or entry.is_output or entry.spec.name or not entry.withdrawn or _is_kept(entry):
-                standing.update([entry, *entry.entries_read()])
+        roots = [x for x in self.nodes if x.is_output or x.spec.name or not x.withdrawn or _is_kept(x)]
+        standing = set(dependencies(roots, Entry.entries_read))
         return [entry for entry in self.nodes if entry in standing]
 
     def _freeze(self, nodes: list[Entry]) -> Frozen:
         values = {entry: index for index, entry in enumerate(self.inputs + nodes)}
         outputs = [entry for entry in nodes if entry.is_output]
         if not outputs:
-            read = {operand for entry in nodes for operand in entry.operands}
+            read = {operand for entry in nodes for operand in entry.entries_read()}
             outputs = [entry for entry in nodes if entry not in read]
         outputs.sort(key=lambda entry: entry.output_rank)
         specs = {}
@@ -242,7 +242,7 @@ class Draft:
                 specs[entry] = entry.spec if entry.spec.name else TensorSpec(names.take(), *entry.spec[1:])
         program = Program(
             tuple([specs[entry] for entry in self.inputs]),
-            tuple([entry.node(values, specs.get(entry, entry.spec)) for entry in nodes]),
+            tuple([entry.frozen_node(values, specs.get(entry, entry.spec)) for entry in nodes]),
             tuple([values[entry] for entry in outputs]),
             *self.settings[3:],
         )
@@ -250,14 +250,15 @@ class Draft:
 
     @staticmethod
     def of(program: Program, bound: dict[int, Any], marked: bool = False) -> Draft:
-        """A draft that freezes to `program`, with arrays for its bound inputs by index."""
+        """Return a draft that freezes to `program`, with arrays for its bound inputs by index."""
         draft = Draft(program._replace(inputs=(), nodes=(), outputs=()))
         entries = [draft.add_input(spec, bound.get(index, UNBOUND)) for index, spec in enumerate(program.inputs)]
         for node in program.nodes:
             entry = Entry()
-            entry.mode, operands, entry.attributes, entry.compute_data_type, entry.node_name, spec = node
-            entry.operands = tuple(x if isinstance(x, Number) else entries[x] for x in operands)
-            draft.declare(entry, spec)
+            entry.node = node._replace(
+                operands=tuple(x if isinstance(x, Number) else entries[x] for x in node.operands)
+            )
+            draft.declare(entry, node.result)
             draft.add_node(entry)
             entries.append(entry)
         if marked or draft.freeze().program.outputs != program.outputs:
@@ -268,9 +269,5 @@ class Draft:
 
 
 def _is_kept(entry: Entry) -> bool:
-    """A tested result that the user still holds was not made only for the test, unless it is a condition."""
-    return entry.is_held() and entry.mode is not None and not _is_truth(entry.mode)
-
-
-def _is_truth(mode: PointwiseMode) -> bool:
-    return RECORDS[mode].rule.boolean
+    """Return whether a tested result was made for more than the test: the user holds it, and it is no condition."""
+    return entry.is_held() and not entry.is_condition()

@@ -7,21 +7,23 @@ from collections.abc import Iterable
 from sys import modules
 from typing import Any, Self
 
-from pwgraph import _dtypes
+from pwgraph._adapters.torch import dynamo
 from pwgraph._backends.choice import requested
-from pwgraph._dtypes import DataType, TypeLike, optional_data_type
-from pwgraph._errors import GraphError, counted
+from pwgraph._core.dtypes import DataType, TypeLike, as_dtype, optional_dtype
+from pwgraph._core.errors import GraphError, counted
+from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph._graph.compiled import CompiledGraph
 from pwgraph._graph.draft import Draft, Frozen
 from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.methods import ModeMethods
 from pwgraph._graph.packs import PackReader, VariantPack
+from pwgraph._graph.program import Program
+from pwgraph._graph.source import GraphSource
 from pwgraph._graph.tensor import Operand, Tensor, add_node
-from pwgraph._interop import RoutedRunner, dynamo, explain, runner_for, view_of
-from pwgraph._modes import RECORDS, PointwiseMode
-from pwgraph._program import Program, TensorSpec
-from pwgraph._program.checks import checked_attributes, checked_dim, checked_name, checked_stride, checked_uid
-from pwgraph._runtime import Explanation
+from pwgraph._ir import TensorSpec
+from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._ops.attributes import checked_attributes
+from pwgraph._runtime import Executable, Explanation, executable_for, view_of
 
 
 class Graph(ModeMethods):
@@ -48,10 +50,10 @@ class Graph(ModeMethods):
     ) -> None:
         if "torch._dynamo" in modules and dynamo.is_tracing():
             dynamo.call_untraced(bool)  # a graph break: `execute` needs a graph that exists outside the trace
-        types = map(optional_data_type, (io_data_type, intermediate_data_type, compute_data_type))
+        types = map(optional_dtype, (io_data_type, intermediate_data_type, compute_data_type))
         self._draft = Draft(Program._make(((), (), (), checked_name(name, "a graph"), *types, bool(fast_math))))
         self._reader: PackReader | None = None
-        self._runners: dict[str, RoutedRunner] = {}
+        self._executables: dict[str, Executable] = {}
         self._from_file: frozenset[int] = frozenset()
         """The inputs whose data came from a file. An input keeps its index through every edit."""
 
@@ -103,7 +105,7 @@ class Graph(ModeMethods):
             name,
             checked_dim(dim, owner),
             checked_stride(stride, owner),
-            optional_data_type(data_type),
+            optional_dtype(data_type),
             checked_uid(uid, owner),
             bool(is_pass_by_value),
         )
@@ -114,7 +116,7 @@ class Graph(ModeMethods):
         if isinstance(array, Tensor):
             return self.tensor(array.get_dim(), array.get_stride(), array.get_data_type(), name)
         view = view_of(array)
-        return self.tensor(view.shape, map(abs, view.strides), view.data_type, name)
+        return self.tensor(view.shape, map(abs, view.strides), view.dtype, name)
 
     def pointwise(
         self,
@@ -126,22 +128,22 @@ class Graph(ModeMethods):
     ) -> Tensor:
         """Add a node of any mode."""
         mode = PointwiseMode(mode)
-        ports = RECORDS[mode].ports
+        ports = OPS[mode].ports
         if len(operands) != len(ports):
             takes = counted(len(ports), "operand")
-            raise GraphError(f"{mode} takes {takes} ({', '.join(ports)}), but {len(operands)} came.")
-        return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(mode, attributes))
+            raise GraphError(f"{mode} takes {takes} ({', '.join(ports)}), got {len(operands)}.")
+        return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(OPS[mode], attributes))
 
     def cast(self, input: Operand, data_type: TypeLike, *, name: str = "") -> Tensor:
         """Convert to a type with one rounding, whatever the graph's default types."""
-        target = _dtypes.data_type(data_type)
+        target = as_dtype(data_type)
         return self.identity(input, name=name, compute_data_type=target).set_data_type(target)
 
     def validate(self) -> None:
         """Raise whatever error already follows from the declarations and the bound arrays."""
-        frozen = self._frozen()
-        known_dims(frozen)
-        known_types(frozen)
+        contents = self._frozen().contents()
+        known_dims(*contents)
+        known_types(*contents)
 
     def execute(
         self,
@@ -157,26 +159,27 @@ class Graph(ModeMethods):
         are there for code written for cuDNN and are not used: work runs on the arrays' current stream.
         """
         if isinstance(workspace, str):
-            raise GraphError(f"{workspace!r} came as the workspace. Name a backend by keyword: backend={workspace!r}.")
+            raise GraphError(
+                f"expected a workspace, got {workspace!r}. Name a backend by keyword: backend={workspace!r}."
+            )
         if "torch._dynamo" in modules and dynamo.is_tracing():
             if not self._get_ready(backend) or self._draft.is_edited:
                 return dynamo.call_untraced(self.execute, variant_pack, backend=backend)
-            reader, runner = self._ready(backend)
-            results = dynamo.call_whole(runner.token, "run", *reader.read(variant_pack))
+            reader, executable = self._ready(backend)
+            results = dynamo.call_whole(executable.token, "run", *reader.read(variant_pack))
         else:
-            reader, runner = self._ready(backend)
-            results = runner.run(*reader.read(variant_pack))
+            reader, executable = self._ready(backend)
+            results = executable.run(*reader.read(variant_pack))
         return results[0] if len(results) == 1 else tuple(results)
 
     def compile(self, backend: str = "auto") -> CompiledGraph:
         """The graph as a function `f(*inputs, out=None)`: the cheapest way to call it again and again."""
-        frozen = self._frozen()
-        return CompiledGraph(frozen.program, frozen.bound_arrays(), requested(backend))
+        return CompiledGraph(*self._frozen().contents(), requested(backend))
 
     def explain(self, variant_pack: VariantPack | None = None, *, backend: str = "auto") -> Explanation:
-        """Which backend `execute` would take, why not the others, and the generated source. Nothing runs."""
-        reader, runner = self._ready(backend)
-        return explain(runner, *reader.read(variant_pack))
+        """Say which backend `execute` would take and why, and show its nodes, kernels and source. Nothing runs."""
+        reader, executable = self._ready(backend)
+        return executable.explain(*reader.read(variant_pack))
 
     def to_json(self, format: str = "pwgraph", *, include_data: bool | None = None) -> str:
         """The graph as JSON text, in our format or as "cudnn-1.0" or "cudnn-2.0".
@@ -185,11 +188,10 @@ class Graph(ModeMethods):
         `include_data=True` writes the data of both, and `False` of neither. A bound NumPy scalar is a constant, and is
         always written. What `from_json` would refuse raises `FormatError` here.
         """
-        from pwgraph import _formats
+        from pwgraph._graph import formats
 
-        frozen = self._frozen()
-        contents = _formats.Contents(frozen.program, frozen.bound_arrays())
-        return _formats.dumps(contents, format, include_data, self._from_file)
+        contents = formats.Contents(*self._frozen().contents())
+        return formats.dumps(contents, format, include_data, self._from_file)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -198,14 +200,14 @@ class Graph(ModeMethods):
         >>> Graph.from_json('{"nodes": [{"mode": "floor_mod", "inputs": ["x", 3]}]}').execute({"x": -7})
         array(2)
         """
-        from pwgraph import _formats
+        from pwgraph._graph import formats
 
-        program, bound = _formats.loads(text)
+        program, bound = formats.loads(text)
         return cls._of(program, bound, from_file=bound)
 
     def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool | None = None) -> None:
         """Write `to_json` to a file as UTF-8. If that fails, a file that was there stays whole."""
-        from pwgraph._formats.atomic import replacing
+        from pwgraph._core.files import replacing
 
         text = self.to_json(format, include_data=include_data)
         with replacing(os.fspath(path)) as file:
@@ -214,9 +216,9 @@ class Graph(ModeMethods):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
-        from pwgraph import _formats
+        from pwgraph._graph import formats
 
-        program, bound = _formats.load(path)
+        program, bound = formats.load(path)
         return cls._of(program, bound, from_file=bound)
 
     def __repr__(self) -> str:
@@ -231,7 +233,7 @@ class Graph(ModeMethods):
 
     def __reduce__(self) -> tuple[Any, ...]:
         frozen, marked = self._draft.freeze(), self._draft.marked > 0
-        return self._of, (frozen.program, frozen.bound_arrays(), marked, self._from_file)
+        return self._of, (*frozen.contents(), marked, self._from_file)
 
     def _frozen(self) -> Frozen:
         frozen = self._draft.freeze()
@@ -242,15 +244,15 @@ class Graph(ModeMethods):
     @dynamo.run_while_tracing
     def _get_ready(self, backend: str) -> bool:
         """Leaves torch.compile nothing to trace but lookups. It does not see what the traced code has added."""
-        return bool(self._draft.nodes and self._ready(backend)[0].find_places())
+        return bool(self._draft.nodes and self._ready(backend)[0].find_positions())
 
     @dynamo.never_traced
-    def _ready(self, backend: str) -> tuple[PackReader, RoutedRunner]:
+    def _ready(self, backend: str) -> tuple[PackReader, Executable]:
         frozen, reader, backend = self._frozen(), self._reader, requested(backend)
         if reader is None or reader.frozen is not frozen:
-            self._runners = {}
+            self._executables = {}
             reader = self._reader = PackReader(frozen)
-        runner = self._runners.get(backend)
-        if runner is None:
-            runner = self._runners[backend] = runner_for(frozen.program, backend)
-        return reader, runner
+        executable = self._executables.get(backend)
+        if executable is None:
+            executable = self._executables[backend] = executable_for(GraphSource(frozen.program), backend)
+        return reader, executable

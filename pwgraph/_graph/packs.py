@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from pwgraph._errors import GraphError, closest, suggestion
+from pwgraph._core.errors import GraphError, closest, suggestion
 from pwgraph._graph.draft import UNBOUND, Frozen
+from pwgraph._graph.program import Program
 from pwgraph._graph.tensor import Tensor
-from pwgraph._program import Program, TensorSpec
+from pwgraph._ir import TensorSpec
 
 VariantPack: TypeAlias = Mapping[Any, Any]
 """Arrays or numbers, keyed by tensor, name or uid."""
@@ -20,7 +21,7 @@ class PackReader:
     def __init__(self, frozen: Frozen) -> None:
         self.frozen = frozen
         self._unbound = [index for index, array in enumerate(frozen.bound) if array is UNBOUND]
-        self._places: dict[object, int] = {}
+        self._positions: dict[object, int] = {}
 
     def read(self, pack: VariantPack | None) -> tuple[Any, list[Any] | None]:
         """Every input, and None or an entry for each output."""
@@ -28,35 +29,35 @@ class PackReader:
         if pack is None and not self._unbound:
             return bound, None
         if pack is not None and type(pack) is not dict and not isinstance(pack, Mapping):
-            raise GraphError(f"the variant pack must be a dict by tensor, name or uid, but {type(pack).__name__} came.")
+            raise GraphError(f"the variant pack must be a dict by tensor, name or uid, got {type(pack).__name__}.")
         given: dict[int, Any] = {}
         for key, value in (pack or {}).items():
-            place = self._place(key)
-            if place in given:
-                value_index = place if place < len(bound) else program.outputs[place - len(bound)]
+            position = self._position(key)
+            if position in given:
+                value_index = position if position < len(bound) else program.outputs[position - len(bound)]
                 raise GraphError(f"the variant pack holds {program.label(value_index)} twice. Remove one.")
-            given[place] = value
+            given[position] = value
         inputs = [given.pop(index, array) for index, array in enumerate(bound)]
         for index in self._unbound:
             if inputs[index] is UNBOUND:
                 raise missing_inputs(program, inputs, "Add it to the variant pack.")
         return inputs, [given.get(len(bound) + slot) for slot in range(len(program.outputs))] if given else None
 
-    def _place(self, key: object) -> int:
-        places = self._places or self.find_places()
-        place = places.get(key._entry if isinstance(key, Tensor) else key)
-        if place is None:
+    def _position(self, key: object) -> int:
+        positions = self._positions or self.find_positions()
+        position = positions.get(key._entry if isinstance(key, Tensor) else key)
+        if position is None:
             raise GraphError(self._why_unknown(key))
-        return place
+        return position
 
-    def find_places(self) -> dict[object, int]:
+    def find_positions(self) -> dict[object, int]:
         program, entries = self.frozen.program, list(self.frozen.values)
-        places: dict[object, int] = {}
-        for place, value in enumerate([*range(len(program.inputs)), *program.outputs]):
+        positions: dict[object, int] = {}
+        for position, value in enumerate([*range(len(program.inputs)), *program.outputs]):
             spec = program.spec(value)
-            places |= {key: place for key in (entries[value], spec.name, spec.uid) if key is not None}
-        self._places = places
-        return places
+            positions |= {key: position for key in (entries[value], spec.name, spec.uid) if key is not None}
+        self._positions = positions
+        return positions
 
     def _why_unknown(self, key: object) -> str:
         program, values, _ = self.frozen
@@ -67,7 +68,7 @@ class PackReader:
         for entry, value in values.items():
             if key._entry is entry if isinstance(key, Tensor) else key and key in (entry.spec.name, entry.spec.uid):
                 return f"the variant pack holds {program.label(value)}, which is not an output. Call set_output(True)."
-        names = [name for name in self._places if isinstance(name, str)]
+        names = [name for name in self._positions if isinstance(name, str)]
         return f"the graph has no input or output {key!r}.{suggestion(key, names)} It has {listed(names)}."
 
 

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, TypeAlias
 
-from pwgraph._dtypes import DataType, TypeLike, is_python_number, optional_data_type
-from pwgraph._errors import GraphError
+import numpy as np
+
+from pwgraph._core.dtypes import DataType, TypeLike, is_python_number, number_dtype, optional_dtype
+from pwgraph._core.errors import GraphError
+from pwgraph._core.scalars import Number
+from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph._graph.draft import Draft, Entry
 from pwgraph._graph.inference import known_dim, known_type
-from pwgraph._interop import is_array
-from pwgraph._modes import RECORDS, PointwiseMode
-from pwgraph._program import Attributes, Number
-from pwgraph._program.checks import checked_dim, checked_name, checked_stride, checked_uid
-from pwgraph._runtime.operands import not_an_array
+from pwgraph._graph.program import NodeSpec
+from pwgraph._ir import ValueType
+from pwgraph._ir.promotion import GRAPH_PROMOTION
+from pwgraph._ops import OPS, Attributes, Op, PointwiseMode, ops
+from pwgraph._runtime import is_array, view_of
+from pwgraph._runtime.registry import not_an_array
+from pwgraph._spellings.context import Context
+from pwgraph._spellings.symbolic import Symbolic
 
 Operand: TypeAlias = Any
 """A `Tensor`, a Python number or an array."""
-
-M = PointwiseMode
 
 
 def add_node(
@@ -30,27 +35,22 @@ def add_node(
     compute_data_type: TypeLike = None,
     attributes: Attributes = (),
 ) -> Tensor:
-    """A node that is refused leaves the graph as it was."""
-    entry = Entry()
-    entry.mode = mode
-    entry.attributes = attributes
+    """Add a node and return its result. A node that is refused leaves the graph as it was."""
     if name != "":
-        entry.node_name = checked_name(name, "a node")
-    if compute_data_type is not None:
-        entry.compute_data_type = optional_data_type(compute_data_type)
+        checked_name(name, "a node")
+    compute = None if compute_data_type is None else optional_dtype(compute_data_type)
     for port, operand in enumerate(operands):
         if not (operand._draft is draft if isinstance(operand, Tensor) else _is_data(operand)):
-            record = RECORDS[mode]
-            where = f"{record.function}{f' {name!r}' if name else ''}: {record.ports[port]}"
+            op = OPS[mode]
+            where = f"{op.function}{f' {name!r}' if name else ''}: {op.ports[port]}"
             if isinstance(operand, Tensor):
                 raise GraphError(f"{where} is {operand._label()}, a tensor of another graph. Build it in this one.")
             raise GraphError(f"{where} is not a tensor or a number, so it {not_an_array(operand)}")
-    entry.operands = tuple(
-        [
-            x._entry if isinstance(x, Tensor) else Number.of(x) if is_python_number(x) else draft.bind(x)
-            for x in operands
-        ]
-    )
+    read = [
+        x._entry if isinstance(x, Tensor) else Number.of(x) if is_python_number(x) else draft.bind(x) for x in operands
+    ]
+    entry = Entry()
+    entry.node = NodeSpec(mode, tuple(read), attributes, compute, name)
     draft.add_node(entry)
     return Tensor(draft, entry)
 
@@ -59,28 +59,62 @@ def _is_data(value: object) -> bool:
     return is_python_number(value) or is_array(value)
 
 
-def _binary(mode: PointwiseMode) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda self, other: self._operator(mode, self, other)
+class _NotWritableError(GraphError, TypeError):
+    """For a TypeError, torch tries `x = x + y` in place of `x += y`."""
 
 
-def _reflected(mode: PointwiseMode) -> Callable[[Tensor, Operand], Tensor]:
-    return lambda self, other: self._operator(mode, other, self)
+class GraphContext(Context):
+    """Adds the nodes of operators, and of NumPy's and torch's functions, to a graph."""
+
+    promotion = GRAPH_PROMOTION
+
+    def __init__(self, draft: Draft) -> None:
+        self._draft = draft
+
+    def apply(self, op: Op, operands: Sequence[Any]) -> Tensor:
+        first = operands[0]
+        if op.rule.by_value and type(first) is np.ndarray and not first.ndim:
+            self._draft.bind(first, by_value=True)  # NumPy passes its scalar so, and that is a constant of the graph.
+        result = add_node(self._draft, PointwiseMode[op.name], tuple(operands))
+        result._entry.by_operator = True
+        return result
+
+    def cast(self, operand: Any, dtype: DataType) -> Tensor:
+        return add_node(self._draft, PointwiseMode.IDENTITY, (operand,), "", dtype).set_data_type(dtype)
+
+    def type_of(self, operand: Any) -> ValueType:
+        if is_python_number(operand):
+            return ValueType(number_dtype(operand), weak=True)
+        dtype = operand.get_data_type() if isinstance(operand, Tensor) else view_of(operand).dtype
+        if dtype is None:
+            raise GraphError(f"this function depends on the type of {operand._label()}. Declare the inputs' data_type.")
+        return ValueType(dtype)
+
+    def copy(self, operand: Any) -> Any:
+        return self.apply(ops.IDENTITY, [operand])
+
+    def full_like(self, like: Any, operand: Any, dtype: DataType) -> Tensor:
+        return self.cast(
+            self.apply(ops.BINARY_SELECT, [self.cast(operand, dtype), self.cast(like, dtype), True]), dtype
+        )
+
+    def check_writes(self) -> NoReturn:
+        raise _NotWritableError(
+            "a graph's nodes write nothing in place. Put the array in the variant pack as an output."
+        )
+
+    def write(self, target: Any, operand: Any, any_kind: bool = False) -> NoReturn:
+        self.check_writes()
 
 
-def _unary(mode: PointwiseMode) -> Callable[[Tensor], Tensor]:
-    return lambda self: self._operator(mode, self)
-
-
-class Tensor:
+class Tensor(Symbolic):
     """An input of a graph, or a node's result. Its graph makes it.
 
     Operators add nodes: `%` is FLOOR_MOD, `//` is FLOOR_DIV and `==` is CMP_EQ. `& | ^ ~` are logical on bool and
-    bitwise on integers. Each setter returns the tensor.
+    bitwise on integers. NumPy's and torch's element-wise functions add nodes too. Each setter returns the tensor.
     """
 
     __slots__ = ("__weakref__", "_draft", "_entry")
-    __array_ufunc__ = None  # so that `array + tensor` comes here
-    __array_priority__ = 1000
 
     def __init__(self, draft: Draft, entry: Entry) -> None:
         self._draft = draft
@@ -89,14 +123,14 @@ class Tensor:
 
     def set_output(self, is_output: bool = True) -> Tensor:
         """Make it an output. Where none is marked, the outputs are the results that no node reads."""
-        if is_output and self._entry.mode is None:
+        if is_output and self._entry.node is None:
             raise GraphError(f"{self._label()} is an input, so it cannot be an output. Mark graph.identity() of it.")
         self._draft.mark(self._entry, bool(is_output))
         return self
 
     def set_is_virtual(self, is_virtual: bool) -> Tensor:
         """For a result, the opposite of `set_output`."""
-        if self._entry.mode is not None:
+        if self._entry.node is not None:
             return self.set_output(not is_virtual)
         if is_virtual:
             raise GraphError(f"{self._label()} is an input, so it cannot be virtual: only results can.")
@@ -104,7 +138,7 @@ class Tensor:
 
     def set_data_type(self, data_type: TypeLike) -> Tensor:
         """An input must have this type; a result is converted to it."""
-        return self._declare(data_type=optional_data_type(data_type))
+        return self._declare(data_type=optional_dtype(data_type))
 
     def set_dim(self, dim: Iterable[int | None] | None) -> Tensor:
         """Declare the shape, which is then checked. None leaves a size free."""
@@ -126,7 +160,7 @@ class Tensor:
 
     def set_is_pass_by_value(self, is_pass_by_value: bool) -> Tensor:
         """Let a one-element host array of any rank accompany GPU arrays as this input."""
-        if is_pass_by_value and self._entry.mode is not None:
+        if is_pass_by_value and self._entry.node is not None:
             raise GraphError(f"{self._label()} is a result, so it cannot be passed by value: only inputs can.")
         return self._declare(is_pass_by_value=bool(is_pass_by_value))
 
@@ -158,7 +192,7 @@ class Tensor:
 
     def get_is_virtual(self) -> bool:
         """Whether it is a result that is not an output."""
-        return self._entry.mode is not None and not self._draft.is_output(self._entry)
+        return self._entry.node is not None and not self._draft.is_output(self._entry)
 
     def get_is_pass_by_value(self) -> bool:
         """Whether it is declared as passed by value."""
@@ -175,54 +209,14 @@ class Tensor:
         frozen = self._draft.freeze_all()
         return frozen.program.label(frozen.values[self._entry])
 
-    def _operator(self, mode: PointwiseMode, *operands: Operand) -> Tensor:
-        result = add_node(self._draft, mode, operands)
-        result._entry.by_operator = True
-        return result
+    def _context(self) -> GraphContext:
+        return GraphContext(self._draft)
 
-    __add__, __radd__ = _binary(M.ADD), _reflected(M.ADD)
-    __sub__, __rsub__ = _binary(M.SUB), _reflected(M.SUB)
-    __mul__, __rmul__ = _binary(M.MUL), _reflected(M.MUL)
-    __truediv__, __rtruediv__ = _binary(M.DIV), _reflected(M.DIV)
-    __floordiv__, __rfloordiv__ = _binary(M.FLOOR_DIV), _reflected(M.FLOOR_DIV)
-    __mod__, __rmod__ = _binary(M.FLOOR_MOD), _reflected(M.FLOOR_MOD)
-    __and__, __rand__ = _binary(M.BITWISE_AND), _reflected(M.BITWISE_AND)
-    __or__, __ror__ = _binary(M.BITWISE_OR), _reflected(M.BITWISE_OR)
-    __xor__, __rxor__ = _binary(M.BITWISE_XOR), _reflected(M.BITWISE_XOR)
-    __lshift__, __rlshift__ = _binary(M.BITWISE_LEFT_SHIFT), _reflected(M.BITWISE_LEFT_SHIFT)
-    __rshift__, __rrshift__ = _binary(M.BITWISE_RIGHT_SHIFT), _reflected(M.BITWISE_RIGHT_SHIFT)
-    __lt__, __le__ = _binary(M.CMP_LT), _binary(M.CMP_LE)
-    __gt__, __ge__ = _binary(M.CMP_GT), _binary(M.CMP_GE)
-    __neg__, __pos__ = _unary(M.NEG), _unary(M.IDENTITY)
-    __abs__, __invert__ = _unary(M.ABS), _unary(M.BITWISE_INVERT)
-    __rpow__ = _reflected(M.POW)
-
-    def __hash__(self) -> int:
-        return id(self)  # torch.compile cannot trace `object.__hash__`
-
-    def __eq__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return self._equality(M.CMP_EQ, other)
-
-    def __ne__(self, other: Operand) -> Tensor:  # type: ignore[override]
-        return self._equality(M.CMP_NEQ, other)
-
-    def _equality(self, mode: PointwiseMode, other: Operand) -> Tensor:
-        """Beside None or a string, a tensor is simply unequal."""
-        result: Tensor = (
-            NotImplemented if other is None or isinstance(other, str) else self._operator(mode, self, other)
-        )
-        return result
-
-    def __pow__(self, exponent: Operand) -> Tensor:
-        if type(exponent) is int and exponent in (2, 3):
-            return self * self if exponent == 2 else self * self * self
-        return self._operator(M.POW, self, exponent)
-
-    def __divmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Operand) -> tuple[Tensor, Tensor]:
-        return self._operator(M.FLOOR_DIV, other, self), self._operator(M.FLOOR_MOD, other, self)
+    def __getattr__(self, name: str) -> Any:
+        method = None if name.startswith("_") else self._method(name)
+        if method is None:
+            raise AttributeError(f"'Tensor' object has no attribute {name!r}", name=name, obj=self)
+        return method
 
     def __bool__(self) -> NoReturn:
         self._draft.withdraw(self._entry)
@@ -237,8 +231,5 @@ class Tensor:
 
     def __repr__(self) -> str:
         entry = self._entry
-        return (
-            f"<Tensor {entry.spec.name!r}: {entry.mode or 'input'}>"
-            if entry.spec.name
-            else f"<Tensor: {entry.mode or 'input'}>"
-        )
+        name = f" {entry.spec.name!r}" if entry.spec.name else ""
+        return f"<Tensor{name}: {entry.node.mode if entry.node else 'input'}>"

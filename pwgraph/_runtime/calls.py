@@ -1,35 +1,37 @@
-"""The functions that run a planned job on arrays. One is built for each signature of arguments."""
+"""The functions that run a plan on arrays. One is built for each signature of arguments."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-from pwgraph._arrays import HOST, NUMPY, Device, Library, View, cupy_library, library_of, packed_strides
-from pwgraph._arrays.streams import wait_for
 from pwgraph._backends.protocol import Launch
-from pwgraph._kernels.job import Job
-from pwgraph._program import Form, Lowered
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._core.streams import wait_for
+from pwgraph._core.views import HOST, Device, View, packed_strides
+from pwgraph._ir.lowering import Lowered
+from pwgraph._runtime.adapter import Call, MemoryAdapter
 from pwgraph._runtime.aliasing import AliasCheck, InPlace
-from pwgraph._runtime.operands import Operand, Operands
-from pwgraph._runtime.stages import Plan
+from pwgraph._runtime.operands import Form, Operand, Operands
+from pwgraph._runtime.plan import Plan
+from pwgraph._runtime.registry import adapter_named, adapter_of
 
-Call: TypeAlias = Callable[[Sequence[Any], Sequence[Any] | None], list[Any]]
-"""Takes every input, and None or an entry for each output (an array to write, or None). Gives every output."""
 Shortcut: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
-"""A call without outs that has its own guard. It gives None, having done nothing, for inputs of another signature."""
+"""A call without outs that has its own guard. It returns None, having done nothing, for inputs of another signature."""
 
 
-def shortcut(operands: Operands, inputs: Sequence[Any], lowered: Lowered, job: Job, plan: Plan) -> Shortcut | None:
-    """For the commonest call: nothing but arrays of one library."""
-    library = operands.library
-    plain = len(lowered.arrays) == len(inputs) and all(operand.library is library for operand in operands.inputs)
-    recognize = library.recognizer(inputs) if inputs and plain and not lowered.host else None
-    if recognize is None:
+def shortcut(
+    operands: Operands, inputs: Sequence[Any], lowered: Lowered, kernel: Kernel, plan: Plan
+) -> Shortcut | None:
+    """Return the quickest form of the commonest call, which has nothing but arrays of one library."""
+    adapter = operands.adapter
+    plain = len(lowered.arrays) == len(inputs) and all(operand.adapter is adapter for operand in operands.inputs)
+    guard = adapter.guard(inputs) if inputs and plain and not lowered.host else None
+    if guard is None:
         return None
-    launch, stream, address = plan.launch, library.stream_getter(job.device), library.address
-    allocators = [library.allocator(view) for view in job.outputs]
+    launch, stream, address = plan.launch, adapter.stream_getter(kernel.device), adapter.address
+    allocators = [adapter.allocator(view) for view in kernel.outputs]
 
     def call(inputs: Sequence[Any]) -> list[Any] | None:
-        addresses = recognize(inputs)
+        addresses = guard(inputs)
         if addresses is None:
             return None
         results = []
@@ -42,15 +44,15 @@ def shortcut(operands: Operands, inputs: Sequence[Any], lowered: Lowered, job: J
     return call
 
 
-def direct_call(operands: Operands, lowered: Lowered, job: Job, plan: Plan, rerun: Call) -> Call:
-    """For arrays that the backend can address as they are."""
-    library = operands.library
+def direct_call(operands: Operands, lowered: Lowered, kernel: Kernel, plan: Plan, rerun: Call) -> Call:
+    """Return the call for arrays that the backend can address as they are."""
+    adapter = operands.adapter
     launch = _across_streams(operands, plan.launch)
-    stream = library.stream_getter(job.device)
-    reads = [(operands.inputs[index].library.address, index) for index in lowered.arrays]
+    stream = adapter.stream_getter(kernel.device)
+    reads = [(operands.inputs[index].adapter.address, index) for index in lowered.arrays]
     host = lowered.host or None
     if not any(operands.outs):
-        allocators, address = [library.allocator(view) for view in job.outputs], library.address
+        allocators, address = [adapter.allocator(view) for view in kernel.outputs], adapter.address
 
         def allocating(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
             addresses = []
@@ -67,46 +69,46 @@ def direct_call(operands: Operands, lowered: Lowered, job: Job, plan: Plan, reru
         return allocating
 
     targets = [
-        (out.library.address, None) if out else (library.address, library.allocator(view))
-        for out, view in zip(operands.outs, job.outputs, strict=True)
+        (out.adapter.address, None) if out else (adapter.address, adapter.allocator(view))
+        for out, view in zip(operands.outs, kernel.outputs, strict=True)
     ]
-    aliases = _alias_check(operands, job.inputs, plan.in_place)
-    marks = [(out.library.mark_written, slot) for slot, out in enumerate(operands.outs) if out]
+    aliases = _alias_check(operands, kernel.inputs, plan.in_place)
+    marks = [(out.adapter.mark_written, position) for position, out in enumerate(operands.outs) if out]
 
     def writing(inputs: Sequence[Any], outs: Any) -> list[Any]:
         addresses = [read(inputs[index]) for read, index in reads]
         results = list(outs)
-        for slot, (address, allocate) in enumerate(targets):
+        for position, (address, allocate) in enumerate(targets):
             if allocate:
-                results[slot] = allocate()
-            addresses.append(address(results[slot]))
+                results[position] = allocate()
+            addresses.append(address(results[position]))
         if not aliases.safe(addresses):
             return _write_back(operands, rerun(inputs, None), outs)
         launch(addresses, () if host is None else host(inputs), stream())
-        for mark, slot in marks:
-            mark(results[slot])
+        for mark, position in marks:
+            mark(results[position])
         return results
 
     return writing
 
 
-def tidying_call(operands: Operands, rerun: Call) -> Call:
-    """For arrays whose memory does not hold their values plainly: it works on copies of those."""
-    tidiers = [_tidier(operand) for operand in operands.inputs]
+def copying_call(operands: Operands, rerun: Call) -> Call:
+    """Return the call for arrays whose memory does not hold their values plainly. It works on copies of those."""
+    copiers = [_copier(operand) for operand in operands.inputs]
     check_outs = _outs_check(operands)
 
     def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
         check_outs(outs)
-        tidied = [tidy(value) for tidy, value in zip(tidiers, inputs, strict=True)]
-        return _write_back(operands, rerun(tidied, None), outs)
+        copies = [copy(value) for copy, value in zip(copiers, inputs, strict=True)]
+        return _write_back(operands, rerun(copies, None), outs)
 
     return call
 
 
 def moving_call(operands: Operands, device: Device, outputs: Sequence[View], rerun: Call) -> Call:
-    """For a backend on the other side: it copies the arrays there, and the results back."""
-    there = NUMPY if device == HOST else cupy_library()
-    home = operands.library
+    """Return the call for a backend on another device. It copies the arrays there, and the results back."""
+    there = adapter_named("numpy" if device == HOST else "cupy")
+    home = operands.adapter
     allocators = [there.allocator(view._replace(device=device)) for view in outputs]
     keepers = [home.allocator(view) for view in outputs]
     check_outs = _outs_check(operands)
@@ -125,54 +127,58 @@ def moving_call(operands: Operands, device: Device, outputs: Sequence[View], rer
     return call
 
 
-def _moved(operand: Operand, value: Any, there: Library, device: Device) -> Any:
-    on_host = operand.library.to_numpy(value)
+def _moved(operand: Operand, value: Any, there: MemoryAdapter, device: Device) -> Any:
+    on_host = operand.adapter.to_numpy(value)
     return on_host if operand.form is Form.SCALAR else there.from_numpy(on_host, device)
 
 
-def _tidier(operand: Operand) -> Callable[[Any], Any]:
+def _copier(operand: Operand) -> Callable[[Any], Any]:
     if operand.form is not Form.ARRAY or operand.description.addressable:
         return lambda value: value
     view = operand.view
-    allocate = operand.library.allocator(view._replace(strides=packed_strides(view.shape, [view])))
+    allocate = operand.adapter.allocator(view._replace(strides=packed_strides(view.shape, [view])))
 
-    def tidy(value: Any) -> Any:
+    def copied(value: Any) -> Any:
         copy = allocate()
-        operand.library.assign(copy, value)
+        operand.adapter.assign(copy, value)
         return copy
 
-    return tidy
+    return copied
 
 
 def _alias_check(operands: Operands, inputs: Sequence[View], in_place: InPlace) -> AliasCheck:
-    outs = {len(inputs) + slot: (out.label, out.description.footprint) for slot, out in enumerate(operands.outs) if out}
+    outs = {
+        len(inputs) + position: (out.label, out.description.footprint)
+        for position, out in enumerate(operands.outs)
+        if out
+    }
     return AliasCheck(inputs, outs, in_place)
 
 
 def _outs_check(operands: Operands) -> Callable[[Any], object]:
-    """A function that raises where given outputs overlap each other."""
+    """Return a function that raises if the given outputs overlap each other."""
     aliases = _alias_check(operands, (), lambda out, given: True)
     return lambda outs: aliases.safe(
-        [out.library.address(outs[i]) if out else 0 for i, out in enumerate(operands.outs)]
+        [out.adapter.address(outs[i]) if out else 0 for i, out in enumerate(operands.outs)]
     )
 
 
 def _write_back(operands: Operands, results: list[Any], outs: Sequence[Any] | None) -> list[Any]:
-    for slot, out in enumerate(operands.outs):
+    for position, out in enumerate(operands.outs):
         if out and outs:
-            result, source = results[slot], library_of(results[slot])
-            if source and (source is not out.library or source.describe(result).view.device != out.view.device):
-                result = out.library.from_numpy(source.to_numpy(result), out.view.device)
-            out.library.assign(outs[slot], result)
-            results[slot] = outs[slot]
+            result, source = results[position], adapter_of(results[position])
+            if source and (source is not out.adapter or source.view(result).device != out.view.device):
+                result = out.adapter.from_numpy(source.to_numpy(result), out.view.device)
+            out.adapter.assign(outs[position], result)
+            results[position] = outs[position]
     return results
 
 
 def _across_streams(operands: Operands, launch: Launch) -> Launch:
-    """Where arrays of two libraries meet on a GPU, the launch is ordered with the other's current stream as well."""
+    """Order the launch with every library's current stream, where arrays of several meet on a GPU."""
     device = operands.device
-    libraries = {x.library for x in [*operands.inputs, *operands.outs] if x and x.view.device == device}
-    getters = [library.stream_getter(device) for library in libraries - {operands.library}]
+    adapters = {x.adapter for x in [*operands.inputs, *operands.outs] if x and x.view.device == device}
+    getters = [adapter.stream_getter(device) for adapter in adapters - {operands.adapter}]
     if device == HOST or not getters:
         return launch
 

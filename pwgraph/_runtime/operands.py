@@ -1,65 +1,84 @@
-"""Looks at what a caller passed, and checks it against the program before anything is written."""
+"""Examines what a caller passed, and checks it before anything is written."""
 
+import enum
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pwgraph._arrays import HOST, NUMPY, Description, Device, Library, View, library_of
-from pwgraph._arrays.overlap import overlaps_itself
-from pwgraph._dtypes import Shape, is_python_number, number_type
-from pwgraph._errors import Error, GraphError
-from pwgraph._program import Form, InputType, Program
-from pwgraph._program.checks import MAX_RANK
+from pwgraph._core.dtypes import is_python_number, number_dtype, scalar_dtype
+from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.overlap import overlaps_itself
+from pwgraph._core.shapes import MAX_RANK, Shape
+from pwgraph._core.views import HOST, Device, View, packed_strides
+from pwgraph._ir import Source, TensorSpec, ValueType
+from pwgraph._runtime.adapter import Description, MemoryAdapter
+from pwgraph._runtime.registry import adapter_named, adapter_of, not_an_array, required_adapter
+
+
+class Form(enum.Enum):
+    """How an input reaches a kernel."""
+
+    ARRAY = enum.auto()
+    SCALAR = enum.auto()
+    """It is one typed element on the host, which is passed by value."""
+    NUMBER = enum.auto()
 
 
 class Operand(NamedTuple):
     label: str
     form: Form
-    library: Library
+    adapter: MemoryAdapter
     description: Description
 
     @property
     def view(self) -> View:
         return self.description.view
 
+    @property
+    def type(self) -> ValueType:
+        return ValueType(self.view.dtype, len(self.view.shape), self.form is Form.NUMBER)
+
 
 class Operands(NamedTuple):
     inputs: list[Operand]
     outs: list[Operand | None]
     device: Device
-    library: Library
-    """It allocates the results, and its current stream runs the work."""
-
-    def input_types(self) -> tuple[InputType, ...]:
-        return tuple(InputType(operand.form, operand.view.data_type) for operand in self.inputs)
-
-    def input_shapes(self) -> list[Shape]:
-        return [operand.view.shape for operand in self.inputs]
+    adapter: MemoryAdapter
+    """It allocates the results, and its library's current stream runs the work."""
 
 
-def examine(program: Program, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Operands:
-    given = [_input(program, index, value) for index, value in enumerate(inputs)]
+def input_labels(source: Source) -> list[str]:
+    return [f"input {spec.name!r}" for spec in source.input_specs]
+
+
+def out_labels(source: Source) -> list[str]:
+    return [f"the out for {spec.name!r}" for spec in source.output_specs]
+
+
+def examine(source: Source, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Operands:
+    given = [_input(spec, value) for spec, value in zip(source.input_specs, inputs, strict=True)]
+    labels = out_labels(source)
     targets = [
-        None if out is None else examine_array(f"the out for {program.label(value)}", out)
-        for value, out in zip(program.outputs, outs or [None] * len(program.outputs), strict=True)
+        None if out is None else examine_array(label, out)
+        for label, out in zip(labels, outs or [None] * len(labels), strict=True)
     ]
-    placed = [operand for operand in given if operand.form is Form.ARRAY] + [out for out in targets if out]
-    device = placed[0].view.device if placed else HOST
-    for operand in placed:
+    arrays = [operand for operand in given if operand.form is Form.ARRAY] + [out for out in targets if out]
+    device = arrays[0].view.device if arrays else HOST
+    for operand in arrays:
         if operand.view.device != device:
             raise GraphError(
-                f"{placed[0].label} is on {device}, but {operand.label} is on {operand.view.device}. "
+                f"{arrays[0].label} is on {device}, but {operand.label} is on {operand.view.device}. "
                 "Move them to one device; only numbers and 0-d host arrays may accompany GPU arrays."
             )
-    local = [operand.library for operand in [*given, *targets] if operand and operand.view.device == device]
-    return Operands(given, targets, device, next((library for library in local if library is not NUMPY), NUMPY))
+    local = [operand.adapter for operand in [*given, *targets] if operand and operand.view.device == device]
+    numpy = adapter_named("numpy")
+    return Operands(given, targets, device, next((adapter for adapter in local if adapter is not numpy), numpy))
 
 
-def _input(program: Program, index: int, value: Any) -> Operand:
-    spec = program.inputs[index]
+def _input(spec: TensorSpec, value: Any) -> Operand:
     label = f"input {spec.name!r}"
     if is_python_number(value):
-        shape = spec.number_shape
-        return Operand(label, Form.NUMBER, NUMPY, Description(View(number_type(value), shape, (0,) * len(shape))))
+        view = View(number_dtype(value), spec.number_shape, (0,) * len(spec.number_shape))
+        return Operand(label, Form.NUMBER, adapter_named("numpy"), Description(view))
     operand = examine_array(label, value)
     view = operand.view
     by_value = view.device == HOST and (not view.shape or (spec.is_pass_by_value and view.size == 1))
@@ -67,11 +86,11 @@ def _input(program: Program, index: int, value: Any) -> Operand:
 
 
 def examine_array(label: str, value: Any) -> Operand:
-    library = library_of(value)
-    if library is None:
+    adapter = adapter_of(value)
+    if not isinstance(adapter, MemoryAdapter):
         raise GraphError(f"{label} {not_an_array(value)}")
     try:
-        operand = Operand(label, Form.ARRAY, library, library.describe(value))
+        operand = Operand(label, Form.ARRAY, adapter, adapter.describe(value))
     except Error as error:
         raise type(error)(f"{label}: {error}") from None
     if len(operand.view.shape) > MAX_RANK:
@@ -79,26 +98,44 @@ def examine_array(label: str, value: Any) -> Operand:
     return operand
 
 
-def not_an_array(value: object) -> str:
-    """The end of a message about something that came in place of an array."""
-    if isinstance(value, complex):
-        return "is complex, and complex numbers are out of scope. Pass the real and imaginary parts."
-    if type(value).__module__.startswith("pwgraph."):
-        return f"must be an array, but a pwgraph {type(value).__name__} came, which holds no values. Pass the data."
-    way_out = " Convert it with numpy.asarray." if isinstance(value, list | tuple | range) else ""
-    return f"must be an array (NumPy, torch, CuPy or DLPack), but {type(value).__name__} came.{way_out}"
-
-
-def check_out(out: Operand, wanted: View) -> None:
+def check_out(out: Operand, expected: View) -> None:
     view = out.view
-    if view.shape != wanted.shape:
-        raise GraphError(f"{out.label} has shape {view.shape}, but the result has {wanted.shape}. Pass that shape.")
-    if view.data_type is not wanted.data_type:
+    if view.shape != expected.shape:
+        raise GraphError(f"{out.label} has shape {view.shape}, but the result has {expected.shape}. Pass that shape.")
+    if view.dtype is not expected.dtype:
         raise GraphError(
-            f"{out.label} is {view.data_type}, but the result is {wanted.data_type}. "
+            f"{out.label} is {view.dtype}, but the result is {expected.dtype}. "
             "Pass that type, or declare the output's with set_data_type."
         )
     if not out.description.writable:
         raise GraphError(f"{out.label} is read-only. Pass a writable array, or leave it out.")
     if overlaps_itself(out.description.footprint):
         raise GraphError(f"{out.label} overlaps itself (strides {view.strides}). Give each element its own memory.")
+
+
+def output_view(spec: TensorSpec, result: View, inputs: Sequence[View]) -> View:
+    """Return `result` with the strides of a new output: those declared, or else packed in the inputs' axis order."""
+    if spec.stride is None:
+        return result._replace(strides=packed_strides(result.shape, inputs))
+    view, start = result._replace(strides=spec.stride), f"{spec.name!r} is declared with stride {spec.stride}"
+    if spec.stride and max(view.reach[1], max(spec.stride) * view.dtype.itemsize) >= 2**63:
+        raise GraphError(f"{start}, which reaches beyond any memory. Correct the strides, or leave them out.")
+    if overlaps_itself(view):
+        raise GraphError(
+            f"{start}, at which the elements of its shape {view.shape} overlap. Correct the strides, or leave them out."
+        )
+    return view
+
+
+def value_type(spec: TensorSpec, value: Any) -> ValueType:
+    """Return the type of a number or of any library's array, without touching its memory."""
+    if dtype := scalar_dtype(value):
+        return ValueType(dtype, len(spec.number_shape), weak=True)
+    dtype, shape = required_adapter(value, f"input {spec.name!r}").dtype_and_shape(value)
+    return ValueType(dtype, len(shape))
+
+
+def types_and_shapes(source: Source, inputs: Sequence[Any]) -> tuple[tuple[ValueType, ...], list[Shape]]:
+    pairs = list(zip(source.input_specs, inputs, strict=True))
+    types = tuple([value_type(spec, value) for spec, value in pairs])
+    return types, [spec.number_shape if of.weak else tuple(x.shape) for of, (spec, x) in zip(types, pairs, strict=True)]

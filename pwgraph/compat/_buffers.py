@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._arrays import HOST, NUMPY, Device, Library, View, array_at, gpu
+from pwgraph._adapters import dlpack
 from pwgraph._backends.choice import backend_named
-from pwgraph._dtypes import DataType
-from pwgraph._errors import GraphError, NotSupportedError
-from pwgraph._interop import dlpack
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import GraphError, NotSupportedError
+from pwgraph._core.views import HOST, Device, View, array_at, gpu
+from pwgraph._runtime import MemoryAdapter
 from pwgraph._runtime.operands import examine_array
 
 _BYTES = (DataType.UINT8, DataType.INT8)
@@ -21,7 +22,7 @@ class Buffer(NamedTuple):
     array: Any
     """A NumPy or CuPy array of the declared layout."""
     device: Device
-    library: Library | None
+    adapter: MemoryAdapter | None
     """That of what the caller gave; None for an address."""
     owner: object
 
@@ -35,21 +36,21 @@ def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffe
         device = _device_of(given)
         return Buffer(_array_at(label, given, declared, device), device, None, None)
     given = dlpack.imported(given, f"the buffer for {label}")
-    _, _, library, description = examine_array(f"the buffer for {label}", given)
+    _, _, adapter, description = examine_array(f"the buffer for {label}", given)
     found = description.view
-    if found.data_type is not declared.data_type and found.data_type not in _BYTES:
-        raise GraphError(f"{label} is declared as {declared.data_type}, but its buffer is {found.data_type}.")
+    if found.dtype is not declared.dtype and found.dtype not in _BYTES:
+        raise GraphError(f"{label} is declared as {declared.dtype}, but its buffer is {found.dtype}.")
     if not description.addressable or (is_output and not description.writable):
         fault = "is read-only" if description.addressable else "does not hold its values plainly"
         raise GraphError(f"the buffer for {label} {fault}. Pass a copy.")
-    given = np.asarray(given) if library is NUMPY else given
-    address = library.address(given)
+    given = np.asarray(given) if isinstance(given, np.generic) else given
+    address = adapter.address(given)
     if declared.reach[1] > found.reach[1] and declared.reach[1] > (room := _room(given, address)):
         raise GraphError(
             f"{label}, with dim {list(declared.shape)} and stride {list(declared.strides)}, needs "
             f"{declared.reach[1]} bytes, but its buffer has {room}."
         )
-    return Buffer(_array_at(label, address, declared, found.device), found.device, library, given)
+    return Buffer(_array_at(label, address, declared, found.device), found.device, adapter, given)
 
 
 def _room(array: Any, address: int) -> int:
@@ -73,16 +74,14 @@ def _device_of(address: int) -> Device:
 
 
 def _array_at(label: str, address: int, view: View, device: Device) -> Any:
-    size = view.data_type.itemsize
+    size = view.dtype.itemsize
     if address % size:
-        raise GraphError(
-            f"the buffer for {label} does not start at a multiple of {size} bytes, as {view.data_type} must."
-        )
+        raise GraphError(f"the buffer for {label} does not start at a multiple of {size} bytes, as {view.dtype} must.")
     if device == HOST:
         return array_at(address, view)
     cupy = _cupy()
     memory = cupy.cuda.MemoryPointer(cupy.cuda.UnownedMemory(address, view.reach[1], None, device.ordinal), 0)
-    return cupy.ndarray(view.shape, view.data_type.numpy, memory, tuple(step * size for step in view.strides))
+    return cupy.ndarray(view.shape, view.dtype.numpy, memory, tuple(step * size for step in view.strides))
 
 
 def _cupy() -> Any:

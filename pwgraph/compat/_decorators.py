@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from pwgraph._dtypes import TypeLike
+from pwgraph._core.dtypes import TypeLike
 from pwgraph.compat._enums import data_type, heur_mode
 from pwgraph.compat._handles import Handle
 from pwgraph.compat._pygraph import pygraph

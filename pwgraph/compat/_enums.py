@@ -2,7 +2,7 @@
 
 import enum
 
-from pwgraph._dtypes import DataType, TypeLike, optional_data_type
+from pwgraph._core.dtypes import DataType, TypeLike, optional_dtype
 from pwgraph.compat._errors import cudnnGraphNotSupportedError
 
 
@@ -108,7 +108,7 @@ def as_cudnn_type(given: TypeLike) -> data_type:
     """From a member, None, or a NumPy, torch or pwgraph type."""
     if isinstance(given, data_type):
         return given
-    found = optional_data_type(given)
+    found = optional_dtype(given)
     if found is not None and found not in _THEIRS:
         raise cudnnGraphNotSupportedError(f"cuDNN has no {found}. Use pwgraph.Graph, which does.")
     return data_type.NOT_SET if found is None else _THEIRS[found]

@@ -1,6 +1,6 @@
 """The frontend's one exception class."""
 
-from pwgraph._errors import NotSupportedError
+from pwgraph._core.errors import NotSupportedError
 
 
 class cudnnGraphNotSupportedError(NotSupportedError):

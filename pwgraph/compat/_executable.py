@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import pwgraph
-from pwgraph._arrays import HOST, View, packed_strides
-from pwgraph._arrays.streams import cupy_stream
-from pwgraph._dtypes import Shape
-from pwgraph._errors import GraphError
+from pwgraph._core.errors import GraphError
+from pwgraph._core.shapes import Shape
+from pwgraph._core.streams import cupy_stream
+from pwgraph._core.views import HOST, View, packed_strides
 from pwgraph._graph.draft import UNBOUND
 from pwgraph._graph.inference import known_dims, known_types
-from pwgraph._program import TensorSpec, output_type
+from pwgraph._ir import TensorSpec
 from pwgraph.compat._buffers import Buffer, buffer_for
 
 
@@ -29,14 +29,14 @@ class Executable:
     def __init__(self, graph: pwgraph.Graph) -> None:
         self.graph = graph
         frozen = graph._frozen()
-        program, dims, types = frozen.program, known_dims(frozen), known_types(frozen)
+        program, dims, types = frozen.program, known_dims(*frozen.contents()), known_types(*frozen.contents())
         values = [*range(len(program.inputs)), *program.outputs]
         taken = {program.spec(value).uid for value in values}
         free = (uid for uid in range(1, 2 * len(values) + 1) if uid not in taken)
         self.ports: dict[int, Port] = {}
         for value in values:
-            spec, is_output, found = program.spec(value), value in program.outputs, types.values[value]
-            element = output_type(program, types, value) if is_output else found and found.data_type
+            spec, is_output = program.spec(value), value in program.outputs
+            element = types[value].stored
             shape = dims[value]
             if shape is None or None in shape or element is None:
                 raise GraphError(f"{spec.name!r} has no fixed dims or type. Load this graph with pwgraph.Graph.")
@@ -55,7 +55,7 @@ class Executable:
         buffers = {}
         for uid, port in self.ports.items():
             if pack.get(uid) is not None:
-                view = port.view if uid not in overrides else View(port.view.data_type, *overrides[uid])
+                view = port.view if uid not in overrides else View(port.view.dtype, *overrides[uid])
                 buffers[port.name] = buffer_for(repr(port.name), view, pack[uid], port.is_output)
         with _on_stream(list(buffers.values()), stream):
             graph = self._without_dims if overrides else self.graph
@@ -69,7 +69,7 @@ class Executable:
         frozen = self.graph._frozen()
         nodes = tuple(node._replace(result=freed(node.result)) for node in frozen.program.nodes)
         program = frozen.program._replace(inputs=tuple(map(freed, frozen.program.inputs)), nodes=nodes)
-        return pwgraph.Graph._of(program, frozen.bound_arrays())
+        return pwgraph.Graph._of(program, frozen.contents()[1])
 
 
 def _on_stream(buffers: Sequence[Buffer], stream: int | None) -> contextlib.ExitStack:
@@ -77,7 +77,7 @@ def _on_stream(buffers: Sequence[Buffer], stream: int | None) -> contextlib.Exit
     on_gpu = [buffer for buffer in buffers if buffer.device != HOST]
     if on_gpu:
         if stream is None:
-            stream = next((x.library.stream_getter(x.device)() for x in on_gpu if x.library), 0)
+            stream = next((x.adapter.stream_getter(x.device)() for x in on_gpu if x.adapter), 0)
         stack.enter_context(on_gpu[0].array.device)
         stack.enter_context(cupy_stream(stream))
     return stack

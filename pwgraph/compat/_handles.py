@@ -33,5 +33,5 @@ def get_stream(handle: Handle) -> int | None:
 
 def checked(handle: object, function: str) -> Handle:
     if not isinstance(handle, Handle):
-        raise TypeError(f"{function} takes a handle from create_handle(), but {type(handle).__name__} came.")
+        raise TypeError(f"{function} takes a handle from create_handle(), got {type(handle).__name__}.")
     return handle

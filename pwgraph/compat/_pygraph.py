@@ -6,12 +6,14 @@ from numbers import Integral
 from typing import Any, NoReturn, Self
 
 import pwgraph
-from pwgraph._arrays import HOST, packed_strides
-from pwgraph._dtypes import Shape, TypeLike, is_python_number
-from pwgraph._errors import FormatError, GraphError, counted, suggestion
-from pwgraph._interop import is_array, view_of
-from pwgraph._modes import PointwiseMode
-from pwgraph._program.checks import checked_attributes, checked_name, checked_uid
+from pwgraph._core.dtypes import TypeLike, is_python_number
+from pwgraph._core.errors import FormatError, GraphError, counted, suggestion
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import HOST, packed_strides
+from pwgraph._graph.checks import checked_name, checked_uid
+from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._ops.attributes import checked_attributes
+from pwgraph._runtime import is_array, view_of
 from pwgraph.compat import _enums, _handles
 from pwgraph.compat._enums import (
     as_cudnn_type,
@@ -103,12 +105,12 @@ class pygraph(Methods):
             layout = (template.dim, template.stride or None, template.data_type)
             return self.tensor(*layout, is_virtual, template.is_pass_by_value, name=name)
         view = view_of(template)
-        return self.tensor(view.shape, view.strides, view.data_type, is_virtual, view.device == HOST, name=name)
+        return self.tensor(view.shape, view.strides, view.dtype, is_virtual, view.device == HOST, name=name)
 
     def tensor_scalar(self, value: float, scalar_type: _enums.scalar_type, name: str = "") -> Tensor:
         """A constant: FLOAT for a float, INT32 for an integer. A variant pack need not hold it."""
         if not is_python_number(value):
-            raise GraphError(f"tensor_scalar takes a Python number, but {type(value).__name__} came.")
+            raise GraphError(f"tensor_scalar takes a Python number, got {type(value).__name__}.")
         element = "float32" if isinstance(value, float) else "int32" if -(2**31) <= value < 2**31 else "int64"
         made = self.tensor([1] * 4, None, element, False, True, name=name or f"scalar_{len(self._registry.by_uid)}")
         made.pass_by_value = value
@@ -117,13 +119,13 @@ class pygraph(Methods):
     def _op(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
         self._registry.check_open(f"add {method}")
         mode, compute_type = PointwiseMode(_ALIASES.get(method, method)), as_cudnn_type(compute)
-        checked_attributes(mode, attributes)
+        checked_attributes(OPS[mode], attributes)
         for operand in operands:
             if isinstance(operand, Tensor) and operand._registry is not self._registry:
                 raise GraphError(f"{method}: {operand.name!r} is a tensor of another graph. Declare it in this one.")
             if not isinstance(operand, Tensor) and not is_array(operand):
                 raise TypeError(
-                    f"{method} takes tensors, but {type(operand).__name__} came. For a number, use tensor_scalar."
+                    f"{method} takes tensors, got {type(operand).__name__}. For a number, use tensor_scalar."
                 )
         if not checked_name(name, "a node"):
             name = f"{method}.{self._counts[method]}"
@@ -148,7 +150,7 @@ class pygraph(Methods):
         graph, views = translate(self._name, self._nodes, self._defaults)
         self._executable = None if graph is None else Executable(graph)
         for tensor, view in views.items():
-            tensor.data_type = first_set(tensor.data_type, as_cudnn_type(view.data_type))
+            tensor.data_type = first_set(tensor.data_type, as_cudnn_type(view.dtype))
             tensor.dim = tensor.dim or list(view.shape)
             tensor.stride = tensor.stride or [max(view.size, 1)] * (len(tensor.dim) - len(view.shape)) + [*view.strides]
         self._registry.frozen = True
@@ -322,7 +324,7 @@ class pygraph(Methods):
     def deserialize(self, *arguments: Any) -> None:
         """Fill an empty graph from what `serialize` gave, or from JSON text: `(data)` or `(handle, data)`."""
         if len(arguments) not in (1, 2):
-            raise TypeError(f"deserialize takes (data) or (handle, data), but {len(arguments)} arguments came.")
+            raise TypeError(f"deserialize takes (data) or (handle, data), got {len(arguments)} arguments.")
         if self._registry.by_uid:
             raise RuntimeError("deserialize fills an empty graph. Make a new pygraph.")
         *handles, data = arguments
@@ -331,7 +333,7 @@ class pygraph(Methods):
         except FormatError as error:
             raise _Unreadable(str(error)) from None
         for uid, (name, view, *_) in executable.ports.items():
-            self.tensor(view.shape, view.strides, view.data_type, name=name, uid=uid)
+            self.tensor(view.shape, view.strides, view.dtype, name=name, uid=uid)
         self._executable, self._handle = executable, handles[0] if handles else self._handle
         self._registry.frozen = self._planned = self._built = True
 

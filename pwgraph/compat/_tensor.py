@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, Self
 
-from pwgraph._dtypes import TypeLike
-from pwgraph._errors import GraphError
-from pwgraph._program.checks import checked_dim, checked_name, checked_stride, checked_uid
+from pwgraph._core.dtypes import TypeLike
+from pwgraph._core.errors import GraphError
+from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph.compat import _enums
 from pwgraph.compat._enums import as_cudnn_type, tensor_reordering
 from pwgraph.compat._errors import cudnnGraphNotSupportedError
@@ -87,7 +87,7 @@ class Tensor:
         """The shape."""
         sizes = checked_dim(dim, repr(self.name))
         if sizes is None or None in sizes:
-            raise GraphError(f"dim of {self.name!r} must be a list of sizes, but {dim!r} came.")
+            raise GraphError(f"dim of {self.name!r} must be a list of sizes, got {dim!r}.")
         return self._set(dim=list(sizes))
 
     def set_stride(self, stride: Iterable[int]) -> Self:

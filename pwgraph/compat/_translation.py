@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import pwgraph
-from pwgraph._arrays import View, packed_strides
-from pwgraph._arrays.overlap import overlaps_itself
-from pwgraph._dtypes import DataType, Shape
-from pwgraph._errors import GraphError
-from pwgraph._modes import RECORDS, PointwiseMode
-from pwgraph._program import TensorSpec
-from pwgraph._program.scalars import checked_word, from_word
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import GraphError
+from pwgraph._core.overlap import overlaps_itself
+from pwgraph._core.scalars import checked_word, from_word
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import View, packed_strides
+from pwgraph._core.walk import dependencies
+from pwgraph._ir import TensorSpec
+from pwgraph._ops import OPS, PointwiseMode
 from pwgraph.compat._enums import as_our_type, data_type, first_set
 from pwgraph.compat._tensor import Tensor
 
@@ -44,10 +46,8 @@ def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> Translati
     for node in nodes:
         views |= {x: _input_view(x, defaults) for x in node.operands if x not in views}
         views[node.result] = _result_view(node, [views[x] for x in node.operands], defaults)
-    needed = {node.result for node in nodes if not node.result.is_virtual}
-    for node in reversed(nodes):
-        if node.result in needed:
-            needed.update(node.operands)
+    operands = {node.result: node.operands for node in nodes}
+    needed = set(dependencies([x for x in operands if not x.is_virtual], lambda x: operands.get(x, ())))
     if not needed:
         return Translation(None, views)
     writer = _Writer(name, views)
@@ -128,7 +128,7 @@ class _Writer:
 
     def add(self, node: Node, compute: data_type) -> None:
         wanted: DataType | None = as_our_type(compute, f"the compute type of {node.name!r}")
-        if wanted is DataType.BOOL and RECORDS[node.mode].rule.by_value:
+        if wanted is DataType.BOOL and OPS[node.mode].rule.by_value:
             wanted = None  # On a comparison, BOOLEAN names the result; the operands are not reduced to truth values.
         operands = [self._made[x] if x in self._made else self._input(x) for x in node.operands]
         made = self.graph.pointwise(node.mode, *operands, name=node.name, compute_data_type=wanted, **node.attributes)
@@ -137,7 +137,7 @@ class _Writer:
     def _input(self, tensor: Tensor) -> pwgraph.Tensor:
         if tensor.pass_by_value is None:
             return self._declare(tensor, self.graph.tensor(is_pass_by_value=tensor.is_pass_by_value))
-        element, draft = self._views[tensor].data_type, self.graph._draft
+        element, draft = self._views[tensor].dtype, self.graph._draft
         value = from_word(checked_word(repr(tensor.name), element, tensor.pass_by_value), element)
         return self._declare(tensor, pwgraph.Tensor(draft, draft.add_input(TensorSpec(bound=True), value[()])))
 
@@ -146,5 +146,5 @@ class _Writer:
         while name in self._names:
             name = f"{name}_{tensor.uid}"
         self._names.add(name)
-        self._made[tensor] = made.set_name(name).set_uid(tensor.uid).set_data_type(view.data_type)
+        self._made[tensor] = made.set_name(name).set_uid(tensor.uid).set_data_type(view.dtype)
         return made if tensor.is_virtual else made.set_dim(view.shape).set_stride(view.strides)

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from types import TracebackType
 from typing import Any, Self
 
-from pwgraph._arrays import HOST, NUMPY, View
-from pwgraph._errors import GraphError, counted
-from pwgraph._interop import dlpack, is_array
+from pwgraph._adapters import dlpack
+from pwgraph._adapters.numpy import ADAPTER as NUMPY
+from pwgraph._core.errors import GraphError
+from pwgraph._core.views import HOST, View
+from pwgraph._runtime import is_array
 from pwgraph._runtime.operands import examine_array
 from pwgraph.compat._enums import as_our_type, heur_mode
 from pwgraph.compat._handles import Handle
@@ -96,19 +98,20 @@ class Graph:
         if not self._outputs:
             raise GraphError("the order of the arguments is not known. Call set_io_tuples(), or pass a dict.")
         if len(arguments) != len(self._inputs):
-            came = counted(len(arguments), "argument")
-            raise GraphError(f"{came} came, but the inputs are {[x.name for x in self._inputs]}.")
+            raise GraphError(
+                f"expected an argument for each of {[x.name for x in self._inputs]}, got {len(arguments)}."
+            )
         fresh = self._run(dict(zip(self._inputs, arguments, strict=True)), handle)
         results = [fresh[tensor] for tensor in self._outputs]
         return results[0] if len(results) == 1 else results
 
     def _run(self, pack: dict[Tensor, Any], handle: Handle | None) -> dict[Tensor, Any]:
-        """Gives the outputs that it allocated: in the library, and on the device, of the buffers."""
+        """Gives the outputs that it allocated: in the adapter, and on the device, of the buffers."""
         given = [examine_array(repr(t.name), dlpack.imported(x, repr(t.name))) for t, x in pack.items() if is_array(x)]
-        like = max(given, key=lambda x: (x.view.device != HOST, x.library is not NUMPY), default=None)
-        library, device = (like.library, like.view.device) if like else (NUMPY, HOST)
+        like = max(given, key=lambda x: (x.view.device != HOST, x.adapter is not NUMPY), default=None)
+        adapter, device = (like.adapter, like.view.device) if like else (NUMPY, HOST)
         fresh = {
-            t: library.allocator(View(as_our_type(t.data_type, t.name), tuple(t.dim), tuple(t.stride), device))()
+            t: adapter.allocator(View(as_our_type(t.data_type, t.name), tuple(t.dim), tuple(t.stride), device))()
             for t in self._ports(is_output=True)
             if t not in pack
         }

@@ -9,7 +9,7 @@ import torch
 
 import pwgraph
 from pwgraph import GraphError, NotSupportedError
-from pwgraph._interop import dlpack
+from pwgraph._adapters import dlpack
 from tests.support.bits import assert_same_bits
 
 wrap = pwgraph.fuse(lambda x, y=3: x % y, backend="numpy")

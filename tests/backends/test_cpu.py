@@ -17,9 +17,9 @@ import torch
 import pwgraph
 from pwgraph import Graph, NotSupportedError
 from pwgraph._backends import cpu_backend
-from pwgraph._interop.routed import shared_runner
-from pwgraph._kernels.compilers.cxx import find_compiler
-from pwgraph._kernels.render import Dialect
+from pwgraph._codegen.compilers.cxx import find_compiler
+from pwgraph._codegen.render import Dialect
+from pwgraph._runtime import executable_for
 from tests.codegen.graphs import blank, graph_on, remainder
 from tests.support.bits import assert_same_bits
 from tests.support.kernels import sources
@@ -31,9 +31,9 @@ X86 = platform.machine() == "x86_64"
 
 @pytest.fixture(autouse=True)
 def _fresh_plans():
-    shared_runner.cache_clear()
+    executable_for.cache_clear()
     yield
-    shared_runner.cache_clear()
+    executable_for.cache_clear()
 
 
 def operands(size, data_type=np.float32):
@@ -116,7 +116,7 @@ def test_without_a_compiler_auto_falls_back_and_says_why(monkeypatch, compiler, 
 def test_the_cache_key_holds_the_instruction_set(tmp_path, monkeypatch):
     first = find_compiler()
     monkeypatch.setenv("CXX", shutil.which(first.command[0]) + " ")
-    monkeypatch.setattr("pwgraph._kernels.compilers.cxx._instruction_set", lambda: "another machine's")
+    monkeypatch.setattr("pwgraph._codegen.compilers.cxx._instruction_set", lambda: "another machine's")
     assert find_compiler().command == first.command
     assert find_compiler().identity != first.identity
 

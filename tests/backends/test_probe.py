@@ -21,9 +21,9 @@ def asked(monkeypatch):
 
     def verdict(found, trial, device):
         texts.append(trial.text)
-        if not trial.text.startswith("f32"):
+        if not trial.text.startswith("v0: float32"):
             return Verdict(refused="<no engine>")
-        return Verdict(missed="wrong bits" if " DIV" in trial.text else None, engine=1)
+        return Verdict(missed="wrong bits" if " div(" in trial.text else None, engine=1)
 
     monkeypatch.setattr(installation, "find", lambda: StandIn(92700, {"GPU": "<b>odd</b> & new"}))
     monkeypatch.setattr(findings, "verdict", verdict)

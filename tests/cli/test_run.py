@@ -144,7 +144,7 @@ def test_bfloat16_as_numpy_saves_it(succeeds, fails):
     np.save("x.npy", np.array([1.5, -2], ml_dtypes.bfloat16))
     assert succeeds("run", identity(), "x=x.npy") == "y: bfloat16 (2,)\n[1.5, -2.0]\n"
     np.save("x.npy", np.float32([0.1]))
-    assert "declared as bfloat16, but float32 came" in fails("run", identity(data_type="bf16"), "x=x.npy")
+    assert "expected bfloat16, as declared, got float32" in fails("run", identity(data_type="bf16"), "x=x.npy")
 
 
 def test_the_type_of_raw_single_bytes_is_not_guessed(fails):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from pwgraph import DataType, Graph, PointwiseMode
-from pwgraph._dtypes import KIND
-from pwgraph._modes import RECORDS
+from pwgraph._core.dtypes import KIND
+from pwgraph._ops import OPS
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
 
@@ -24,7 +24,7 @@ def every_mode(data_type, exact, fast_math=False):
     """Every exact, or every approximate, mode that computes in a type; with the exact ones, every conversion."""
     graph, element = Graph(fast_math=fast_math), DataType(data_type)
     a, b = blank(element), blank(element)
-    for mode, record in RECORDS.items():
+    for mode, record in OPS.items():
         if record.exact == exact and KIND[element] in (record.bare_rule or record.rule).kinds:
             attributes = {"axis": 0} if mode is PointwiseMode.GEN_INDEX else {}
             graph.pointwise(mode, *(a, b, a)[: len(record.ports)], **attributes)

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from pwgraph._kernels.compilers import hiprtc
-from pwgraph._kernels.render import Dialect
+from pwgraph._codegen.compilers import hiprtc
+from pwgraph._codegen.render import Dialect
 from tests.codegen.graphs import FLOATS, LAYOUTS, every_mode, quotient, remainder, tempting_to_contract
 from tests.support.kernels import sources
 

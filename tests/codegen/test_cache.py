@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from pwgraph import BackendError, Graph
-from pwgraph._kernels import cache
-from pwgraph._kernels.compilers import cxx, nvrtc
+from pwgraph._codegen import cache
+from pwgraph._codegen.compilers import cxx, nvrtc
 from tests.support.bits import assert_same_bits
 
 BACKENDS = [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("cpu", "cupy")]
@@ -22,9 +22,9 @@ PROGRAM = """
 import subprocess, sys
 import numpy as np
 from pwgraph import Graph
-from pwgraph._kernels.compilers import nvrtc
+from pwgraph._codegen.compilers import nvrtc
 if "warm" in sys.argv:
-    from pwgraph._kernels.compilers import cxx
+    from pwgraph._codegen.compilers import cxx
     cxx._run = nvrtc.build = None
 g = Graph()
 g.floor_mod(np.float32([-7, 7]), np.float32([3, -3]))

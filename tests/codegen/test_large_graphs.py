@@ -5,10 +5,10 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from pwgraph import Graph
-from pwgraph._kernels.layout import gpu_layout
-from pwgraph._kernels.render import Dialect, render
+from pwgraph._codegen.layout import gpu_layout
+from pwgraph._codegen.render import Dialect, render
 from tests.support.bits import assert_same_bits
-from tests.support.kernels import jobs
+from tests.support.kernels import kernels_of
 from tests.support.modes import traced
 from tests.support.targets import ALL, CPU, GPU_CUPY, GPU_TORCH, ONE_PER_BACKEND, on
 from tests.support.values import maker
@@ -104,7 +104,7 @@ def test_a_kernels_arguments_stay_within_the_4_kib_that_every_gpu_takes(kind, ra
         x = as_strided(np.zeros(256, np.float16), (2,) * rank, range(2, 2 * rank + 1, 2))  # no two axes merge
         for _ in range(1 if kind == "indices" else rank // 2 + 2):
             x = graph.gen_index(x, index % rank) if kind == "indices" else graph.swish(x, 1.7)
-    for job in jobs(graph):
-        layout = gpu_layout(job)
-        kernel = render(job.program, layout.kind, Dialect.CUDA)
+    for kernel in kernels_of(graph):
+        layout = gpu_layout(kernel)
+        kernel = render(kernel.ir, layout.kind, Dialect.CUDA)
         assert 8 * (kernel.word_arguments + len(layout.words()) + len(kernel.fixed)) <= 4096

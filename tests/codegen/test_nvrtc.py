@@ -5,8 +5,8 @@ import re
 import pytest
 
 from pwgraph import BackendError
-from pwgraph._kernels.compilers import nvrtc
-from pwgraph._kernels.render import Dialect
+from pwgraph._codegen.compilers import nvrtc
+from pwgraph._codegen.render import Dialect
 from tests.codegen.graphs import FLOATS, LAYOUTS, blank, every_mode, graph_on, quotient, remainder, tempting_to_contract
 from tests.support.kernels import sources
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 import pwgraph
-from pwgraph._cli.bench.devices import processor
+from pwgraph._tools.bench.devices import processor
 from tests.exhaustive import report, runner
 
 

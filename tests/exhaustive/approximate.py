@@ -4,12 +4,29 @@ import math
 from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
 from pwgraph import Graph
+from pwgraph._ops import OPS
+from tests.exhaustive import oracles
 from tests.exhaustive.findings import Finding
 from tests.exhaustive.operands import Draws, every_value
-from tests.exhaustive.oracles import TRUE_VALUES
+
+
+def _definition(op):
+    """Return a mode's definition in float64, which the other tests hold to its true values."""
+
+    def true_values(x):
+        with np.errstate(all="ignore"):
+            return torch.from_numpy(op.reference(x.cpu().numpy())).to(x.device)
+
+    return true_values
+
+
+_OF_ONE_VALUE = [op for op in OPS.values() if op.ports == ("input",) and not op.exact]
+TRUE_VALUES = {op.name: _definition(op) for op in _OF_ONE_VALUE} | oracles.TRUE_VALUES
+"""An oracle in torch is optional. It is quicker on a GPU, and shares nothing with the `numpy` backend."""
 
 SMALLEST_NORMAL = 2.0**-126
 USUAL = 16

@@ -4,7 +4,7 @@ import json
 import math
 from dataclasses import asdict
 
-from pwgraph._cli.tabular import table
+from pwgraph._core.tabular import table
 from tests.exhaustive.approximate import USUAL, bound
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from pwgraph._kernels.compilers import cxx, nvrtc
+from pwgraph._codegen.compilers import cxx, nvrtc
 from tests.exhaustive import operands
 from tests.exhaustive.exact import AIMED, judge
 from tests.exhaustive.findings import Finding

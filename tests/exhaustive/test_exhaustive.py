@@ -32,10 +32,10 @@ def test_the_oracles_agree_with_the_reference():
 
 
 def test_every_approximate_mode_of_one_value_is_checked():
-    from pwgraph._modes import RECORDS
+    from pwgraph._ops import OPS
 
-    modes = [mode for mode, record in RECORDS.items() if record.ports[-1:] == ("input",) and not record.exact]
-    assert {mode.name: RECORDS[mode].accuracy.ulps for mode in modes} == {
+    modes = [mode for mode, record in OPS.items() if record.ports[-1:] == ("input",) and not record.exact]
+    assert {mode.name: OPS[mode].accuracy.max_ulp for mode in modes} == {
         check.name: approximate.bound(check.name) for check in approximate.CHECKS
     }
 

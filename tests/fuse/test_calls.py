@@ -161,8 +161,8 @@ def test_results_and_out():
 def test_nested_functions_become_one_program():
     f = fuse(lambda x, k: scaled(scaled(x, k=k)) % 7)
     assert_same_bits(f(X, 3), X * 6 % 7)
-    [[trace]] = f._traces.values()
-    assert len(trace.runner.program.nodes) == 3
+    assert [line.partition(" = ")[2].partition("(")[0] for line in f.explain(X, 3).nodes].count("mul") == 2
+    assert len(f.explain(X, 3).kernels) == 1
 
 
 def test_compute_data_type_widens_floats_and_keeps_the_result_type():
@@ -257,7 +257,7 @@ def narrows(x):
         (lambda x: x if x > 0 else -x, r"pwgraph\.where"),
         (lambda x: math.exp(x), "in place of math's"),
         (lambda x: np.asarray(x), "Leave it out"),
-        (lambda x: x + "a", "but str came"),
+        (lambda x: x + "a", "got str"),
         (lambda x: x & 1, "bitwise_and of float32 and int64"),
         (lambda x: jnp.sin(x), "cannot take the stand-in for an array"),
         (lambda x: x * x.shape[0].bit_length(), "cannot take the stand-in for a number"),
@@ -293,7 +293,7 @@ def test_bad_arguments_and_options():
         scaled(X, X[:, 0])
     leaked = []
     fuse(lambda x: leaked.append(x))(X)
-    with pytest.raises(GraphError, match="trace has ended"):
+    with pytest.raises(GraphError, match="call that has ended"):
         leaked[0] + 1
 
 

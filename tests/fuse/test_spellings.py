@@ -16,7 +16,7 @@ import xarray as xr
 
 import pwgraph
 from pwgraph import GraphError
-from pwgraph._fuse import numpy_functions
+from pwgraph._spellings import numpy as numpy_functions
 from tests.support.bits import assert_same_bits
 
 VALUES = np.array([1, 2, 3, 7, 50, 101.3, 0.3, 17.77])

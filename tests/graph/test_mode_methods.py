@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pwgraph import Graph, PointwiseMode
-from pwgraph._modes import RECORDS
+from pwgraph._ops import OPS
 from tests.support.bits import assert_same_bits
 from tests.support.modes import VARIANTS, Variant
 
@@ -47,7 +47,7 @@ def parameters(method):
 
 def test_cudnns_modes_have_cudnns_numbers():
     expected = {name: n for first, names in CUDNN_MODES.items() for n, name in enumerate(names.split(), first)}
-    assert {mode.name: record.cudnn for mode, record in RECORDS.items() if record.cudnn is not None} == expected
+    assert {mode.name: record.cudnn for mode, record in OPS.items() if record.cudnn is not None} == expected
 
 
 @pytest.mark.parametrize(("leading", "methods"), CUDNN_PARAMETERS.items(), ids=CUDNN_PARAMETERS)
@@ -58,7 +58,7 @@ def test_cudnns_methods_have_cudnns_parameters(leading, methods):
 
 @pytest.mark.parametrize("mode", PointwiseMode, ids=str)
 def test_a_method_has_its_records_signature(mode):
-    record = RECORDS[mode]
+    record = OPS[mode]
     found = parameters(record.function)
     assert [p.name for p in found if p.kind is p.KEYWORD_ONLY] == ["name", "compute_data_type"]
     assert [p.name for p in found[:-2]] == [*record.ports, *(attribute.name for attribute in record.attributes)]

@@ -130,7 +130,7 @@ def test_io_data_type_declares_only_untyped_unbound_inputs():
     g = Graph(io_data_type="float16")
     g.tensor(name="x") + g.tensor(data_type="int8", name="y") + np.float64([0.5])
     assert_same_bits(g.execute({"x": one("float16"), "y": one("int8")}, backend="numpy"), np.float16([2.5]))
-    with pytest.raises(GraphError, match="'x' is declared as float16 by io_data_type, but float32 came"):
+    with pytest.raises(GraphError, match="'x': expected float16, as declared by io_data_type, got float32"):
         g.execute({"x": one("float32"), "y": one("int8")})
 
 

@@ -170,4 +170,4 @@ def test_fast_math_stays_near_on_everyday_values(target):
 
 @pytest.mark.parametrize("variant", APPROXIMATE, ids=str)
 def test_records_state_the_contracts_bounds(variant):
-    assert variant.record.accuracy.ulps == ACTIVATION_ULPS.get(variant.mode.name, FUNCTION_ULPS)
+    assert variant.record.accuracy.max_ulp == ACTIVATION_ULPS.get(variant.mode.name, FUNCTION_ULPS)

@@ -1,5 +1,6 @@
 """Importing pwgraph is light, and its folders import one way only."""
 
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -24,17 +25,16 @@ OPTIONAL = {
 }
 
 # Each part may import those before it. Those not listed, such as the command line, come after all of these.
-BASE = ["_version", "_errors", "_dtypes", "_fenv", "_convert"]
 LAYERS = [
-    *BASE,
-    "_modes",
-    "_program",
-    "_arrays",
-    "_kernels",
+    "_version",
+    "_core",
+    "_ops",
+    "_ir",
+    "_codegen",
     "_backends",
     "_runtime",
-    "_interop",
-    "_formats",
+    "_adapters",
+    "_spellings",
     "_graph",
     "_fuse",
 ]
@@ -63,6 +63,18 @@ def test_folders_import_one_way():
     assert not upward
 
 
+def test_no_files_import_each_other_in_a_cycle():
+    """Imports within functions count too. A submodule that is taken from its package does not depend on the package."""
+    paths = {".".join(x.relative_to(PACKAGE.parent).with_suffix("").parts): x for x in PACKAGE.rglob("*.py")}
+    paths = {name.removesuffix(".__init__"): path for name, path in paths.items()}
+    edges = {
+        module: {name if name in paths else name.rpartition(".")[0] for name in imports_of(path)} & paths.keys()
+        for module, path in paths.items()
+    }
+    assert "pwgraph._ir.builder" in edges["pwgraph._ir.gradient"]
+    graphlib.TopologicalSorter(edges).prepare()
+
+
 def test_backends_and_kernels_do_not_import_torch():
-    paths = [path for layer in ("_backends", "_kernels", "_runtime") for path in (PACKAGE / layer).rglob("*.py")]
+    paths = [path for layer in ("_backends", "_codegen", "_runtime") for path in (PACKAGE / layer).rglob("*.py")]
     assert paths and not [path for path in paths for name in imports_of(path) if name.partition(".")[0] == "torch"]

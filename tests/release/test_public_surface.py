@@ -3,6 +3,7 @@
 import pytest
 
 import pwgraph
+from pwgraph._ops.operators import Operators
 from tests.release.public_surface import breaks, current, stored
 
 
@@ -20,7 +21,7 @@ def test_the_listing_holds_every_kind_of_entry():
 
 
 def test_a_change_to_the_package_is_seen(monkeypatch):
-    monkeypatch.delattr(pwgraph.Tensor, "__rmod__")
+    monkeypatch.delattr(Operators, "__rmod__")
     monkeypatch.setattr(pwgraph.Graph, "cast", lambda self, data_type, input, *, name="": None)
     monkeypatch.setattr(pwgraph, "__all__", [name for name in pwgraph.__all__ if name != "erf"])
     assert {line.split()[0] for line in breaks(stored(), current())} == {"Tensor.__rmod__", "Graph.cast", "erf"}

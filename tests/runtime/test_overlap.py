@@ -7,8 +7,8 @@ import pytest
 from numpy.lib.stride_tricks import as_strided
 
 from pwgraph import Graph, GraphError
-from pwgraph._arrays import NUMPY
-from pwgraph._arrays.overlap import neighbourhoods
+from pwgraph._adapters.numpy import ADAPTER as NUMPY
+from pwgraph._core.overlap import overlap_groups
 from tests.support.bits import assert_same_bits
 from tests.support.modes import traced
 from tests.support.targets import ALL, CPU, REFERENCE, on
@@ -129,7 +129,7 @@ def test_views_that_share_memory_are_never_grouped_apart():
     rng, memory, parted = np.random.default_rng(0), np.zeros(256, np.uint8), 0
     for _ in range(600):
         arrays = [random_view(rng, memory) for _ in range(4)]
-        groups = list(neighbourhoods([(i, NUMPY.address(x), NUMPY.describe(x).view) for i, x in enumerate(arrays)]))
+        groups = list(overlap_groups([(i, NUMPY.address(x), NUMPY.describe(x).view) for i, x in enumerate(arrays)]))
         assert sorted(itertools.chain(*groups)) == [0, 1, 2, 3]
         for first, second in itertools.combinations(groups, 2):
             for i, j in itertools.product(first, second):

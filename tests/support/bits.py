@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pwgraph._arrays import library_of
+from pwgraph._runtime import adapter_of
 
 
 def to_numpy(array):
     """A NumPy, torch or CuPy array's values on the host."""
-    return library_of(array).to_numpy(array)
+    return adapter_of(array).to_numpy(array)
 
 
 def assert_same_bits(actual, expected, *operands):

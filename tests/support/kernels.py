@@ -1,22 +1,27 @@
 """The source that a graph gives for any compiler, on a machine that may have no GPU."""
 
-from pwgraph._interop import runner_for
-from pwgraph._kernels.headers import expanded
-from pwgraph._kernels.layout import cpu_layout, gpu_layout
-from pwgraph._kernels.render import Dialect, render
+from pwgraph._codegen.headers import expanded
+from pwgraph._codegen.layout import cpu_layout, gpu_layout
+from pwgraph._codegen.render import Dialect, render
+from pwgraph._codegen.schedule import schedule
 from pwgraph._runtime.operands import examine
-from pwgraph._runtime.split import split
 
 
-def jobs(graph):
-    """The pieces of a graph on bound arrays, one for each kernel."""
-    program, _, bound = graph._frozen()
-    job = runner_for(program, "numpy")._choose(examine(program, bound, None))[1].job
+def work_of(graph, pack=None):
+    """Return a graph's inputs and outs, and the lowered IR, the sizes and the backend's choice for them."""
+    reader, executable = graph._ready("numpy")
+    inputs, outs = reader.read(pack)
+    return inputs, outs, executable._choose(examine(executable.source, inputs, outs))
+
+
+def kernels_of(graph):
+    """Return the kernels of a graph on bound arrays."""
+    _, sizes, (_, whole, _) = work_of(graph)[2]
     # Host arrays are described without their alignment; those of a GPU's allocator have all that counts.
-    job = job._replace(inputs=tuple(view._replace(alignment=16) for view in job.inputs))
-    return [stage.job for stage in split(job).stages]
+    whole = whole._replace(inputs=tuple(view._replace(alignment=16) for view in whole.inputs))
+    return [stage.kernel for stage in schedule(whole, sizes).stages]
 
 
 def sources(graph, dialect):
     layout = cpu_layout if dialect is Dialect.CPU else gpu_layout
-    return [expanded(render(job.program, layout(job).kind, dialect).source) for job in jobs(graph)]
+    return [expanded(render(kernel.ir, layout(kernel).kind, dialect).source) for kernel in kernels_of(graph)]

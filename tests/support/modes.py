@@ -5,8 +5,8 @@ import string
 from typing import NamedTuple
 
 from pwgraph import DataType, Graph, PointwiseMode
-from pwgraph._dtypes import KIND, Kind
-from pwgraph._modes import RECORDS
+from pwgraph._core.dtypes import KIND, Kind
+from pwgraph._ops import OPS
 
 # Each entry is a setting to test, by the name of a mode's first attribute.
 SETTINGS = {
@@ -34,7 +34,7 @@ class Variant(NamedTuple):
 
     @property
     def record(self):
-        return RECORDS[self.mode]
+        return OPS[self.mode]
 
     @property
     def arity(self):
@@ -53,7 +53,7 @@ class Variant(NamedTuple):
 
 
 def _variants():
-    for mode, record in RECORDS.items():
+    for mode, record in OPS.items():
         if all(attribute.default is not None for attribute in record.attributes):
             yield Variant(mode)
         for setting in SETTINGS[record.attributes[0].name] if record.attributes else ():

@@ -7,10 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from pwgraph._cli.app import app
-from pwgraph._cli.audit import run, tables
-from pwgraph._cli.audit.cases import cases
-from pwgraph._cli.bench.devices import Host, device_for
-from pwgraph._cli.bench.peers import Peer
+from pwgraph._tools.audit import run, tables
+from pwgraph._tools.audit.cases import cases
+from pwgraph._tools.bench.devices import Host, device_for
+from pwgraph._tools.bench.peers import Peer
 
 
 def audit(*arguments):

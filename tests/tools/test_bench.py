@@ -9,13 +9,14 @@ import pytest
 from typer.testing import CliRunner
 
 from pwgraph import DataType
+from pwgraph._cli import bench as command
 from pwgraph._cli import main
 from pwgraph._cli.app import app
-from pwgraph._cli.bench import accuracy, command, devices, latency, memory, peers, tables
-from pwgraph._cli.bench.memory import with_peak_growth
-from pwgraph._cli.bench.records import Accuracy, Result, RowResult
-from pwgraph._cli.bench.rows import Random, rows
-from pwgraph._cli.bench.throughput import Throughput
+from pwgraph._tools.bench import accuracy, devices, latency, memory, peers, tables
+from pwgraph._tools.bench.memory import with_peak_growth
+from pwgraph._tools.bench.records import Accuracy, Result, RowResult
+from pwgraph._tools.bench.rows import Random, rows
+from pwgraph._tools.bench.throughput import Throughput
 from tests.support.bits import to_numpy
 
 ROWS = {row.name: row for row in rows(1024)}

@@ -4,8 +4,9 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pwgraph._dtypes import DataType, Shape
-from pwgraph._modes import PointwiseMode
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.shapes import Shape
+from pwgraph._ops import Op
 
 
 class CudnnType(NamedTuple):
@@ -37,15 +38,15 @@ class Role(enum.Enum):
     OUTPUT = "output"
 
 
-class Tensor(NamedTuple):
+class CudnnTensor(NamedTuple):
     role: Role
-    data_type: DataType
+    dtype: DataType
     dims: Shape
     strides: tuple[int, ...]
 
 
-class Op(NamedTuple):
-    mode: PointwiseMode
+class Operation(NamedTuple):
+    mode: Op
     operands: tuple[int, ...]
     result: int
     compute: DataType
@@ -56,8 +57,8 @@ class Op(NamedTuple):
 class Blueprint(NamedTuple):
     """Ops refer to tensors by position. A tensor's uid is its position plus one."""
 
-    tensors: tuple[Tensor, ...]
-    ops: tuple[Op, ...]
+    tensors: tuple[CudnnTensor, ...]
+    ops: tuple[Operation, ...]
 
     def pack_uids(self) -> list[int]:
         """The tensors that a variant pack holds."""
@@ -65,9 +66,9 @@ class Blueprint(NamedTuple):
 
     def __str__(self) -> str:
         def declared(index: int) -> str:
-            role, data_type, dims, strides = self.tensors[index]
+            role, dtype, dims, strides = self.tensors[index]
             layout = f" dim={list(dims)} stride={list(strides)}" if role in (Role.INPUT, Role.OUTPUT) else ""
-            return f"{role.value} {TYPES[data_type].name}{layout}"
+            return f"{role.value} {TYPES[dtype].name}{layout}"
 
         results = {op.result for op in self.ops}
         lines = [f"t{index + 1}: {declared(index)}" for index in range(len(self.tensors)) if index not in results]

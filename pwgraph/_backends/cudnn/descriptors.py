@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from pwgraph._arrays import VECTOR_BYTES
-from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, Op, Plan, Refusal, Role, Tensor
-from pwgraph._modes import RECORDS
+from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, CudnnTensor, Operation, Plan, Refusal, Role
+from pwgraph._core.views import VECTOR_BYTES
 
 
 class _Kind(enum.IntEnum):
@@ -116,9 +115,9 @@ def _array(attribute: _Attribute, values: Sequence[Any]) -> Any:
     return (attribute.element * len(values))(*(x.pointer if isinstance(x, _Descriptor) else x for x in values))
 
 
-def _tensor(uid: int, tensor: Tensor) -> _Descriptor:
+def _tensor(uid: int, tensor: CudnnTensor) -> _Descriptor:
     settings = {
-        _TENSOR_TYPE: TYPES[tensor.data_type].number,
+        _TENSOR_TYPE: TYPES[tensor.dtype].number,
         _DIMS: tensor.dims,
         _STRIDES: tensor.strides,
         _UID: uid,
@@ -129,11 +128,10 @@ def _tensor(uid: int, tensor: Tensor) -> _Descriptor:
     return _Descriptor(_Kind.TENSOR, settings)
 
 
-def _operation(op: Op, tensors: list[_Descriptor]) -> _Descriptor:
-    record = RECORDS[op.mode]
-    settings: dict[_Attribute, Any] = {_MODE: record.cudnn, _MATH_PRECISION: TYPES[op.compute].number}
+def _operation(op: Operation, tensors: list[_Descriptor]) -> _Descriptor:
+    settings: dict[_Attribute, Any] = {_MODE: op.mode.cudnn, _MATH_PRECISION: TYPES[op.compute].number}
     settings |= {_MODE_ATTRIBUTES[name]: value for name, value in op.attributes}
-    inputs, output = ((_DY, _X), _DX) if op.mode.name.endswith("_BWD") else ((_X, _B, _T), _Y)
+    inputs, output = ((_DY, _X), _DX) if op.mode.is_backward else ((_X, _B, _T), _Y)
     ports = {port: tensors[index] for port, index in zip(inputs, op.operands, strict=False)}
     pointwise = _Descriptor(_Kind.POINTWISE, settings)
     return _Descriptor(_Kind.OPERATION, {_POINTWISE: pointwise, **ports, output: tensors[op.result]})

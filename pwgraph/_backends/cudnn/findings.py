@@ -3,13 +3,13 @@
 import json
 from functools import lru_cache
 
-from pwgraph._arrays import Device
 from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.installation import Installation
 from pwgraph._backends.cudnn.measure import measure
 from pwgraph._backends.cudnn.trials import Trial, Verdict
-from pwgraph._errors import BackendError
-from pwgraph._kernels import cache as disk
+from pwgraph._codegen import cache as disk
+from pwgraph._core.errors import BackendError
+from pwgraph._core.views import Device
 from pwgraph._version import __version__
 
 

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, Plan, Refusal, Role
-from pwgraph._modes import RECORDS
 
 _WITHOUT_KEYWORD = frozenset({"elu_alpha", "softplus_beta"})
 _LONGEST_MESSAGE = 240
@@ -16,7 +15,7 @@ _LONGEST_MESSAGE = 240
 def can_name(cudnn: Any, blueprint: Blueprint) -> bool:
     """Whether this release of the frontend has a method for every mode, and a keyword for every attribute."""
     return all(
-        hasattr(cudnn.pygraph, RECORDS[op.mode].function) and _WITHOUT_KEYWORD.isdisjoint(dict(op.attributes))
+        hasattr(cudnn.pygraph, op.mode.function) and _WITHOUT_KEYWORD.isdisjoint(dict(op.attributes))
         for op in blueprint.ops
     )
 
@@ -39,7 +38,7 @@ def describe(cudnn: Any, handle: Any, blueprint: Blueprint) -> Any:
     }
     for op in blueprint.ops:
         role, data_type, dims, strides = blueprint.tensors[op.result]
-        method = getattr(graph, RECORDS[op.mode].function)
+        method = getattr(graph, op.mode.function)
         result = method(*(made[x] for x in op.operands), compute_data_type=types[op.compute], **dict(op.attributes))
         result.set_data_type(types[data_type]).set_dim(list(dims)).set_stride(list(strides))
         made[op.result] = result.set_output(role is Role.OUTPUT).set_uid(op.result + 1)

@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
-from pwgraph._arrays import Device
-from pwgraph._arrays.streams import cupy_stream
 from pwgraph._backends.cudnn import descriptors, frontend
 from pwgraph._backends.cudnn.blueprint import Blueprint, Plan, Refusal
 from pwgraph._backends.cupy_backend import CupyBackend
-from pwgraph._errors import BackendError
-from pwgraph._kernels.compilers import nvrtc
+from pwgraph._codegen.compilers import nvrtc
+from pwgraph._core.errors import BackendError
+from pwgraph._core.streams import cupy_stream
+from pwgraph._core.views import Device
 
 Execute: TypeAlias = Callable[[Sequence[int], int], None]
 """Takes the variant pack's addresses, and the stream."""

@@ -1,15 +1,15 @@
-"""Fills the variant packs of a lowered job, and runs its plans."""
+"""Fills the variant packs of a lowered kernel, and runs its plans."""
 
 import ctypes
 from collections.abc import Sequence
 
+from pwgraph._backends.cudnn.conversions import carrier
 from pwgraph._backends.cudnn.installation import Execute
-from pwgraph._backends.cudnn.lowering import Number, Part
+from pwgraph._backends.cudnn.lowering import HostNumber, Part
 from pwgraph._backends.protocol import Launch
-from pwgraph._convert import convert
-from pwgraph._fenv import exact_arithmetic
-from pwgraph._program import Constant, Scalar
-from pwgraph._program.scalars import from_word
+from pwgraph._core.convert import convert
+from pwgraph._core.fenv import exact_arithmetic
+from pwgraph._core.scalars import from_word
 
 
 def launcher(parts: Sequence[Part], executes: Sequence[Execute]) -> Launch:
@@ -28,29 +28,29 @@ class _PartLaunch:
     def __init__(self, part: Part, execute: Execute) -> None:
         self._execute, self._offsets = execute, part.offsets
         self._arrays = [(entry, x) for entry, x in enumerate(part.sources) if isinstance(x, int)]
-        numbers = [(entry, x) for entry, x in enumerate(part.sources) if isinstance(x, Number)]
-        self._scalars = [(entry, x, x.value.slot) for entry, x in numbers if isinstance(x.value, Scalar)]
-        self._constants = {entry: _on_host(x, x.value.word) for entry, x in numbers if isinstance(x.value, Constant)}
+        numbers = [(entry, x) for entry, x in enumerate(part.sources) if isinstance(x, HostNumber)]
+        self._scalars = [(entry, x, x.scalar) for entry, x in numbers if x.scalar is not None]
+        self._constants = {entry: _on_host(x, x.word) for entry, x in numbers if x.scalar is None}
         self._pack = [0] * len(part.sources)
         for entry, held in self._constants.items():
             self._pack[entry] = ctypes.addressof(held)
 
     def __call__(self, addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
         pack, alive = self._pack.copy(), []
-        for entry, number, slot in self._scalars:
-            alive.append(_on_host(number, scalars[slot]))
+        for entry, number, scalar in self._scalars:
+            alive.append(_on_host(number, scalars[scalar]))
             pack[entry] = ctypes.addressof(alive[-1])
         for offsets in self._offsets:
-            for entry, place in self._arrays:
-                pack[entry] = addresses[place] + offsets[place]
+            for entry, array in self._arrays:
+                pack[entry] = addresses[array] + offsets[array]
             self._execute(pack, stream)
 
 
-def _on_host(number: Number, word: int) -> ctypes.Array[ctypes.c_char]:
-    given = number.value.data_type
+def _on_host(number: HostNumber, word: int) -> ctypes.Array[ctypes.c_char]:
+    given, passed = number.given, carrier(number.wanted)
     held = from_word(word, given)
-    if number.function or not given is number.wanted is number.passed:
+    if number.function or not given is number.wanted is passed:
         with exact_arithmetic():
-            held = convert(convert(held, given, number.wanted), number.wanted, number.passed)
+            held = convert(convert(held, given, number.wanted), number.wanted, passed)
             held = number.function(held) if number.function else held
     return ctypes.create_string_buffer(held.tobytes(), 16)

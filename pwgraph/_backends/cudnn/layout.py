@@ -1,4 +1,4 @@
-"""Presents a job's arrays in the one form that cuDNN computes correctly: batches of row-major matrices.
+"""Presents a kernel's arrays in the one form that cuDNN computes correctly: batches of row-major matrices.
 
 cuDNN builds plans for more than that, and then reads the wrong elements: with a step along the innermost axis, with
 gaps in four or five axes or in a broadcast operand, or with a column that is broadcast over the batch. So no such form
@@ -9,11 +9,11 @@ import itertools
 import math
 from typing import NamedTuple
 
-from pwgraph._arrays import VECTOR_BYTES
 from pwgraph._backends.cudnn.blueprint import Refusal
-from pwgraph._dtypes import Shape
-from pwgraph._kernels.job import Job
-from pwgraph._program import Index
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import VECTOR_BYTES
+from pwgraph._ops import ops
 
 MAX_ELEMENTS = 2**31 - 1
 MAX_BATCH = 2**16 - 1
@@ -33,7 +33,7 @@ class Piece(NamedTuple):
     steps: tuple[tuple[int, ...], ...]
     """The strides of each input and then each output; 0 where it is broadcast."""
     axes: dict[int, int]
-    """For each `Index` value, its axis in `dims`."""
+    """For each GEN_INDEX node, its axis in `dims`."""
     offsets: tuple[tuple[int, ...], ...]
     """For each launch, where each array starts, in bytes."""
 
@@ -43,53 +43,43 @@ class _Axis(NamedTuple):
     steps: tuple[int, ...]
     """Each array's stride."""
     counted_by: tuple[int, ...] = ()
-    """The `Index` values along it."""
+    """The GEN_INDEX nodes along it."""
 
 
-def arrange(job: Job) -> list[Piece]:
+def arrange(kernel: Kernel) -> list[Piece]:
     """No piece where the outputs are empty. Raises `Refusal`."""
-    shapes = {view.shape for view in job.outputs}
+    shapes = {view.shape for view in kernel.outputs}
     if len(shapes) > 1:
         raise Refusal("the outputs differ in shape, and a cuDNN graph is one loop")
     [shape] = shapes
     if math.prod(shape) == 0:
         return []
-    views = job.inputs + job.outputs
-    if any(view.reach[1] // view.data_type.itemsize > MAX_ELEMENTS for view in views):
+    views = kernel.inputs + kernel.outputs
+    if any(view.reach[1] // view.dtype.itemsize > MAX_ELEMENTS for view in views):
         raise Refusal("an array spans 2^31 elements or more, which cuDNN does not take")
     if any(view.alignment < VECTOR_BYTES for view in views):
         raise Refusal(f"an array does not start at a multiple of {VECTOR_BYTES} bytes, as cuDNN expects")
-    axes = _merged(job, shape)
+    axes = _axes(kernel)
     if any(step < 0 for axis in axes for step in axis.steps):
         raise Refusal("an array has a negative stride, which cuDNN does not take")
     if axes and max(axes[-1].steps) > 1:
         axes.append(_Axis(1, (0,) * len(views)))
     if len(axes) == 1 and not axes[0].counted_by:
-        return [_piece(job, part, start) for part, start in _folded(axes[0])]
-    return [_piece(job, axes, (0,) * len(views))]
+        return [_piece(kernel, part, start) for part, start in _folded(axes[0])]
+    return [_piece(kernel, axes, (0,) * len(views))]
 
 
-def _merged(job: Job, shape: Shape) -> list[_Axis]:
-    """The axes longer than 1, outermost first, joined wherever every array allows it."""
-    strides = [view.broadcast_strides(shape) for view in job.inputs + job.outputs]
-    counted = {
-        index: value.axis + len(shape) - len(job.shapes[index])
-        for index, value in enumerate(job.program.values)
-        if isinstance(value, Index) and job.shapes[index][value.axis] > 1
-    }
-    axes = [
-        _Axis(size, tuple(steps[axis] for steps in strides), tuple(x for x in counted if counted[x] == axis))
-        for axis, size in enumerate(shape)
-        if size > 1
+def _axes(kernel: Kernel) -> list[_Axis]:
+    """Return the kernel's loop, with the arrays apart from the indices."""
+    first, counters = len(kernel.inputs), kernel.ir.indices_of(ops.GEN_INDEX)
+    return [
+        _Axis(
+            size,
+            steps[:first] + steps[first + len(counters) :],
+            tuple(index for index, step in zip(counters, steps[first:], strict=False) if step),
+        )
+        for size, steps in kernel.loop()
     ]
-    merged: list[_Axis] = []
-    for axis in sorted(axes, key=lambda axis: -abs(axis.steps[len(job.inputs)])):
-        outer = merged[-1] if merged else None
-        if outer and not (outer.counted_by or axis.counted_by) and outer.steps == _times(axis.steps, axis.size):
-            merged[-1] = axis._replace(size=outer.size * axis.size)
-        else:
-            merged.append(axis)
-    return merged
 
 
 def _times(steps: tuple[int, ...], factor: int) -> tuple[int, ...]:
@@ -108,12 +98,10 @@ def _folded(axis: _Axis) -> list[tuple[list[_Axis], tuple[int, ...]]]:
     return [(body, first), *tail]
 
 
-def _piece(job: Job, axes: list[_Axis], start: tuple[int, ...]) -> Piece:
-    views = job.inputs + job.outputs
+def _piece(kernel: Kernel, axes: list[_Axis], start: tuple[int, ...]) -> Piece:
+    views = kernel.inputs + kernel.outputs
     counted = {value for axis in axes for value in axis.counted_by}
-    always_zero = tuple(
-        n for n, value in enumerate(job.program.values) if isinstance(value, Index) and n not in counted
-    )
+    always_zero = tuple(index for index in kernel.ir.indices_of(ops.GEN_INDEX) if index not in counted)
     kept = 3 if len(axes) >= 3 and not always_zero and _is_batch(*axes[-3:]) else 2
     looped, axes = axes[:-kept], axes[-kept:]
     axes = [_Axis(1, (0,) * len(views), always_zero)] * (3 - len(axes)) + axes
@@ -122,7 +110,7 @@ def _piece(job: Job, axes: list[_Axis], start: tuple[int, ...]) -> Piece:
     if math.prod(axis.size for axis in looped) > MAX_LAUNCHES or any(axis.counted_by for axis in looped):
         raise Refusal(f"cuDNN works on row-major matrices, and this layout is more than {MAX_LAUNCHES} of them")
     offsets = tuple(
-        tuple(sum(steps) * view.data_type.itemsize for view, *steps in zip(views, start, *moves, strict=True))
+        tuple(sum(steps) * view.dtype.itemsize for view, *steps in zip(views, start, *moves, strict=True))
         for moves in itertools.product(*([_times(axis.steps, n) for n in range(axis.size)] for axis in looped))
     )
     if any(offset % VECTOR_BYTES for launch in offsets for offset in launch):
@@ -132,7 +120,7 @@ def _piece(job: Job, axes: list[_Axis], start: tuple[int, ...]) -> Piece:
     return Piece(
         tuple(axis.size for axis in axes),
         tuple(zip(*(axis.steps for axis in axes), strict=True)),
-        {value: place for place, axis in enumerate(axes) for value in axis.counted_by},
+        {value: position for position, axis in enumerate(axes) for value in axis.counted_by},
         offsets,
     )
 

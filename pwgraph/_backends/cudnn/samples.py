@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from pwgraph._convert import convert
-from pwgraph._dtypes import KIND, Array, DataType, Kind, float_limits
-from pwgraph._fenv import exact_arithmetic
+from pwgraph._core.convert import convert
+from pwgraph._core.dtypes import KIND, Array, DataType, Kind, float_limits
+from pwgraph._core.fenv import exact_arithmetic
 
 SHAPE = (4, 8, 4096)
 _PATTERNS = 2**16
@@ -15,37 +15,37 @@ _PLAIN_NUMBERS = (3.0, -0.7, 180.0, 1.1)
 _SPECIAL_NUMBERS = (0.0, -0.0, 1.0, 1e-40, 3e38, math.inf, -math.inf, math.nan)
 
 
-def edges(element: DataType) -> Array:
+def edges(dtype: DataType) -> Array:
     """Zeros, limits, subnormals, infinities, NaN and a few plain values, with both signs."""
-    if KIND[element] is Kind.FLOAT:
-        limits = float_limits(element)
+    if KIND[dtype] is Kind.FLOAT:
+        limits = float_limits(dtype)
         tiny, normal, huge = float(limits.smallest_subnormal), float(limits.smallest_normal), float(limits.max)
         sizes = [*_ORDINARY, tiny, 9 * tiny, normal - tiny, normal, 1 + float(limits.eps), huge / 2, huge, math.inf]
-        return _as(np.array([*sizes, *(-x for x in sizes), math.nan]), element)
-    if element is DataType.BOOL:
+        return _as(np.array([*sizes, *(-x for x in sizes), math.nan]), dtype)
+    if dtype is DataType.BOOL:
         return np.array([False, True])
-    limits = np.iinfo(element.numpy)
+    limits = np.iinfo(dtype.numpy)
     near = [0, 1, 2, 3, 7, 2**24 + 1, 2**53 + 1, limits.max - 1, limits.max, limits.max + 1]
-    return np.array([x for size in near for x in (size, -size) if limits.min <= x <= limits.max], element.numpy)
+    return np.array([x for size in near for x in (size, -size) if limits.min <= x <= limits.max], dtype.numpy)
 
 
-def operand(element: DataType, slot: int) -> Array:
+def operand(dtype: DataType, slot: int) -> Array:
     """Any two neighbouring slots hold every pair of edges. A type of 16 bits or fewer shows every bit pattern."""
-    random, hard = np.random.default_rng(slot), edges(element)
+    random, hard = np.random.default_rng(slot), edges(dtype)
     blocks = [
         _crossed(hard, slot),
         random.choice(hard, 8192),
-        _patterns(element, random),
-        _as(random.integers(-16, 17, 4096) / 2, element),
-        _as(random.standard_normal(16384) * 10 ** random.uniform(-6, 6, 16384), element),
+        _patterns(dtype, random),
+        _as(random.integers(-16, 17, 4096) / 2, dtype),
+        _as(random.standard_normal(16384) * 10 ** random.uniform(-6, 6, 16384), dtype),
     ]
     rest = math.prod(SHAPE) - sum(map(len, blocks))
-    return np.concatenate([*blocks, _as(random.standard_normal(rest) * 4, element)]).reshape(SHAPE)
+    return np.concatenate([*blocks, _as(random.standard_normal(rest) * 4, dtype)]).reshape(SHAPE)
 
 
-def scalars(element: DataType, slot: int) -> Array:
+def scalars(dtype: DataType, slot: int) -> Array:
     """The values that a number takes, one for each launch."""
-    return _as(np.concatenate([np.roll(_PLAIN_NUMBERS, slot), np.roll(_SPECIAL_NUMBERS, slot)]), element)
+    return _as(np.concatenate([np.roll(_PLAIN_NUMBERS, slot), np.roll(_SPECIAL_NUMBERS, slot)]), dtype)
 
 
 def _crossed(hard: Array, slot: int) -> Array:
@@ -53,14 +53,14 @@ def _crossed(hard: Array, slot: int) -> Array:
     return np.tile(padded, 64) if slot % 2 else np.repeat(padded, 64)
 
 
-def _patterns(element: DataType, random: np.random.Generator) -> Array:
-    if element is DataType.BOOL:
+def _patterns(dtype: DataType, random: np.random.Generator) -> Array:
+    if dtype is DataType.BOOL:
         return random.integers(0, 2, _PATTERNS).astype(bool)
-    if element.itemsize <= 2:
-        return random.permutation(_PATTERNS).astype(f"u{element.itemsize}").view(element.numpy)
-    return np.frombuffer(random.bytes(_PATTERNS * element.itemsize), element.numpy)
+    if dtype.itemsize <= 2:
+        return random.permutation(_PATTERNS).astype(f"u{dtype.itemsize}").view(dtype.numpy)
+    return np.frombuffer(random.bytes(_PATTERNS * dtype.itemsize), dtype.numpy)
 
 
-def _as(values: Array, element: DataType) -> Array:
+def _as(values: Array, dtype: DataType) -> Array:
     with exact_arithmetic():
-        return convert(values, DataType.FLOAT64, element)
+        return convert(values, DataType.FLOAT64, dtype)

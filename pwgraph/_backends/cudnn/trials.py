@@ -1,16 +1,21 @@
-"""A trial: a small program that cuDNN runs on hard inputs, and the verdict on it."""
+"""A trial is a small graph that cuDNN runs on hard inputs. A verdict says how it did."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pwgraph._arrays import Device, View, packed_strides
 from pwgraph._backends.cudnn import samples
-from pwgraph._dtypes import KIND, SHORT_NAME, DataType, Kind, Shape
-from pwgraph._kernels.job import Job
-from pwgraph._modes import RECORDS, PointwiseMode
-from pwgraph._program import Constant, Index, Load, Scalar, Step, TypedProgram, Value
+from pwgraph._codegen.kernel import Kernel, index_view
+from pwgraph._core.dtypes import KIND, DataType, Kind
+from pwgraph._core.scalars import Number
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import Device, View, packed_strides
+from pwgraph._ir import IR, Builder, Node, ValueType
+from pwgraph._ir.printer import node_lines
+from pwgraph._ops import ops
+
+LAST_AXIS = (("axis", Number.of(-1)),)
 
 
 class Verdict(NamedTuple):
@@ -22,69 +27,55 @@ class Verdict(NamedTuple):
 
 
 class Trial(NamedTuple):
-    """What is tried. It holds no constant, name or size of the graph's, so many graphs share one."""
+    """What is tried. It holds no constant, name or size of the user's graph, so many graphs share one."""
 
-    text: str
-    program: TypedProgram
+    ir: IR
     composite: bool
     shapes: tuple[Shape, ...] = ()
-    """Of the inputs, where some are broadcast."""
+    """Those of the inputs, if some are broadcast."""
 
     @staticmethod
-    def of(program: TypedProgram, composite: bool = False, shapes: tuple[Shape, ...] = ()) -> "Trial":
-        values: list[Value] = []
-        for value in program.values:
-            if isinstance(value, Scalar | Constant):
-                value = Scalar(value.data_type, sum(isinstance(x, Scalar) for x in values))
-            values.append(Index(value.data_type, 2) if isinstance(value, Index) else value)
-        composite = composite and any(isinstance(x, Step) and x.mode is PointwiseMode.FLOOR_MOD for x in values)
-        text = f"{'; '.join(map(_text, values))} -> {list(program.outputs)}{' composite' * composite}"
-        return Trial(
-            f"{text} on {shapes}" if shapes else text, TypedProgram(tuple(values), program.outputs), composite, shapes
+    def of(ir: IR, composite: bool = False, shapes: tuple[Shape, ...] = ()) -> "Trial":
+        nodes = tuple(
+            Node(ops.SCALAR, (), node.dtype)
+            if node.op is ops.CONSTANT
+            else Node(node.op, node.args, node.dtype, LAST_AXIS if node.op is ops.GEN_INDEX else node.attrs)
+            for node in ir.nodes
         )
+        return Trial(IR(nodes, ir.inputs, ir.outputs), composite and bool(ir.indices_of(ops.FLOOR_MOD)), shapes)
+
+    @property
+    def text(self) -> str:
+        """The key under which its verdict is stored."""
+        text = f"{'; '.join(node_lines(self.ir))} -> {list(self.ir.outputs)}{' composite' if self.composite else ''}"
+        return f"{text} on {self.shapes}" if self.shapes else text
 
 
-def _text(value: Value) -> str:
-    if not isinstance(value, Step):
-        return f"{SHORT_NAME[value.data_type]} {type(value).__name__.lower()}"
-    given = ", ".join(map(str, (*value.operands, *value.attributes)))
-    return f"{SHORT_NAME[value.data_type]} {value.mode}({given}) in {SHORT_NAME[value.compute]}"
+def alone(node: Node, compute: DataType, operands: Sequence[DataType] = (), result: DataType | None = None) -> IR:
+    """Return a node by itself, on an array for each operand. Without `operands` and `result`, nothing is cast."""
+    builder = Builder()
+    own = [DataType.BOOL if port in node.op.rule.truth_ports else compute for port in range(len(node.args))]
+    inputs = [builder.input(ValueType(dtype)) for dtype in operands or own]
+    output = builder.apply(node.op, inputs, compute, node.attrs)
+    return builder.finish(inputs, [builder.cast(output, result) if result else output])
 
 
-def alone(step: Step, values: Sequence[Value]) -> TypedProgram:
-    """One step of a program, on an array for each operand."""
-    return _on_arrays(step, [values[x].data_type for x in step.operands])
+def is_approximate(node: Node) -> bool:
+    return not node.op.exact and KIND[node.dtype] is Kind.FLOAT
 
 
-def _on_arrays(step: Step, operands: Sequence[DataType]) -> TypedProgram:
-    loads = [Load(element, slot) for slot, element in enumerate(operands)]
-    return TypedProgram((*loads, step._replace(operands=tuple(range(len(loads))))), (len(loads),))
-
-
-def in_type(step: Step, compute: DataType) -> TypedProgram:
-    """One step in a compute type, with no conversion before or after it."""
-    step = step._replace(compute=compute)
-    operands = [step.operand_type(port) for port in range(len(step.operands))]
-    return _on_arrays(step._replace(data_type=step.natural_type), operands)
-
-
-def is_approximate(value: Value) -> bool:
-    return isinstance(value, Step) and not RECORDS[value.mode].exact and KIND[value.compute] is Kind.FLOAT
-
-
-def job_of(program: TypedProgram, device: Device, given: Sequence[Shape] = ()) -> Job:
-    """The program on packed arrays of the given shapes, or else of the samples'."""
+def kernel_of(ir: IR, device: Device, input_shapes: Sequence[Shape] = ()) -> Kernel:
+    """Return the kernel of a trial, on packed arrays of the given shapes, or else of the samples' shape."""
+    given = dict(zip(ir.inputs, input_shapes, strict=False))
     shapes: list[Shape] = []
-    for value in program.values:
-        if isinstance(value, Step):
-            shapes.append(np.broadcast_shapes(*(shapes[x] for x in value.operands)))
-        elif isinstance(value, Load) and given:
-            shapes.append(given[value.slot])
+    for index, node in enumerate(ir.nodes):
+        if node.op in (ops.INPUT, ops.GEN_INDEX):
+            shapes.append(given.get(index, samples.SHAPE))
         else:
-            shapes.append(samples.SHAPE if isinstance(value, Load | Index) else ())
+            shapes.append(np.broadcast_shapes(*(shapes[arg] for arg in node.args)))
 
-    def view(index: int) -> View:
-        return View(program.values[index].data_type, shapes[index], packed_strides(shapes[index]), device)
+    def views(indices: Sequence[int]) -> tuple[View, ...]:
+        return tuple(View(ir.nodes[x].dtype, shapes[x], packed_strides(shapes[x]), device) for x in indices)
 
-    loads = [index for index, value in enumerate(program.values) if isinstance(value, Load)]
-    return Job(program, tuple(shapes), tuple(map(view, loads)), tuple(map(view, program.outputs)), device)
+    counters = tuple(index_view(samples.SHAPE, -1) for _ in ir.indices_of(ops.GEN_INDEX))
+    return Kernel(ir, views(ir.inputs), counters, views(ir.outputs), device)

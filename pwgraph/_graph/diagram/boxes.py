@@ -4,12 +4,14 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from pwgraph._dtypes import DataType
-from pwgraph._errors import Error, counted, printable
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import Error, counted, printable
+from pwgraph._core.scalars import Number
+from pwgraph._core.shapes import Dims
 from pwgraph._graph.draft import UNBOUND, Frozen
 from pwgraph._graph.inference import known_dims, known_types
-from pwgraph._modes import RECORDS
-from pwgraph._program import Dims, Number, Program, output_type
+from pwgraph._graph.program import Program
+from pwgraph._ops import OPS
 
 PORT = "•"
 """Stands for an operand in a node's title. The operand's arrow ends above it."""
@@ -44,11 +46,8 @@ def describe(frozen: Frozen) -> tuple[list[Box], list[str]]:
     dims = [program.spec(value).dim for value in values]
     types = [program.spec(value).data_type for value in values]
     try:
-        dims = known_dims(frozen)
-        inferred = known_types(frozen)
-        types = [found and found.data_type for found in inferred.values]
-        for value in program.outputs:
-            types[value] = output_type(program, inferred, value)
+        dims = known_dims(*frozen.contents())
+        types = [found.stored for found in known_types(*frozen.contents())]
     except Error as error:
         caption.append(_shortened(str(error), _LONGEST_CAPTION))
 
@@ -102,7 +101,7 @@ def _call(program: Program, value: int) -> str:
     arguments = [_number(operand) if isinstance(operand, Number) else PORT for operand in node.operands]
     arguments += [f"{name}={_number(number)}" for name, number in node.attributes]
     compute = f" in {node.compute_data_type}" if node.compute_data_type else ""
-    return f"{RECORDS[node.mode].function}({', '.join(arguments)}){compute}"
+    return f"{OPS[node.mode].function}({', '.join(arguments)}){compute}"
 
 
 def _number(number: Number) -> str:

@@ -6,7 +6,7 @@ import torch
 from torch.autograd import forward_ad, gradcheck, gradgradcheck
 
 from pwgraph import Graph, GraphError, NotSupportedError, PointwiseMode
-from pwgraph._modes import RECORDS
+from pwgraph._ops import OPS
 from tests.adapters.torch.support import compiled, sample, several_shapes
 from tests.support.bits import assert_same_bits
 
@@ -28,7 +28,7 @@ ATTRIBUTES = {
 }
 CASES = [
     pytest.param(mode, attributes, id=f"{mode}{attributes or ''}")
-    for mode, record in RECORDS.items()
+    for mode, record in OPS.items()
     if record.derivative and mode is not M.GEN_INDEX
     for attributes in [{}, *(ATTRIBUTES[record.attributes[0].name] if record.attributes else ())]
 ]
@@ -37,7 +37,7 @@ CASES = [
 @pytest.mark.parametrize(("mode", "attributes"), CASES)
 def test_every_mode_against_finite_differences(mode, attributes):
     low, high = DOMAINS.get(mode, (-3.0, 3.0))
-    inputs = [sample(*shape, low=low, high=high) for shape in [(2, 4), (4,), (2, 1)][: len(RECORDS[mode].ports)]]
+    inputs = [sample(*shape, low=low, high=high) for shape in [(2, 4), (4,), (2, 1)][: len(OPS[mode].ports)]]
     if mode is M.BINARY_SELECT:
         inputs[2] = torch.tensor([[True], [False]])
     f = compiled(lambda g, *xs: g.pointwise(mode, *xs, **attributes), len(inputs))
@@ -58,7 +58,7 @@ def test_every_mode_against_finite_differences(mode, attributes):
     ],
 )
 def test_kinks_and_ties_follow_torch(mode, eager):
-    values = [[0.0, 0.0, 1.0, 0.0, 1.0], [0.0, 2.0, 1.0, 1.0, 0.0]][: len(RECORDS[mode].ports)]
+    values = [[0.0, 0.0, 1.0, 0.0, 1.0], [0.0, 2.0, 1.0, 1.0, 0.0]][: len(OPS[mode].ports)]
     inputs = [torch.tensor(x, dtype=torch.float64, requires_grad=True) for x in values]
     f = compiled(lambda g, *xs: g.pointwise(mode, *xs), len(inputs))
     torch.testing.assert_close(*(torch.autograd.grad(h(*inputs).sum(), inputs) for h in (f, eager)), rtol=0, atol=0)
@@ -105,7 +105,7 @@ def test_bias_gelu_saves_only_its_inputs_and_runs_one_backward_graph(dtype):
     ours = torch.autograd.grad(y, (x, b), gradient)
     torch.testing.assert_close(ours, torch.autograd.grad(torch.nn.functional.gelu(x + b), (x, b), gradient))
     [backward] = y.grad_fn.site.backwards.values()
-    assert len(backward.runner.program.outputs) == 1
+    assert len(backward.executable.source.output_specs) == 1
 
 
 def test_a_gradient_is_summed_before_it_is_narrowed():

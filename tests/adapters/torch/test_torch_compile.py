@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from pwgraph import Graph, fuse
-from pwgraph._interop import runner_for, torch_op
+from pwgraph._adapters.torch import custom_op
 from tests.adapters.torch.support import compiled, sample, several_shapes
 from tests.support.bits import assert_same_bits
 
@@ -143,7 +143,6 @@ def test_numpy_arrays_alone_stay_numpy():
 
 
 def test_opcheck():
-    program = compiled(several_shapes, 3)._runner.program
-    key = torch_op._key(runner_for(program, "numpy"), (True, True, False))
-    report = torch.library.opcheck(torch_op._OP, (key, [sample(3).detach(), sample(3, 4).detach().T], [2.0]))
+    key = custom_op.key_of(compiled(several_shapes, 3)._executable, (True, True, False))
+    report = torch.library.opcheck(custom_op._OP, (key, [sample(3).detach(), sample(3, 4).detach().T], [2.0]))
     assert set(report.values()) == {"SUCCESS"}

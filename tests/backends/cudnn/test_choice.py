@@ -12,11 +12,11 @@ from pwgraph._backends.cudnn import findings, installation
 from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.trials import Verdict
 from tests.backends.cudnn.scenarios import SCENARIOS
-from tests.backends.cudnn.stand_ins import StandIn, job_of
+from tests.backends.cudnn.stand_ins import StandIn, whole_kernel
 from tests.support.modes import traced
 
 RECORDINGS = Path(__file__).parents[2] / "data" / "cudnn_probe"
-NATIVE_FLOOR_MOD = "f32 load; f32 load; f32 FLOOR_MOD(0, 1) in f32 -> [2]"
+NATIVE_FLOOR_MOD = "v0: float32 = input(); v1: float32 = input(); v2: float32 = floor_mod(v0, v1) -> [2]"
 
 
 @pytest.fixture(autouse=True)
@@ -38,13 +38,13 @@ def replay(monkeypatch):
 
 
 def choice(graph, backend="auto", pack=None):
-    job = job_of(graph, pack)[0]
-    return choose(parse(backend), job.device, lambda on_gpu: job)
+    kernel = whole_kernel(graph, pack)[0]
+    return choose(parse(backend), kernel.device, lambda on_gpu: kernel)
 
 
 def notes(graph, backend):
-    chosen, job, _ = choice(graph, backend)
-    return " ".join(chosen.outline(job).notes)
+    chosen, kernel, _ = choice(graph, backend)
+    return " ".join(chosen.outline(kernel).notes)
 
 
 @pytest.mark.parametrize("version", ["9.26", "9.27"])
@@ -54,7 +54,7 @@ def test_auto_takes_cudnn_where_it_keeps_every_bit(replay, version, name):
     scenario = SCENARIOS[name]
     backend, _, passed_over = choice(scenario.graph())
     assert backend.name == ("cupy" if scenario.passed_over else "cudnn")
-    assert (scenario.passed_over or "") in passed_over.get("cudnn", "")
+    assert (scenario.passed_over or "") in passed_over().get("cudnn", "")
 
 
 @pytest.mark.parametrize("name", SCENARIOS)
@@ -72,7 +72,7 @@ def test_floor_mod_is_the_composite_where_cudnn_has_no_engine_for_it(replay, ver
     graph = SCENARIOS["floor_mod"].graph()
     assert choice(graph, "cudnn,cupy").backend.name == "cudnn"
     assert "exact composite" in notes(graph, "cudnn") and why in notes(graph, "cudnn")
-    assert why in choice(graph).passed_over["cudnn"]
+    assert why in choice(graph).passed_over()["cudnn"]
 
 
 def test_floor_mod_would_be_the_native_op_where_that_is_exact(replay):
@@ -80,8 +80,8 @@ def test_floor_mod_would_be_the_native_op_where_that_is_exact(replay):
     graph = SCENARIOS["floor_mod"].graph()
     verdicts = replay("9.27").verdicts
     verdicts[NATIVE_FLOOR_MOD] = Verdict(engine=0)
-    backend, job, _ = choice(graph)
-    assert backend.name == "cudnn" and "CUDNN_POINTWISE_FLOOR_MOD(t1, t2)" in backend.outline(job).source
+    backend, kernel, _ = choice(graph)
+    assert backend.name == "cudnn" and "CUDNN_POINTWISE_FLOOR_MOD(t1, t2)" in backend.outline(kernel).source
     verdicts[NATIVE_FLOOR_MOD] = Verdict(missed="wrong bits", engine=0)
     assert choice(graph).backend.name == "cupy"
     assert "own FLOOR_MOD misses the contract" in notes(graph, "cudnn")
@@ -101,7 +101,9 @@ def test_a_plan_that_does_not_build_is_a_reason(replay):
         raise Refusal(f"engine {engine} dislikes it")
 
     replay("9.27").build = refuse
-    assert choice(SCENARIOS["mod"].graph()).passed_over["cudnn"] == "cuDNN builds no plan for it: engine 1 dislikes it"
+    assert (
+        choice(SCENARIOS["mod"].graph()).passed_over()["cudnn"] == "cuDNN builds no plan for it: engine 1 dislikes it"
+    )
 
 
 def test_free_shapes_run_on_cudnn_only_by_name(replay):
@@ -134,4 +136,4 @@ def test_auto_does_not_load_cudnn_to_find_what_is_plain(monkeypatch, reason):
     graph = Graph()
     PLAIN_TO_SEE[reason](graph)
     backend, _, passed_over = choice(graph, pack={"x": X} if graph.compile().input_names else None)
-    assert backend.name == "cupy" and reason in passed_over["cudnn"]
+    assert backend.name == "cupy" and reason in passed_over()["cudnn"]

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 import pwgraph
-from pwgraph._arrays import gpu
 from pwgraph._backends.choice import backend_named
 from pwgraph._backends.cudnn import frontend, installation
 from pwgraph._backends.cudnn.blueprint import Plan
 from pwgraph._backends.cudnn.lowering import lower
 from pwgraph._backends.cupy_backend import CupyBackend
-from tests.backends.cudnn.stand_ins import job_of
+from pwgraph._core.views import gpu
+from tests.backends.cudnn.stand_ins import whole_kernel
 
 FRONTEND = """
 __version__ = "1.35.1"
@@ -97,7 +97,7 @@ def test_a_plan_is_shared_only_where_the_attributes_have_the_same_bits(monkeypat
     def engine(clip):
         graph = pwgraph.Graph()
         graph.relu(np.ones(8, np.float32), lower_clip=-1.0, upper_clip=clip)
-        [part] = lower(job_of(graph)[0])
+        [part] = lower(whole_kernel(graph)[0])
         return found.build(part.blueprint, gpu(0))[0]
 
     assert [engine(clip) for clip in (0.0, -0.0, 0.0)] == [1, 2, 1]

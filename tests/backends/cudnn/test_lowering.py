@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from pwgraph import Graph, PointwiseMode
-from pwgraph._arrays import packed_strides
 from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.frontend import gist
 from pwgraph._backends.cudnn.layout import MAX_COLUMNS, arrange
 from pwgraph._backends.cudnn.lowering import MAX_OPS, lower
-from pwgraph._modes import RECORDS
+from pwgraph._core.views import packed_strides
+from pwgraph._ops import OPS
 from tests.backends.cudnn.cases import EVERYDAY, GRAPHS, LAYOUTS
-from tests.backends.cudnn.stand_ins import interpret, job_of
+from tests.backends.cudnn.stand_ins import interpret, whole_kernel
 from tests.support.bits import assert_same_bits
 from tests.support.modes import VARIANTS, traced
 from tests.support.values import edges, maker, pairs
@@ -47,22 +47,22 @@ def test_every_mode_and_attribute_reaches_its_op():
     for variant in named:
         graph = Graph()
         variant.add_to(graph, a, b, a > 0)
-        [part] = lower(job_of(graph)[0])
-        assert part.blueprint.ops[-1].mode is variant.mode
+        [part] = lower(whole_kernel(graph)[0])
+        assert part.blueprint.ops[-1].mode is OPS[variant.mode]
         assert_lowers(graph)
 
 
 def test_no_two_modes_share_a_number():
-    numbers = [record.cudnn for record in RECORDS.values() if record.cudnn is not None]
+    numbers = [record.cudnn for record in OPS.values() if record.cudnn is not None]
     assert len(set(numbers)) == len(numbers)
-    assert (RECORDS[PointwiseMode.FLOOR_MOD].cudnn, RECORDS[PointwiseMode.ATAN2].cudnn) == (24, 23)
+    assert (OPS[PointwiseMode.FLOOR_MOD].cudnn, OPS[PointwiseMode.ATAN2].cudnn) == (24, 23)
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16", "float32"])
 def test_the_composite_has_the_bits_of_floor_mod(name):
     a, b = pairs(name, 20000)
     graph = traced(lambda g, a, b: a % b)
-    ops = lower(job_of(graph, {"a": a, "b": b})[0], composite=True)[0].blueprint.ops
+    ops = lower(whole_kernel(graph, {"a": a, "b": b})[0], composite=True)[0].blueprint.ops
     assert PointwiseMode.FLOOR_MOD not in {op.mode for op in ops}
     assert_lowers(graph, {"a": a, "b": b}, composite=True)
     for divisor in (3.0, -0.1, 0.0, -0.0, np.inf, -np.inf, np.nan):
@@ -99,10 +99,10 @@ def test_an_index_keeps_its_axis(shape):
 def resized(*shapes):
     graph = Graph()
     graph.mod(*(np.zeros([2] * len(shape), np.float32) for shape in shapes))
-    job = job_of(graph)[0]
+    kernel = whole_kernel(graph)[0]
     sizes = (*shapes, np.broadcast_shapes(*shapes))
-    *inputs, output = (job.inputs[0]._replace(shape=shape, strides=packed_strides(shape)) for shape in sizes)
-    return job._replace(inputs=tuple(inputs), outputs=(output,))
+    *inputs, output = (kernel.inputs[0]._replace(shape=shape, strides=packed_strides(shape)) for shape in sizes)
+    return kernel._replace(inputs=tuple(inputs), outputs=(output,))
 
 
 @pytest.mark.parametrize("size", [2**27, 2**27 + 1, 10**9, 2**31 - 1])
@@ -130,10 +130,10 @@ def test_the_number_of_ops_is_capped():
     x = graph.neg(np.zeros(4, np.float32))
     for _ in range(MAX_OPS - 1):
         x = -x
-    assert len(lower(job_of(graph)[0])[0].blueprint.ops) == MAX_OPS
+    assert len(lower(whole_kernel(graph)[0])[0].blueprint.ops) == MAX_OPS
     graph.neg(x)
     with pytest.raises(Refusal, match="too long to build"):
-        lower(job_of(graph)[0])
+        lower(whole_kernel(graph)[0])
 
 
 def test_a_refusal_is_cut_down_to_its_cause():

@@ -9,7 +9,7 @@ import pytest
 import pwgraph
 from pwgraph import Graph, NotSupportedError, PointwiseMode
 from pwgraph._backends.cudnn import installation
-from pwgraph._interop.routed import shared_runner
+from pwgraph._runtime import executable_for
 from tests.backends.cudnn.cases import EVERYDAY, GRAPHS, LAYOUTS
 from tests.backends.cudnn.scenarios import SCENARIOS
 from tests.support import layouts
@@ -233,7 +233,7 @@ def test_a_captured_launch_outlives_the_caches(mode):
     with torch.cuda.graph(captured):
         result = function(a, b)
     del function
-    shared_runner.cache_clear()
+    executable_for.cache_clear()
     installation.find()._plan.cache_clear()
     gc.collect()
     captured.replay()

@@ -1,20 +1,21 @@
 """A trial passes the definition and catches each kind of fault, and its verdict is remembered."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from pwgraph._arrays import gpu
-from pwgraph._backends.cudnn import contract, findings, judge, measure, samples
+from pwgraph._backends.cudnn import contract, findings, judge, samples
 from pwgraph._backends.cudnn.trials import Trial, Verdict
-from tests.backends.cudnn.stand_ins import StandIn, job_of
+from pwgraph._core.views import gpu
+from tests.backends.cudnn.stand_ins import StandIn, whole_kernel
 from tests.support.modes import traced
 
 
 def trial_of(function, name="float32"):
     graph = traced(function)
-    return Trial.of(job_of(graph, dict.fromkeys(graph.compile().input_names, np.zeros(4, name)))[0].program)
+    return Trial.of(whole_kernel(graph, dict.fromkeys(graph.compile().input_names, np.zeros(4, name)))[0].ir)
 
 
 def wide(x):
@@ -42,29 +43,29 @@ FAULTS = {
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_is_caught(fault):
     function, faulty = FAULTS[fault]
-    program = trial_of(function).program
-    assert judge.miss(program, judge.reference) is None
+    ir = trial_of(function).ir
+    assert judge.miss(ir, judge.node_by_node) is None
     with np.errstate(all="ignore"):
-        missed = judge.miss(program, lambda program, inputs, words: [faulty(*inputs).astype(np.float32)])
+        missed = judge.miss(ir, lambda ir, inputs, words: [faulty(*inputs).astype(np.float32)])
     assert "it gives" in missed
 
 
 @pytest.mark.parametrize("name", ["int64", "float64"])
 def test_a_negative_number_of_64_bits_can_be_tried(name):
-    program = trial_of(lambda g, a: a * 2, name).program
-    assert judge.miss(program, judge.reference) is None
-    assert "wrong bits" in judge.miss(program, lambda program, inputs, words: [inputs[0]])
+    ir = trial_of(lambda g, a: a * 2, name).ir
+    assert judge.miss(ir, judge.node_by_node) is None
+    assert "wrong bits" in judge.miss(ir, lambda ir, inputs, words: [inputs[0]])
 
 
 def test_fusing_an_approximate_mode_may_not_change_its_bits():
-    program = trial_of(lambda g, a, b: g.erf(a) - b).program
+    ir = trial_of(lambda g, a, b: g.erf(a) - b).ir
 
     def differs_when_fused(tried, inputs, words):
-        [result] = judge.reference(tried, inputs, words)
-        return [result if tried == program else np.nextafter(result, np.float32(0))]
+        [result] = judge.node_by_node(tried, inputs, words)
+        return [result if tried == ir else np.nextafter(result, np.float32(0))]
 
-    assert judge.miss(program, judge.reference) is None
-    assert "wrong bits" in judge.miss(program, differs_when_fused)
+    assert judge.miss(ir, judge.node_by_node) is None
+    assert "wrong bits" in judge.miss(ir, differs_when_fused)
 
 
 @pytest.mark.parametrize(
@@ -77,13 +78,13 @@ def test_fusing_an_approximate_mode_may_not_change_its_bits():
     ],
 )
 def test_a_broadcast_is_tried_in_its_own_form(shapes, tried):
-    job = job_of(traced(lambda g, a, b: a - b), {x: np.ones(s, np.float32) for x, s in zip("ab", shapes, strict=True)})[
-        0
-    ]
-    *_, (_, trial) = contract.demands(job, composite=False)
+    kernel = whole_kernel(
+        traced(lambda g, a, b: a - b), {x: np.ones(s, np.float32) for x, s in zip("ab", shapes, strict=True)}
+    )[0]
+    *_, (_, trial) = contract.requirements(kernel, composite=False)
     assert trial.shapes == (samples.SHAPE, tried)
-    assert judge.miss(trial.program, judge.reference, trial.shapes) is None
-    assert judge.miss(trial.program, lambda program, inputs, words: [inputs[0]], trial.shapes)
+    assert judge.miss(trial.ir, judge.node_by_node, trial.shapes) is None
+    assert judge.miss(trial.ir, lambda ir, inputs, words: [inputs[0]], trial.shapes)
 
 
 def test_graphs_that_differ_in_a_constant_share_a_trial():
@@ -106,10 +107,10 @@ def test_a_full_gpu_is_not_remembered(monkeypatch, tmp_path):
     monkeypatch.setenv("PWGRAPH_CACHE_DIR", str(tmp_path))
     found, trial = StandIn(92700), trial_of(lambda g, a: -a)
 
-    def full(array, device):
+    def full(*arguments):
         raise MemoryError("allocating 524,288 bytes")
 
-    monkeypatch.setattr(measure, "cupy_library", lambda: SimpleNamespace(from_numpy=full))
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(Device=full)))
     assert "no memory is left for its trial (allocating 524,288" in findings.verdict(found, trial, gpu(0)).refused
     monkeypatch.setattr(findings, "measure", lambda *arguments: Verdict(engine=1))
     assert findings.verdict(found, trial, gpu(0)) == Verdict(engine=1)

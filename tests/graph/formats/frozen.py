@@ -1,5 +1,6 @@
 """Graph files that every release must open, with the results that they must give. `freeze` adds one."""
 
+import hashlib
 import json
 
 import numpy as np
@@ -8,6 +9,7 @@ from pwgraph import DataType, Graph
 from tests.graph.formats.support import ROOT, outputs_of
 
 FOLDER = ROOT / "tests" / "data" / "format_versions"
+DIGEST_FILE = FOLDER / "digests.txt"
 GRAPHS = {
     path.relative_to(FOLDER).as_posix(): path
     for path in sorted(FOLDER.rglob("*.json"))
@@ -17,6 +19,12 @@ GRAPHS = {
 
 def results_file(path):
     return path.parent / "results" / path.name
+
+
+def digest_of(path):
+    """Return the digest of a file together with its results."""
+    text = path.read_bytes() + results_file(path).read_bytes()
+    return hashlib.sha256(text.replace(b"\r\n", b"\n")).hexdigest()[:32]
 
 
 def inputs_and_outputs(path):
@@ -34,6 +42,8 @@ def freeze(path, inputs):
     }
     with results_file(path).open("x") as file:
         file.write("{\n" + ",\n".join(f'  "{side}": {{{block}\n  }}' for side, block in blocks.items()) + "\n}\n")
+    with DIGEST_FILE.open("a") as file:
+        file.write(f"{path.relative_to(FOLDER).as_posix()} {digest_of(path)}\n")
 
 
 def _held(array):

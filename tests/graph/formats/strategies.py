@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
 from pwgraph import DataType, Graph, PointwiseMode
-from pwgraph._modes import RECORDS
+from pwgraph._ops import OPS
 
 seeded = settings(derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
 
@@ -40,10 +40,10 @@ def graphs(draw):
         tensors.append(declare(graph.tensor(dim, stride, draw(types), is_pass_by_value=draw(st.booleans()))))
     for _ in range(draw(st.integers(1, 6))):
         mode = draw(st.sampled_from(list(PointwiseMode)))
-        operands = [draw(st.sampled_from(tensors) | numbers) for _ in RECORDS[mode].ports]
+        operands = [draw(st.sampled_from(tensors) | numbers) for _ in OPS[mode].ports]
         attributes = {
             each.name: draw(st.integers(0, 1) if each.is_axis else st.none() | st.floats(0.1, 1e30))
-            for each in RECORDS[mode].attributes
+            for each in OPS[mode].attributes
         }
         result = graph.pointwise(mode, *operands, name=draw(names), compute_data_type=draw(float_types), **attributes)
         tensors.append(declare(result).set_data_type(draw(types)).set_output(draw(st.booleans())))

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pwgraph import FormatError, Graph
-from pwgraph._modes import RECORDS
+from pwgraph._ops import OPS
 from tests.graph.formats.support import (
     CUDNN_FOLDER,
     CUDNN_INDEX,
@@ -53,12 +53,12 @@ def check_against_the_index(entry, target):
     for value, (name, expression) in zip(program.outputs, entry["outputs"].items(), strict=True):
         with np.errstate(all="ignore"):
             expected = eval(expression, {"np": np}, inputs)
-        record = RECORDS[program.node(value).mode]
+        record = OPS[program.node(value).mode]
         if record.exact:
             assert_same_bits(results[name], expected)
         else:
             assert results[name].dtype == expected.dtype
-            np.testing.assert_array_max_ulp(results[name], expected, record.accuracy.ulps)
+            np.testing.assert_array_max_ulp(results[name], expected, record.accuracy.max_ulp)
 
 
 @pytest.mark.parametrize(("name", "cause"), CAUSES.items())

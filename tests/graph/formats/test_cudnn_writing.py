@@ -7,19 +7,19 @@ import numpy as np
 import pytest
 
 from pwgraph import FormatError, Graph, PointwiseMode
-from pwgraph._modes import RECORDS
+from pwgraph._ops import OPS
 from tests.graph.formats.support import CUDNN_FOLDER, CUDNN_LOADING, outputs_of, program_of
 from tests.support.bits import assert_same_outputs
 from tests.support.values import ordinary
 
 FORMS = ["cudnn-1.0", "cudnn-2.0"]
 BACKEND_ONLY = [PointwiseMode.FLOOR_MOD, PointwiseMode.ATAN2]
-FRONTEND_MODES = [mode for mode in PointwiseMode if RECORDS[mode].cudnn is not None and mode not in BACKEND_ONLY]
+FRONTEND_MODES = [mode for mode in PointwiseMode if OPS[mode].cudnn is not None and mode not in BACKEND_ONLY]
 DIM = [1, 2, 4]
 
 
 def of_mode(mode, data_type="float32"):
-    graph, record = Graph(io_data_type=data_type), RECORDS[mode]
+    graph, record = Graph(io_data_type=data_type), OPS[mode]
     attributes = {each.name: 1 if each.is_axis else 0.1 * (n + 1) for n, each in enumerate(record.attributes)}
     graph.pointwise(mode, *(graph.tensor(DIM) for _ in record.ports), **attributes)
     return graph

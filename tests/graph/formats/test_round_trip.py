@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from pwgraph import DataType, FormatError, Graph, PointwiseMode
-from pwgraph._modes import RECORDS
+from pwgraph._ops import OPS
 from tests.graph.formats.strategies import AWKWARD_NAMES
 from tests.graph.formats.support import ROOT, SAMPLES, outputs_of, program_of
 from tests.support.bits import assert_same_bits, assert_same_outputs
@@ -27,7 +27,7 @@ def reloaded(graph, **options):
 
 @pytest.mark.parametrize("mode", PointwiseMode, ids=str)
 def test_every_mode_and_attribute(mode):
-    graph, record = Graph(), RECORDS[mode]
+    graph, record = Graph(), OPS[mode]
     attributes = {each.name: 1 if each.is_axis else 0.1 * (n + 1) for n, each in enumerate(record.attributes)}
     graph.pointwise(mode, *(graph.tensor() for _ in record.ports), **attributes)
     assert program_of(reloaded(graph)) == program_of(graph)

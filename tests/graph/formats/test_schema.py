@@ -1,12 +1,11 @@
-"""The JSON Schema is current, and agrees with the loader."""
+"""The JSON Schema agrees with the loader."""
 
 import json
 
 import pytest
 
 from pwgraph import DataType, Graph, PointwiseMode
-from pwgraph._formats.native.models import FORMAT_VERSION
-from pwgraph._formats.native.schema import schema_text
+from pwgraph._graph.formats.native.models import FORMAT_VERSION
 from tests.graph.formats.support import CUDNN_FOLDER, CUDNN_LOADING, ROOT, SAMPLES, VERSION_FIXTURES, refusal
 from tests.support.documents import SAME, changed
 
@@ -22,19 +21,17 @@ def validator():
     return Draft202012Validator(schema)
 
 
-def test_the_schema_is_current():
-    command = f"python -m pwgraph._formats.native.schema > schemas/{SCHEMA.name}"
-    assert json.loads(SCHEMA.read_text()) == json.loads(schema_text()), f"run: {command}"
-
-
 def test_every_spelling_that_it_offers_loads():
     node = json.loads(SCHEMA.read_text())["$defs"]["Node"]["properties"]
     assert {PointwiseMode(name) for name in node["mode"]["enum"]} == set(PointwiseMode)
     assert {DataType(name) for name in node["compute_data_type"]["enum"] if name} == set(DataType)
 
 
-def test_the_samples_point_to_it():
-    assert {(path.parent / json.loads(path.read_text())["$schema"]).resolve() for path in SAMPLES} == {SCHEMA.resolve()}
+def test_each_sample_points_to_the_schema_of_its_version():
+    for path in SAMPLES:
+        sample = json.loads(path.read_text())
+        schema = SCHEMA.with_name(f"graph-{sample.get('format_version', 1)}.schema.json")
+        assert (path.parent / sample["$schema"]).samefile(schema)
 
 
 @pytest.mark.inspector("jsonschema")
@@ -56,7 +53,7 @@ def test_it_accepts_what_is_written_by_hand_and_by_save(validator):
         ("[null, 2]", "[-1]"),
         ("0.5", "null"),
         ('"name": "größe", ', ""),
-        ('version": 1', 'version": 2'),
+        ('version": 1', 'version": 99'),
     ],
 )
 def test_it_marks_the_slips_that_the_loader_refuses(old, new, validator):

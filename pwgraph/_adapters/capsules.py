@@ -1,0 +1,61 @@
+"""Carries bfloat16 and the 8-bit floats across DLPack, which NumPy cannot, by relabelling them as unsigned integers."""
+
+import ctypes
+from typing import Any
+
+from pwgraph._core.dtypes import DataType
+
+UNSIGNED = 1
+CODES = {DataType.BFLOAT16: 4, DataType.FLOAT8_E4M3FN: 10, DataType.FLOAT8_E5M2: 12}
+"""DLPack's codes for the types."""
+
+
+class _Tensor(ctypes.Structure):
+    """The start of a DLTensor."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device", ctypes.c_int32 * 2),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+    )
+
+
+class _Versioned(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("context", ctypes.c_void_p),
+        ("deleter", ctypes.c_void_p),
+        ("flags", ctypes.c_uint64),
+        ("tensor", _Tensor),
+    )
+
+
+_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class Relabelled:
+    """A producer that exports another's memory with the type codes changed. A capsule is its consumer's to change."""
+
+    def __init__(self, producer: Any, codes: dict[int, int]) -> None:
+        self._producer, self._codes = producer, codes
+        self.original: int | None = None
+        """The producer's own code, once it has exported."""
+
+    def __dlpack_device__(self) -> Any:
+        return self._producer.__dlpack_device__()
+
+    def __dlpack__(self, **options: Any) -> Any:
+        try:
+            capsule = self._producer.__dlpack__(**options)
+        except TypeError:  # a producer from before DLPack 1.0
+            capsule = self._producer.__dlpack__(**{key: x for key, x in options.items() if key == "stream"})
+        name = _name(capsule)
+        address = _pointer(capsule, name)
+        tensor = _Tensor.from_address(address) if name == b"dltensor" else _Versioned.from_address(address).tensor
+        self.original = tensor.code
+        tensor.code = self._codes.get(tensor.code, tensor.code)
+        return capsule

@@ -1,0 +1,107 @@
+"""Dask arrays in, lazy Dask arrays out: one fused task for each chunk."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import dask.array as da
+import numpy as np
+
+from pwgraph._adapters.dlpack import imported
+from pwgraph._core.dtypes import is_python_number
+from pwgraph._core.errors import GraphError, NotSupportedError
+from pwgraph._core.views import View
+from pwgraph._ir import Function, Sizes
+from pwgraph._ir.blocks import Block, for_blocks
+from pwgraph._runtime import Adapter, Call, Executable, executable_for
+from pwgraph._runtime.operands import input_labels, types_and_shapes
+from pwgraph._runtime.registry import required_adapter
+
+
+class DaskAdapter(Adapter):
+    def view(self, array: Any) -> View:
+        if any(size != size for size in array.shape):
+            raise NotSupportedError("the Dask array's shape is unknown. Call its compute_chunk_sizes() first.")
+        return super().view(array)
+
+    def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        if any(out is not None for out in outs or ()):
+            raise NotSupportedError(
+                "with Dask arrays nothing can be written in place, as the result is lazy. "
+                "Use the returned array, or store it with dask.array.store."
+            )
+        return lambda inputs, outs: _run(executable, inputs)
+
+
+class _Task:
+    """Runs one chunk. Only the IR is pickled, so each worker compiles for itself."""
+
+    def __init__(self, executable: Executable, offsets: int) -> None:
+        self._executable, self._offsets = executable, offsets
+        self.__name__ = executable.source.name if executable.source.name.isidentifier() else "pwgraph"
+
+    def __dask_tokenize__(self) -> str:
+        return self._executable.digest
+
+    def __call__(self, *blocks: Any) -> Any:
+        first = len(blocks) - self._offsets
+        results = self._executable.run([*blocks[:first], *(int(offset.item()) for offset in blocks[first:])])
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
+    source = executable.source
+    given = [_operand(label, x) for label, x in zip(input_labels(source), inputs, strict=True)]
+    types, shapes = types_and_shapes(source, given)
+    ir = executable.specialize(types)
+    sizes = Sizes(ir, [tuple(size if size == size else None for size in shape) for shape in shapes])
+    like = next(x._meta for x in inputs if isinstance(x, da.Array))
+    results: dict[int, Any] = {}
+    for shape in dict.fromkeys(sizes.outputs):
+        positions = [position for position, other in enumerate(sizes.outputs) if other == shape]
+        block = for_blocks(ir, sizes, positions)
+        function = Function.of(block.ir, source.name, [source.input_specs[position] for position in block.inputs])
+        task = _Task(executable_for(function, executable.backend), len(block.offsets))
+        results.update(zip(positions, _blockwise(task, block, given, len(shape), like), strict=True))
+    return [results[position] for position in range(len(ir.outputs))]
+
+
+def _operand(label: str, value: Any) -> Any:
+    if is_python_number(value):
+        return value
+    if isinstance(value, da.Array):  # Dask broadcasts an axis of length 1 only if that is one chunk
+        split = {axis: -1 for axis, sizes in enumerate(value.chunks) if len(sizes) > 1 and sum(sizes) == 1}
+        return value.rechunk(split) if split else value
+    required_adapter(value, label)
+    if hasattr(value, "requires_grad"):
+        raise NotSupportedError(f"{label} is a torch tensor, which cannot be a Dask chunk. Pass a NumPy or CuPy array.")
+    return da.from_array(imported(value, label), chunks=-1, asarray=False)
+
+
+def _blockwise(task: _Task, block: Block, given: Sequence[Any], rank: int, like: Any) -> list[Any]:
+    axes = tuple(range(-rank, 0))
+    pairs = [(x, None if is_python_number(x) else axes[rank - x.ndim :]) for x in (given[i] for i in block.inputs)]
+    try:
+        known, operands = da.unify_chunks(*[item for pair in pairs for item in pair])
+    except ValueError as error:
+        raise GraphError(f"the Dask arrays' chunks cannot be matched: {error}") from None
+    chunks = {axis: known.get(axis, (1,)) for axis in axes}
+    arguments = [item for x, (_, index) in zip(operands, pairs, strict=True) for item in (x, index)]
+    for axis in block.offsets:
+        starts = np.cumsum((0, *chunks[axis][:-1]))
+        if np.isnan(starts).any():
+            raise GraphError("gen_index needs the sizes of the chunks. Call compute_chunk_sizes() first.")
+        arguments += [da.from_array(starts, chunks=1), (axis,)]
+    if any(isinstance(x, da.Array) and np.ma.isMaskedArray(x._meta) for x in operands):
+        like = np.ma.empty(0)
+    metas = [np.empty_like(like, block.ir.nodes[index].dtype.numpy, shape=(0,) * rank) for index in block.ir.outputs]
+    new_axes = {axis: 1 for axis in axes if axis not in known}
+    result = da.blockwise(
+        task, axes, *arguments, meta=metas[0], align_arrays=False, adjust_chunks=chunks, new_axes=new_axes
+    )
+    if len(metas) == 1:
+        return [result]
+    return [da.blockwise(operator.getitem, axes, result, axes, n, None, meta=x) for n, x in enumerate(metas)]
+
+
+ADAPTER = DaskAdapter()

@@ -1,0 +1,108 @@
+"""Arrays of other libraries, taken through DLPack without a copy."""
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pwgraph._adapters.capsules import CODES, UNSIGNED, Relabelled
+from pwgraph._core.dtypes import Array, DataType, as_dtype
+from pwgraph._core.errors import NotSupportedError
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import View
+from pwgraph._runtime import Adapter, Call, Executable, adapter_of
+from pwgraph._runtime.operands import input_labels, out_labels
+from pwgraph._runtime.registry import required_adapter
+
+_HOST_DEVICES = frozenset({1, 3, 11})  # DLPack's codes for the CPU, and for CUDA's and ROCm's pinned memory
+_AS_UNSIGNED = dict.fromkeys(CODES.values(), UNSIGNED)
+_BY_CODE = {code: dtype for dtype, code in CODES.items()}
+
+
+class DlpackAdapter(Adapter):
+    def dtype_and_shape(self, array: Any) -> tuple[DataType, Shape]:
+        return super().dtype_and_shape(array) if isinstance(array, np.ndarray) else self.view(array)[:2]
+
+    def view(self, array: Any) -> View:
+        imported = self.unwrap(array, "it")
+        return required_adapter(imported, "it").view(imported)
+
+    def to_numpy(self, array: Any, label: str = "the array") -> Array:
+        imported = self.unwrap(array, label)
+        return required_adapter(imported, label).to_numpy(imported)
+
+    def unwrap(self, array: Any, label: str) -> Any:
+        """Return a NumPy or CuPy array over the same memory."""
+        if isinstance(array, np.ndarray):
+            if type(array).__array_ufunc__ is not np.ndarray.__array_ufunc__:
+                raise NotSupportedError(
+                    f"{label} is a {type(array).__name__}, whose own rules of arithmetic, such as units, would be "
+                    "lost. Pass numpy.asarray of it."
+                )
+            return np.asarray(array)
+        try:
+            producer = Relabelled(array, _AS_UNSIGNED)
+            imported = _consume(producer)
+        except (BufferError, ImportError, RuntimeError, TypeError) as error:
+            raise NotSupportedError(
+                f"{label}, a {type(array).__name__}, cannot be taken through DLPack: {error}"
+            ) from error
+        return imported.view(_BY_CODE[producer.original].numpy) if producer.original in _BY_CODE else imported
+
+    def unwrap_out(self, array: Any, label: str) -> Any:
+        return self.unwrap(array, label)
+
+    def wrap(self, result: Any, like: Any) -> Any:
+        """Return a result in the library of `like`, which has an Array API namespace."""
+        namespace, dtype = like.__array_namespace__(), as_dtype(result.dtype)
+        if isinstance(result, np.ndarray):
+            return namespace.asarray(result)
+        if dtype in CODES and not hasattr(result, "is_cuda"):
+            result = Relabelled(result.view(f"u{dtype.itemsize}"), {UNSIGNED: CODES[dtype]})
+        return namespace.from_dlpack(result)
+
+    def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        labels, target_labels = input_labels(executable.source), out_labels(executable.source)
+
+        def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
+            given = outs or [None] * len(target_labels)
+            targets = [imported(out, label, is_out=True) for out, label in zip(given, target_labels, strict=True)]
+            arrays = [imported(value, label) for value, label in zip(inputs, labels, strict=True)]
+            results = executable.run(arrays, outs and targets)
+            for original, array in zip((*inputs, *given), (*arrays, *targets), strict=True):
+                if array is not original and not isinstance(array, np.ndarray):
+                    # DLPack has no way to tell a producer when its memory is free again, or when it has been written.
+                    sys.modules["cupy"].cuda.get_current_stream(array.device.id).synchronize()
+                    break
+            first = next((x for x in inputs if hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray)), None)
+            return [_exported(x, first) if out is None else out for x, out in zip(results, given, strict=True)]
+
+        return call
+
+
+def imported(value: Any, label: str, is_out: bool = False) -> Any:
+    """Return a NumPy or CuPy array over a DLPack producer's memory, and anything else as it is."""
+    adapter = adapter_of(value)
+    if not isinstance(adapter, DlpackAdapter):
+        return value
+    return adapter.unwrap_out(value, label) if is_out else adapter.unwrap(value, label)
+
+
+def _consume(producer: Any) -> Any:
+    kind, ordinal = producer.__dlpack_device__()
+    if kind in _HOST_DEVICES:
+        return np.from_dlpack(producer)
+    import cupy
+
+    with cupy.cuda.Device(ordinal):
+        return cupy.from_dlpack(producer)
+
+
+def _exported(result: Any, like: Any) -> Any:
+    adapter = adapter_of(like)
+    can_wrap = hasattr(like, "__array_namespace__") and not getattr(result, "requires_grad", False)
+    return adapter.wrap(result, like) if can_wrap and isinstance(adapter, DlpackAdapter) else result
+
+
+ADAPTER = DlpackAdapter()

@@ -1,0 +1,90 @@
+"""The adapter for torch. It intercepts the calls that autograd or one of torch's transforms is watching."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from pwgraph._adapters.torch import private
+from pwgraph._adapters.torch.autograd import Fused, FusedTransformable, Site, is_symbolic
+from pwgraph._adapters.torch.memory import TorchMemory, is_traced
+from pwgraph._adapters.torch.promotion import TorchPromotion
+from pwgraph._core.dtypes import is_python_number
+from pwgraph._core.errors import GraphError, NotSupportedError
+from pwgraph._core.views import HOST
+from pwgraph._runtime import Call, Executable
+from pwgraph._runtime.operands import examine_array, input_labels, out_labels
+
+
+class TorchAdapter(TorchMemory):
+    promotion = TorchPromotion()
+
+    def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call | None:
+        tensors = [value for value in (*inputs, *(outs or ())) if isinstance(value, torch.Tensor)]
+        if private.is_transforming() or any(map(is_traced, tensors)) or any(map(is_symbolic, inputs)):
+            return _through(executable, lambda *given: FusedTransformable.apply(executable, *given))
+        if not any(x.requires_grad for x in tensors):
+            return None
+        launch, recording = executable.launcher(inputs, outs), torch.is_grad_enabled
+        if outs is not None or not all(isinstance(x, torch.Tensor) or is_python_number(x) for x in inputs):
+            record = _through(executable, lambda *given: executable.run(given))
+            return lambda inputs, outs: (record if recording() else launch)(inputs, outs)
+        site, apply = Site(executable, launch, inputs), Fused.apply
+        return lambda inputs, outs: list(apply(site, *inputs)) if recording() else launch(inputs, None)
+
+
+ADAPTER = TorchAdapter()
+
+
+def _through(executable: Executable, apply: Callable[..., Sequence[Any]]) -> Call:
+    """Return a call that gives `apply` only tensors and numbers, and writes outs with `copy_`, which torch follows."""
+    labels, target_labels = input_labels(executable.source), out_labels(executable.source)
+
+    def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
+        given = [_as_torch(label, x) for label, x in zip(labels, inputs, strict=True)]
+        if outs is None:
+            return list(apply(*given))
+        if len({id(out) for out in outs if out is not None}) < sum(out is not None for out in outs):
+            raise GraphError("one tensor is the out for two outputs, so each overlaps the other. Give each its own.")
+        if torch.is_grad_enabled() and any(isinstance(x, torch.Tensor) and x.requires_grad for x in given):
+            given = [x.clone() if _is_overwritten(x, outs) else x for x in given]  # the backward pass reads them
+        results = apply(*given) if any(isinstance(x, torch.Tensor) for x in given) else executable.run(given)
+        for label, out, result in zip(target_labels, outs, results, strict=True):
+            if out is not None:
+                _check_out(label, out, _as_torch("the result", result))
+        return [
+            result if out is None else out.copy_(_as_torch("the result", result))
+            for out, result in zip(outs, results, strict=True)
+        ]
+
+    return call
+
+
+def _as_torch(label: str, value: Any) -> Any:
+    if isinstance(value, torch.Tensor) or is_python_number(value) or is_symbolic(value):
+        return value
+    adapter = examine_array(label, value).adapter
+    if isinstance(value, np.ndarray | np.generic):
+        return ADAPTER.from_numpy(adapter.to_numpy(value), HOST)
+    return torch.from_dlpack(value)
+
+
+def _is_overwritten(value: Any, outs: Sequence[Any]) -> bool:
+    return isinstance(value, torch.Tensor) and any(
+        isinstance(out, torch.Tensor) and (out is value or private.is_alias_of(out, value)) for out in outs
+    )
+
+
+def _check_out(label: str, out: Any, result: Any) -> None:
+    if not isinstance(out, torch.Tensor):
+        raise NotSupportedError(
+            f"{label} is not a torch tensor, so it cannot carry a gradient. Pass a tensor, or detach the inputs."
+        )
+    if (out.shape, out.dtype) != (result.shape, result.dtype):
+        raise GraphError(
+            f"{label} is {out.dtype} {tuple(out.shape)}, but the result is {result.dtype} {tuple(result.shape)}. "
+            "Pass that type and shape."
+        )
+    if torch.is_grad_enabled() and out.requires_grad and private.base_of(out).is_leaf:
+        raise GraphError(f"{label} is a leaf that requires grad, or a view of one. Write to it under torch.no_grad().")

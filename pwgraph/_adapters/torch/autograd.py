@@ -1,0 +1,131 @@
+"""A graph as a node of torch's autograd graph. It saves its inputs and nothing else."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from pwgraph._adapters.torch import private
+from pwgraph._adapters.torch.custom_op import run_as_op
+from pwgraph._adapters.torch.gradients import Backward, tangents_of
+from pwgraph._adapters.torch.memory import is_traced
+from pwgraph._core.dtypes import is_python_number, scalar_dtype
+from pwgraph._ir import Function, Sizes
+from pwgraph._ir.gradient import constant_outputs
+from pwgraph._runtime import Call, Executable, executable_for
+from pwgraph._runtime.operands import types_and_shapes
+
+
+def is_symbolic(value: object) -> bool:
+    """Return whether a value is torch's symbol for a number."""
+    return scalar_dtype(value) is not None and not is_python_number(value)
+
+
+def _save(ctx: Any, inputs: Sequence[Any]) -> list[Any]:
+    tensors = [value if isinstance(value, torch.Tensor) else None for value in inputs]
+    ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in inputs]
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)
+    return tensors
+
+
+def _saved(ctx: Any) -> list[Any]:
+    return [number if x is None else x for x, number in zip(ctx.saved_tensors, ctx.numbers, strict=True)]
+
+
+def _constant_outputs(executable: Executable, inputs: Sequence[Any]) -> list[int]:
+    """Return the outputs that no gradient passes through. A running mean must not keep each step's graph alive."""
+    ir = executable.specialize(types_and_shapes(executable.source, inputs)[0])
+    return constant_outputs(ir, [getattr(value, "requires_grad", False) for value in inputs])
+
+
+class Site:
+    """What calls with one signature share."""
+
+    def __init__(self, executable: Executable, launch: Call, inputs: Sequence[Any]) -> None:
+        self.executable = executable
+        self.launch = launch
+        self.backwards: dict[tuple[bool, ...], Backward] = {}
+        self.constant = _constant_outputs(executable, inputs)
+
+
+class Fused(torch.autograd.Function):  # type: ignore[misc]
+    """The node for plain tensors in eager mode. Without `setup_context`, torch applies it several times faster."""
+
+    @staticmethod
+    def forward(ctx: Any, site: Site, *inputs: Any) -> tuple[Any, ...]:
+        ctx.site = site
+        _save(ctx, inputs)
+        results = site.launch(inputs, None)
+        if site.constant:
+            ctx.mark_non_differentiable(*[results[position] for position in site.constant])
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        site, inputs, absent = ctx.site, _saved(ctx), tuple([gradient is None for gradient in gradients])
+        backward = site.backwards.get(absent)
+        if backward is None:
+            backward = site.backwards[absent] = Backward.of(
+                site.executable, inputs, ctx.needs_input_grad[1:], gradients
+            )
+        return None, *backward.run(inputs, gradients)
+
+
+class FusedTransformable(torch.autograd.Function):  # type: ignore[misc]
+    """The node for forward mode, `torch.func` and tracing."""
+
+    @staticmethod
+    def forward(executable: Executable, *inputs: Any) -> tuple[Any, ...]:
+        traced = any(is_traced(x) if isinstance(x, torch.Tensor) else is_symbolic(x) for x in inputs)
+        return tuple(
+            run_as_op(executable, inputs)
+            if traced or private.dispatch_modes()
+            else executable.unintercepted.run(inputs)
+        )
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        ctx.executable, ctx.output_types = inputs[0], [result.dtype for result in output]
+        ctx.save_for_forward(*_save(ctx, inputs[1:]))
+        constant = [position for position, result in enumerate(output) if not result.is_floating_point()]
+        if not private.is_transforming(dispatch=False):
+            constant = _constant_outputs(ctx.executable, inputs[1:])  # `requires_grad` tells all there is
+        ctx.mark_non_differentiable(*[output[position] for position in constant])
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
+        inputs = _saved(ctx)
+        return None, *Backward.of(ctx.executable, inputs, ctx.needs_input_grad[1:], gradients).run(inputs, gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        return tuple(tangents_of(ctx.executable, _saved(ctx), tangents, ctx.output_types))
+
+    @staticmethod
+    def vmap(info: Any, axes: tuple[int | None, ...], executable: Executable, *inputs: Any) -> tuple[Any, Any]:
+        """Make the batch a new first axis, so that the call is still one launch."""
+        source, moved = executable.source, list(inputs)
+        given, shapes = types_and_shapes(source, inputs)
+        types = list(given)
+        mapped = {position for position, axis in enumerate(axes[1:]) if axis is not None}
+        for position in mapped:
+            moved[position] = inputs[position].movedim(axes[position + 1], 0)
+            shapes[position] = tuple(moved[position].shape[1:])
+            types[position] = types[position]._replace(rank=len(shapes[position]))
+        ir = executable.specialize(tuple(types))
+        ranks = [len(shape) for shape in Sizes(ir, shapes).outputs]
+        rank = max(map(len, shapes))
+        for position in mapped:
+            moved[position] = moved[position][(slice(None), *[None] * (rank - len(shapes[position])))]
+        specs = [
+            spec._replace(dim=None, is_pass_by_value=False) if position in mapped else spec
+            for position, spec in enumerate(source.input_specs)
+        ]
+        function = Function.of(ir._replace(declarations=()), source.name, specs)
+        results = executable_for(function, executable.backend).run(moved)
+        out_axes = tuple(None if mapped.isdisjoint(found) else 0 for found in source.output_dependencies())
+        return tuple(
+            result if axis is None else result.squeeze(tuple(range(1, 1 + rank - own_rank)))
+            for result, axis, own_rank in zip(results, out_axes, ranks, strict=True)
+        ), out_axes

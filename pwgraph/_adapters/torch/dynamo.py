@@ -1,0 +1,56 @@
+"""Keeps torch.compile's bytecode tracer out of pwgraph: a call enters its graph whole, by a token.
+
+This module loads no torch. Callers test `"torch._dynamo" in sys.modules and is_tracing()`, the first half inline, so
+that an ordinary call pays for one dictionary lookup.
+"""
+
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import Any, TypeVar
+
+from pwgraph._runtime import Executable
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_TO_SKIP: list[CodeType] = [Executable.run.__code__]
+
+
+def never_traced(function: _Function) -> _Function:
+    """Make the tracer skip a function and its callees. Where it gives up on a frame, it still enters those below."""
+    _TO_SKIP.append(function.__code__)
+    return function
+
+
+def is_tracing() -> bool:
+    torch = sys.modules["torch"]
+    if torch.compiler.is_dynamo_compiling():
+        return True
+    if _TO_SKIP:
+        from pwgraph._adapters.torch.private import skip_frames
+
+        skip_frames(_TO_SKIP)
+        _TO_SKIP.clear()
+    return False
+
+
+def run_while_tracing(method: _Function) -> _Function:
+    """Do what `torch.compiler.assume_constant_result` does, without importing torch."""
+    method._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return method
+
+
+def call_whole(token: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method of the token's object as one node. torch's later stages trace through it to the custom op."""
+    from pwgraph._adapters.torch import compile as torch_compile
+
+    if not torch_compile.takes_whole((args, kwargs)):
+        return torch_compile.call_untraced(torch_compile.call, (token, method, args, kwargs), {})
+    return torch_compile.call(token, method, torch_compile.as_tensors(args), torch_compile.as_tensors(kwargs))
+
+
+def call_untraced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Break torch.compile's graph, and make the call in eager mode."""
+    from pwgraph._adapters.torch import compile as torch_compile
+
+    return torch_compile.call_untraced(function, args, kwargs)

@@ -1,0 +1,72 @@
+"""Every private name of torch that pwgraph uses. Each has a public fallback, or a clear error if it is missing."""
+
+import contextlib
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from types import CodeType
+from typing import Any
+
+import torch
+from torch.autograd import forward_ad
+
+from pwgraph._core.errors import NotSupportedError
+
+
+def _optional(name: str) -> Any:
+    try:
+        return operator.attrgetter(name)(torch)
+    except AttributeError:
+        return None
+
+
+def _required(name: str) -> Callable[..., Any]:
+    def missing(*args: Any) -> Any:
+        raise NotSupportedError(f"pwgraph needs torch.{name}, which torch {torch.__version__} lacks. Upgrade torch.")
+
+    return _optional(name) or missing
+
+
+dispatch_modes = _required("_C._len_torch_dispatch_stack")
+"""Counts the modes, such as that of `make_fx` or of fake tensors, that must see every op."""
+is_alias_of = _required("_C._is_alias_of")
+is_forward_grad_enabled = _required("_C._is_fwd_grad_enabled")
+_in_functorch = _required("_C._are_functorch_transforms_active")
+
+
+def is_transforming(dispatch: bool = True) -> bool:
+    """Return whether forward mode, `torch.func` or a dispatch mode is on. No cheap test finds a tensor's tangent."""
+    return bool(forward_ad._current_level >= 0 or _in_functorch() or (dispatch and dispatch_modes()))
+
+
+def base_of(tensor: Any) -> Any:
+    """Return the tensor that this one is a view of, or else itself."""
+    return tensor if tensor._base is None else tensor._base
+
+
+def tensor_guard(tensors: Sequence[Any]) -> Callable[..., bool] | None:
+    """Return torch.compile's guard, which compares class, dtype, device, shape, strides and dispatch keys in C++."""
+    sizes, strides = [list(x.shape) for x in tensors], [list(x.stride()) for x in tensors]
+    with contextlib.suppress(AttributeError, RuntimeError, TypeError):
+        guards = torch._C._dynamo.guards.TensorGuards(*tensors, dynamic_dims_sizes=sizes, dynamic_dims_strides=strides)
+        return guards.check if guards.check(*tensors) else None
+    return None
+
+
+def direct_allocator(device_type: str) -> Any:
+    """Return what torch.compile's code allocates with, or None. It is quick, and uses the current device."""
+    return _optional(f"_C._dynamo.guards._empty_strided_{device_type}")
+
+
+def stream_getter(ordinal: int) -> Callable[[], int]:
+    raw = _optional("_C._cuda_getCurrentRawStream")  # It is many times quicker than the public call.
+    return partial(raw, ordinal) if raw else lambda: torch.cuda.current_stream(ordinal).cuda_stream
+
+
+def skip_frames(codes: Iterable[CodeType]) -> None:
+    """Keep torch.compile out of these functions and their callees. Without this it only wastes time on them."""
+    frames = _optional("_C._dynamo.eval_frame")
+    if hasattr(frames, "_FrameExecStrategy"):
+        for code in codes:
+            skip = frames._FrameAction.SKIP
+            frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))

@@ -1,0 +1,48 @@
+"""torch's rules for the dtype of a result."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from pwgraph._adapters.torch.memory import torch_dtype
+from pwgraph._core.dtypes import FLOAT16S, KIND, DataType, Kind, as_dtype
+from pwgraph._ir import ValueType
+from pwgraph._ir.promotion import NumpyPromotion
+from pwgraph._ops import Op, TypeRule, ops
+
+
+class TorchPromotion(NumpyPromotion):
+    typed_scalars = False
+    wraps_integers = True
+
+    def common_dtype(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> DataType:
+        default = as_dtype(torch.get_default_dtype())
+        common: DataType | None = None
+        for x in sorted(operands, key=_category):
+            own = default if x.weak and KIND[x.dtype] is Kind.FLOAT else x.dtype
+            if common is None or KIND[own] > KIND[common]:
+                common = own
+            elif _category(x) == min(map(_category, operands)) and own is not common:
+                common = as_dtype(torch.promote_types(torch_dtype(common), torch_dtype(own)))
+        assert common is not None
+        return default if rule.wants_float and KIND[common] is not Kind.FLOAT else common
+
+    def compute_dtype(self, op: Op, operands: Sequence[ValueType], common: DataType) -> DataType:
+        """Some of torch's kernels keep a scalar in float32 beside 16-bit floats. Which ones depends on the device."""
+        if common not in FLOAT16S or op not in (ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FLOOR_DIV):
+            return common
+        first, second = (x.rank == 0 and not x.on_gpu for x in operands)
+        if any(x.on_gpu for x in operands):
+            keeps = second or (first and op is not ops.FLOOR_DIV)
+        else:
+            keeps = op not in (ops.ADD, ops.SUB) and (second or (operands[0].weak and op is not ops.FLOOR_DIV))
+        return DataType.FLOAT32 if keeps else common
+
+    def to_native(self, dtype: DataType) -> Any:
+        return torch_dtype(dtype)
+
+
+def _category(operand: ValueType) -> int:
+    """Tensors with axes outrank 0-d tensors, which outrank numbers. A later category counts only with a higher kind."""
+    return 2 if operand.weak else int(operand.rank == 0)

@@ -1,0 +1,75 @@
+"""The options of `pwgraph audit`. The libraries are imported only when the command runs."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from pwgraph._cli.options import Where, check_writable, chosen
+from pwgraph._cli.terminal import tell
+
+
+def audit(
+    device: Annotated[
+        Where, typer.Option(help="Where to run; auto is the CPU, and a GPU if there is one.")
+    ] = Where.AUTO,
+    library: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Audit only these: pwgraph, numpy, numexpr, torch, torch.compile, cupy, jax, triton, cudnn-raw. "
+            "Repeatable, or with commas.",
+        ),
+    ] = None,
+    json_file: Annotated[Path | None, typer.Option("--json", help="Write every figure here, as the run goes.")] = None,
+    markdown: Annotated[bool, typer.Option("--markdown", help="Print the tables as Markdown.")] = False,
+) -> None:
+    """Run hard cases on pwgraph and the libraries that are installed, and show what each gets wrong.
+
+    The exit status is 1 if pwgraph itself gets one wrong. After Ctrl-C, the finished audits are still printed and
+    saved.
+
+    \b
+    Examples:
+      pwgraph audit
+      pwgraph audit --library torch,torch.compile --device gpu --json audit.json
+    """
+    from pwgraph._tools.audit import cases, run, tables
+    from pwgraph._tools.bench import machine, progress
+    from pwgraph._tools.bench.devices import Host, device_for
+    from pwgraph._tools.bench.peers import runs_on
+
+    names = chosen(library, list(run.LIBRARIES), "--library")
+    check_writable(json_file, "--json")
+    first = device_for(device)
+    places = [first, Host()] if first.on_gpu and device is Where.AUTO else [first]
+    work = [(name, place) for place in places for name in names or run.LIBRARIES if runs_on(place, name)]
+    if places[1:] and not names:
+        work.remove(("torch.compile", places[1]))  # On a CPU it takes longer than all the rest.
+    for name in set(names) - {name for name, _ in work}:
+        needed = "CPU" if first.on_gpu else "GPU"
+        raise typer.BadParameter(f"{name} runs on a {needed} only, and this run has none.", param_hint="--library")
+
+    audits: list[run.Audit] = []
+    versions: dict[str, str] = {}
+    tools: dict[str, str] = {}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The libraries' own, about these very cases.
+            for number, (name, place) in enumerate(work, 1):
+                progress.say(f"[{number}/{len(work)}] {name} on {place.name()}")
+                audits.append(run.audit(name, place, cases.cases()))
+                tools |= machine.tool_versions({"cudnn-raw"} & {name})
+                versions = machine.versions() | tools
+                report = {"hardware": machine.hardware(first), "versions": versions, "complete": number == len(work)}
+                progress.save(report | {"audits": list(map(asdict, audits))}, json_file)
+    finally:
+        if audits:
+            found = ", ".join(f"{name} {version}" for name, version in versions.items())
+            heading = f"{' and '.join(place.name() for place in places)}.\n{found}."
+            print(tables.text(audits, heading, markdown), flush=True)
+    if not all(entry.flawless for entry in audits if entry.library == "pwgraph"):
+        tell("pwgraph itself does not pass the audit.")
+        raise typer.Exit(1)

@@ -1,0 +1,7 @@
+// The op library has one function for each mode, shared by CUDA, HIP and the CPU. Include a prelude first.
+
+#include "convert.h"
+#include "arithmetic.h"
+#include "division.h"
+#include "functions.h"
+#include "activations.h"

@@ -1,0 +1,1 @@
+"""What every layer needs: dtypes, shapes, views, numbers, errors and a few containers."""

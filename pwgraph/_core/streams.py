@@ -1,0 +1,33 @@
+"""Orders work between two streams of one GPU, without blocking the host."""
+
+from functools import lru_cache
+from typing import Any
+
+from pwgraph._core.views import Device
+
+
+class _Foreign:
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+@lru_cache(maxsize=256)
+def cupy_stream(handle: int) -> Any:
+    """Any library's stream as CuPy takes it. It does not own the stream."""
+    import cupy
+
+    return cupy.cuda.Stream.from_external(_Foreign(handle)) if handle else cupy.cuda.Stream.null
+
+
+def wait_for(device: Device, waiting: int, awaited: int) -> None:
+    """What is queued on `waiting` from now on runs after what is on `awaited` so far."""
+    import cupy
+
+    runtime = cupy.cuda.runtime
+    with cupy.cuda.Device(device.ordinal):
+        event = cupy.cuda.Event(disable_timing=True)
+        runtime.eventRecord(event.ptr, awaited)
+        runtime.streamWaitEvent(waiting, event.ptr)

@@ -1,0 +1,52 @@
+"""Checks what a user declares, and puts it into the form that a `Program` holds."""
+
+import numbers
+from collections.abc import Iterable, Mapping, Set
+
+from pwgraph._core.errors import GraphError
+from pwgraph._core.shapes import MAX_RANK, Dims
+from pwgraph._ops.attributes import whole_number
+
+
+def _entries(values: object, where: str) -> tuple[object, ...]:
+    if (
+        isinstance(values, str | bytes | Set | Mapping)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) == 0
+    ):
+        raise GraphError(f"{where} must be a list with an entry for each axis, got {values!r}.")
+    entries = tuple(values)
+    if len(entries) > MAX_RANK:
+        raise GraphError(f"{where} has {len(entries)} axes, and the limit is {MAX_RANK}.")
+    return entries
+
+
+def checked_dim(dim: object, owner: str) -> Dims | None:
+    if dim is None:
+        return None
+    sizes = _entries(dim, f"dim of {owner}")
+    return tuple(
+        n if n is None else whole_number(n, f"each dim of {owner}", "from 0 up, or None if free") for n in sizes
+    )
+
+
+def checked_stride(stride: object, owner: str) -> tuple[int, ...] | None:
+    if stride is None:
+        return None
+    steps = _entries(stride, f"stride of {owner}")
+    return tuple(whole_number(step, f"each stride of {owner}", "of elements, from 0 up") for step in steps)
+
+
+def checked_uid(uid: object, owner: str) -> int | None:
+    """cuDNN writes -1 for a uid that is not set."""
+    return (
+        None
+        if uid is None or (isinstance(uid, numbers.Integral) and int(uid) == -1)
+        else whole_number(uid, f"uid of {owner}", "from 0 up")
+    )
+
+
+def checked_name(name: object, owner: str) -> str:
+    if not isinstance(name, str):
+        raise GraphError(f"the name of {owner} must be a string, got {name!r}.")
+    return name

@@ -1,0 +1,88 @@
+"""Tells the dialects apart, and turns a problem into an error that names the file and the place."""
+
+import os
+import re
+from collections.abc import Callable
+from typing import TypeVar
+
+from pwgraph._core.dtypes import Array, DataType
+from pwgraph._core.errors import FormatError, suggestion
+from pwgraph._graph.formats import cudnn, native
+from pwgraph._graph.formats.contents import Contents
+from pwgraph._graph.formats.limits import MAX_BYTES
+from pwgraph._graph.formats.numbers import read_array
+from pwgraph._graph.formats.problems import Problem, shown, spelt
+from pwgraph._graph.formats.text import Unparsable, decoded, line_of, parsed
+
+T = TypeVar("T")
+
+NATIVE = "pwgraph"
+FORMATS = (NATIVE, *(f"cudnn-{version}" for version in cudnn.VERSIONS))
+
+_LONGEST_MESSAGE = 1000
+_FILE_NAME = re.compile(r"[^{\n]{1,500}\.json")
+
+
+def load(path: str | os.PathLike[str]) -> Contents:
+    if isinstance(path, str) and path.lstrip().startswith("{") and not os.path.exists(path):
+        raise FormatError("expected a path, got JSON text. Read it with Graph.from_json.")
+    with open(os.fspath(path), "rb") as file:
+        source = file.read(MAX_BYTES + 1)
+    name = os.fsdecode(path)
+    return _located(source, name if name.isprintable() else repr(name), _read)
+
+
+def loads(source: str | bytes) -> Contents:
+    if not isinstance(source, str | bytes | bytearray):
+        raise FormatError(f"expected JSON text, got {type(source).__name__}. Read a file with Graph.load.")
+    if isinstance(source, str) and _FILE_NAME.fullmatch(source):
+        raise FormatError(f"{shown(source)} is not JSON text. Read a file with Graph.load.")
+    return _located(source if isinstance(source, str) else bytes(source), "the JSON text", _read)
+
+
+def loads_array(source: str, data_type: DataType | None, origin: str) -> Array:
+    """Nested lists, spelt as an input's data."""
+    return _located(source, origin, lambda text: read_array(parsed(text), data_type, ()))
+
+
+def dumps(contents: Contents, format: str, include_data: bool | None, from_file: frozenset[int]) -> str:
+    """What it writes, it reads back, and so refuses whatever `loads` would."""
+    if format not in FORMATS:
+        raise FormatError(f"unknown format {format!r}.{suggestion(format, FORMATS)} There are {', '.join(FORMATS)}.")
+    with_data = from_file if include_data is None else contents.bound if include_data else ()
+    kept = {*with_data, *filter(contents.is_constant, contents.bound)}
+    try:
+        if format == NATIVE:
+            text = native.write(contents, kept, from_file)
+        else:
+            text = cudnn.write(contents, format.removeprefix("cudnn-"), kept)
+        _read(decoded(text))
+    except Problem as problem:
+        place = f"{spelt(problem.place)}: " if problem.place else ""
+        raise FormatError(_clipped(f"cannot write the graph in the {format} format: {place}{problem}")) from None
+    return text
+
+
+def _located(source: str | bytes, origin: str, read: Callable[[str], T]) -> T:
+    text = ""
+    try:
+        text = decoded(source)
+        return read(text)
+    except Unparsable as error:
+        message = f"{origin}, line {error.line}, column {error.column}: {error}"
+    except Problem as problem:
+        place = f", line {line_of(text, problem.place)}, at {spelt(problem.place)}" if problem.place else ""
+        message = f"{origin}{place}: {problem}"
+    raise FormatError(_clipped(message))
+
+
+def _read(text: str) -> Contents:
+    document = parsed(text)
+    if not isinstance(document, dict):
+        raise Problem((), f'a graph is an object with a list of "nodes", got {shown(document)}.')
+    return cudnn.read(document) if cudnn.recognises(document) else native.read(document)
+
+
+def _clipped(message: str) -> str:
+    half = _LONGEST_MESSAGE // 2
+    return message if len(message) <= _LONGEST_MESSAGE else f"{message[:half]}...{message[-half:]}"

@@ -1,0 +1,157 @@
+"""From a document in our format to a program."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from pwgraph._core.dtypes import Array, DataType
+from pwgraph._graph.formats.contents import Contents, embedded
+from pwgraph._graph.formats.native import models
+from pwgraph._graph.formats.native.names import is_label, name_of
+from pwgraph._graph.formats.numbers import as_integer, read_array
+from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt, unquoting
+from pwgraph._graph.formats.wiring import LooseInput, LooseNode, check_operand_count, wire
+from pwgraph._graph.program import NodeSpec, Program
+from pwgraph._ir import TensorSpec
+from pwgraph._ops import OPS, Attributes
+from pwgraph._ops.attributes import checked_attributes
+from pwgraph._version import __version__
+
+
+def read(document: dict[str, Any]) -> Contents:
+    _check_version(as_integer(document.get("format_version", 1)))
+    graph = models.Graph.read(document)
+    nodes = [_node(node, ("nodes", index)) for index, node in enumerate(graph.nodes)]
+    if graph.inputs is None:
+        inputs = _inferred_inputs(nodes)
+    else:
+        inputs = [_input(each, graph.io_data_type, ("inputs", index)) for index, each in enumerate(graph.inputs)]
+    _check_names(inputs, nodes)
+    types = (graph.io_data_type, graph.intermediate_data_type, graph.compute_data_type)
+    settings = Program((), (), (), graph.name or "", *types, graph.fast_math)
+    return wire(settings, inputs, nodes, _outputs(graph.outputs, inputs, nodes))
+
+
+def _check_version(version: object) -> None:
+    """Before all else: a newer file may differ in any way."""
+    if type(version) is not int or version < 1:
+        got = f"got {shown(version)}.{unquoting(version)}"
+        raise Problem(("format_version",), f"expected a version number such as 1, {got}")
+    if version > models.FORMAT_VERSION:
+        raise Problem(
+            ("format_version",),
+            f"the file has format version {shown(version)}, and pwgraph {__version__} reads up to version "
+            f"{models.FORMAT_VERSION}. Upgrade pwgraph.",
+        )
+
+
+def _spec(tensor: models.Input | models.Result) -> TensorSpec:
+    return TensorSpec(
+        name_of(tensor.name or ""),
+        None if tensor.dim is None else tuple(tensor.dim),
+        None if tensor.stride is None else tuple(tensor.stride),
+        tensor.data_type,
+        tensor.uid,
+    )
+
+
+def _input(given: models.Input, io_data_type: DataType | None, place: Place) -> LooseInput:
+    spec = _spec(given)._replace(is_pass_by_value=given.is_pass_by_value, bound=given.data is not None)
+    if given.data is None:
+        return LooseInput(given.name, spec, None, place)
+    spec = spec._replace(data_type=spec.data_type or io_data_type)
+    array = read_array(given.data, spec.data_type, (*place, "data"))
+    if given.dim and not array.size:
+        array = _with_inner_axes(array, given.dim, (*place, "dim"))
+    if given.dim is not None and not _has_dim(array, given.dim):
+        raise Problem(
+            (*place, "data"),
+            f"its shape is {array.shape}, but dim is {spec.dim}. Nest the lists as dim says, or leave dim out.",
+        )
+    return LooseInput(given.name, spec, embedded(array), place)
+
+
+def _has_dim(array: Array, dim: list[int | None]) -> bool:
+    return len(dim) == array.ndim and all(size in (None, found) for size, found in zip(dim, array.shape, strict=True))
+
+
+def _with_inner_axes(empty: Array, dim: list[int | None], place: Place) -> Array:
+    """Nested lists cannot show the axes that follow one of size 0."""
+    try:
+        return np.empty((*empty.shape, *(size or 0 for size in dim[empty.ndim :])), empty.dtype)
+    except ValueError:
+        raise Problem(place, "no array can have sizes so large. Correct them.") from None
+
+
+def _node(given: models.Node, place: Place) -> LooseNode:
+    check_operand_count(given.mode, len(given.inputs), (*place, "inputs"))
+    attributes: Attributes = ()
+    if given.attributes or OPS[given.mode].attributes:
+        values = {key: as_integer(value) if key == "axis" else value for key, value in given.attributes.items()}
+        with at((*place, "attributes")):
+            attributes = checked_attributes(OPS[given.mode], values)
+    result = given.output or models.Result()
+    node = NodeSpec(given.mode, (), attributes, given.compute_data_type, given.name or "", _spec(result))
+    return LooseNode(result.name or _unreachable_key(place), given.inputs, node, place)
+
+
+def _unreachable_key(place: Place) -> str:
+    """For a result without a name. No file can spell it, as a name holds no lone surrogate."""
+    return f"\ud800{place[1]}"
+
+
+def _inferred_inputs(nodes: list[LooseNode]) -> list[LooseInput]:
+    """A label, or a node's own name, is left to be reported as a dangling reference."""
+    taken = {each.key for each in nodes} | {each.node.name for each in nodes}
+    inputs = []
+    for each in nodes:
+        for port, key in enumerate(each.reads):
+            if isinstance(key, str) and key not in taken and not is_label(key) and not unquoting(key):
+                taken.add(key)
+                inputs.append(LooseInput(key, TensorSpec(name_of(key)), None, (*each.place, "inputs", port)))
+    return inputs
+
+
+def _check_names(inputs: list[LooseInput], nodes: list[LooseNode]) -> None:
+    for given in inputs:
+        if not given.spec.name:
+            raise Problem(given.place, f"{shown(given.key)} is a label for an unnamed result. Give the input a name.")
+        if given.spec.name == "out":
+            raise Problem(given.place, "an input cannot be named 'out': a call takes its outputs so. Rename it.")
+    places: dict[str, Place] = {}
+    for key, place in [(x.key, x.place) for x in inputs] + [(x.key, (*x.place, "output")) for x in nodes]:
+        if places.setdefault(key, place) != place:
+            raise Problem(place, f"{shown(key)} is already the name of {spelt(places[key])}. Give each its own name.")
+    for each in nodes:
+        for port, operand in enumerate(each.reads):
+            if isinstance(operand, str) and operand not in places:
+                raise _dangling(operand, places, nodes, (*each.place, "inputs", port), ' Declare an input in "inputs".')
+
+
+def _dangling(key: str, known: Iterable[str], nodes: list[LooseNode], place: Place, otherwise: str) -> Problem:
+    if any(each.node.name == key for each in nodes):
+        advice = ' That is the "name" of a node; a result is named by the node\'s "output".'
+    else:
+        advice = unquoting(key) or nearest(key, (name for name in known if name.isprintable())) or otherwise
+    return Problem(place, f"no input or result is named {shown(key)}.{advice}")
+
+
+def _outputs(listed: list[str] | None, inputs: list[LooseInput], nodes: list[LooseNode]) -> list[str]:
+    if listed is None:
+        read = {operand for each in nodes for operand in each.reads}
+        return [each.key for each in nodes if each.key not in read]
+    results, seen = dict.fromkeys(each.key for each in nodes), set()
+    for index, key in enumerate(listed):
+        place = ("outputs", index)
+        if key in seen:
+            raise Problem(place, f"{shown(key)} is listed twice. Remove one.")
+        if key not in results and any(each.key == key for each in inputs):
+            raise Problem(place, f"{shown(key)} is an input, and an output is a result. Add an IDENTITY node.")
+        if key not in results:
+            raise _dangling(key, results, nodes, place, ' Give a node that "output".')
+        seen.add(key)
+    for each in nodes:
+        if each.key == _unreachable_key(each.place):
+            raise Problem(each.place, 'nothing can use this node, as its result has no name. Give it an "output".')
+    return listed

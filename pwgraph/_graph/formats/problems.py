@@ -1,0 +1,66 @@
+"""What is wrong with a file, and where. Text from a file enters a message only through `repr`."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeAlias
+
+from pwgraph._core.errors import GraphError, suggestion
+
+Place: TypeAlias = tuple[str | int, ...]
+"""The keys and indices that lead to a JSON value."""
+
+_SHOWN_LENGTH = 80
+_MOST_CHOICES = 5000
+
+
+class Problem(Exception):
+    """Becomes a `FormatError` once the file's name and the line are added."""
+
+    def __init__(self, place: Place, message: str) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+@contextmanager
+def at(place: Place) -> Iterator[None]:
+    """Give a place to what the graph's own checks refuse."""
+    try:
+        yield
+    except GraphError as error:
+        raise Problem(place, str(error)) from None
+
+
+def spelt(place: Place) -> str:
+    """As in `nodes[2].mode`."""
+    steps = (
+        f".{step}" if isinstance(step, str) and step.isascii() and step.isidentifier() else f"[{shown(step)}]"
+        for step in place
+    )
+    return "".join(steps).removeprefix(".")
+
+
+def shown(value: object) -> str:
+    """A JSON value, short and free of control characters."""
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "a list"
+    if value is None or isinstance(value, bool):
+        return {None: "null", True: "true", False: "false"}[value]
+    text = repr(value)
+    return text if len(text) <= _SHOWN_LENGTH else f"{text[:_SHOWN_LENGTH]}..."
+
+
+def unquoting(value: object) -> str:
+    """A sentence, with a leading space, for a number that came as a string; else nothing."""
+    if not isinstance(value, str):
+        return ""
+    try:
+        float(value)
+    except ValueError:
+        return ""
+    return " Write a number without quotes."
+
+
+def nearest(word: object, choices: Iterable[object]) -> str:
+    """As `suggestion`; nothing where the search would be long."""
+    short = [choice for choice in choices if isinstance(choice, str) and len(choice) <= _SHOWN_LENGTH]
+    return suggestion(str(word)[:_SHOWN_LENGTH], short) if len(short) <= _MOST_CHOICES else ""

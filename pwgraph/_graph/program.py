@@ -1,0 +1,61 @@
+"""The graph as the user declared it and as a file holds it. It is plain data, so it can be hashed and pickled."""
+
+from typing import Any, NamedTuple
+
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.scalars import Number
+from pwgraph._ir import TensorSpec
+from pwgraph._ops import OPS, Attributes, PointwiseMode
+
+
+class NodeSpec(NamedTuple):
+    """The declarations on one node."""
+
+    mode: PointwiseMode
+    operands: tuple[Any, ...]
+    """Each is a `Number` or an earlier value, which a program gives by its index and a draft by its entry."""
+    attributes: Attributes = ()
+    compute_data_type: DataType | None = None
+    name: str = ""
+    result: TensorSpec = TensorSpec()
+
+
+class Program(NamedTuple):
+    """A graph's values are numbered: its inputs first, then each node's result."""
+
+    inputs: tuple[TensorSpec, ...]
+    nodes: tuple[NodeSpec, ...]
+    outputs: tuple[int, ...]
+    """Distinct results of nodes."""
+    name: str = ""
+    io_data_type: DataType | None = None
+    intermediate_data_type: DataType | None = None
+    compute_data_type: DataType | None = None
+    fast_math: bool = False
+
+    def spec(self, value: int) -> TensorSpec:
+        return self.inputs[value] if value < len(self.inputs) else self.node(value).result
+
+    def node(self, value: int) -> NodeSpec:
+        return self.nodes[value - len(self.inputs)]
+
+    def input_type(self, index: int) -> DataType | None:
+        return self.declared_type(self.inputs[index])
+
+    def declared_type(self, spec: TensorSpec) -> DataType | None:
+        """Return the dtype that an input must have, if any is declared."""
+        return spec.data_type or (None if spec.bound else self.io_data_type)
+
+    def node_label(self, value: int) -> str:
+        """Return how messages name the node that gives a value."""
+        node = self.node(value)
+        name = node.name or node.result.name
+        function = OPS[node.mode].function
+        return f"{function} {name!r}" if name else f"{function} (node {value - len(self.inputs)})"
+
+    def label(self, operand: int | Number) -> str:
+        """Return how messages name an operand."""
+        if isinstance(operand, Number):
+            return repr(operand.value)
+        name = self.spec(operand).name
+        return repr(name) if name else f"the result of {self.node_label(operand)}"

@@ -1,0 +1,184 @@
+"""The derivatives of the IR, as IR. They recompute what they need from the inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from pwgraph._core.dtypes import KIND, DataType, Kind, promote, widened
+from pwgraph._core.walk import dependencies
+from pwgraph._ir.builder import Builder
+from pwgraph._ir.node import IR, Node, ValueType
+from pwgraph._ops import BY_NAME, Op, ops
+from pwgraph._ops.attributes import checked_attributes
+from pwgraph._ops.operators import Operators
+
+
+class Pullback(NamedTuple):
+    ir: IR
+    """It takes the original inputs, and then the gradient of each output that has one."""
+    parts: tuple[tuple[int, ...] | None, ...]
+    """For each input, the outputs whose sums down to its shape add up to its gradient. None if it has no gradient."""
+
+
+def gradient_args(node: Node) -> tuple[int, ...]:
+    """Return the arguments that a gradient is not kept from."""
+    if node.op is ops.STOP_GRADIENT:
+        return ()
+    return node.args[1:] if node.op is ops.STRAIGHT_THROUGH else node.args
+
+
+def constant_outputs(ir: IR, requires_grad: Sequence[bool]) -> list[int]:
+    """Return the positions of the outputs that no gradient of the marked inputs can pass through."""
+    marked = {index for index, required in zip(ir.inputs, requires_grad, strict=True) if required}
+    for index, node in enumerate(ir.nodes):
+        if (_is_float(node) or node.op is ops.CAST) and not marked.isdisjoint(gradient_args(node)):
+            marked.add(index)
+
+    def is_constant(index: int) -> bool:
+        """A mode whose result is stored as a float counts as a float op, even if it is a comparison."""
+        node = ir.nodes[index]
+        sources = gradient_args(ir.nodes[node.args[0]]) if node.op is ops.CAST else ()
+        return not _is_float(node) or marked.isdisjoint([index, *sources])
+
+    return [position for position, index in enumerate(ir.outputs) if is_constant(index)]
+
+
+def pullback(ir: IR, wanted: Sequence[Hashable], given: Sequence[Hashable]) -> Pullback:
+    """Differentiate in reverse mode.
+
+    `wanted` has an entry for each input and `given` one for each output. It is None where there is no gradient, and
+    otherwise stands for the shape: two entries are equal if the shapes are.
+    """
+    sweep = _Sweep(ir)
+    builder, arguments = sweep.builder, list(sweep.inputs)
+    # Outputs of different shapes are swept apart: adding their gradients would count the smaller one many times.
+    by_shape: dict[Hashable, list[tuple[int, int]]] = {}
+    for position, (output, shape) in enumerate(zip(sweep.outputs, given, strict=True)):
+        if shape is not None:
+            arguments.append(builder.input(builder.nodes[output].type, f"gradient {position}"))
+            by_shape.setdefault(shape, []).append((output, arguments[-1]))
+    results: dict[int, int] = {}
+    parts: dict[int, list[int]] = {}
+    for shape, seeds in by_shape.items():
+        outputs = [output for output, _ in seeds]
+        reached, gradients = set(dependencies(outputs, lambda x: builder.nodes[x].args)), sweep.backward(seeds)
+        for position, (value, own_shape) in enumerate(zip(sweep.inputs, wanted, strict=True)):
+            if own_shape is not None and value in reached:
+                found = parts.setdefault(position, [])
+                if value in gradients:
+                    dtype = builder.nodes[value].dtype
+                    if own_shape != shape:  # What is still to be summed is not narrowed first.
+                        dtype = promote({dtype, *(builder.nodes[output].dtype for output in outputs)})
+                    found.append(results.setdefault(builder.astype(gradients[value], dtype), len(results)))
+    by_input = tuple(tuple(parts[position]) if position in parts else None for position in range(len(wanted)))
+    return Pullback(builder.finish(arguments, list(results)), by_input)
+
+
+def pushforward(ir: IR, tangent_types: Sequence[ValueType | None]) -> IR:
+    """Differentiate in forward mode. The result takes the inputs and their tangents, and gives each float output's."""
+    sweep = _Sweep(ir)
+    builder = sweep.builder
+    seeds = {
+        value: builder.input(of, f"tangent {position}")
+        for position, (value, of) in enumerate(zip(sweep.inputs, tangent_types, strict=True))
+        if of
+    }
+    tangents = sweep.forward({value: builder.astype(seed, builder.nodes[value].dtype) for value, seed in seeds.items()})
+    outputs = []
+    for output in sweep.outputs:
+        if _is_float(node := builder.nodes[output]):
+            tangent = builder.cast(tangents.get(sweep.uncast(output), builder.literal(0.0)), node.dtype)
+            outputs.append(builder.forward(ops.BROADCAST, tangent, output))
+    return builder.finish([*sweep.inputs, *seeds.values()], outputs)
+
+
+class _Term(Operators):
+    """A value in a derivative rule. It enters the IR only if the partial derivative that holds it is needed."""
+
+    def __init__(self, functions: _Functions, emit: Callable[[], int]) -> None:
+        self._functions, self.emit = functions, emit
+
+    def _operator(self, op: Op, *operands: Any) -> _Term:
+        return self._functions.apply(op, *operands)
+
+
+class _Functions:
+    """The `f` of a derivative rule. Each of its functions is an op in one compute type."""
+
+    def __init__(self, builder: Builder, compute: DataType) -> None:
+        self._builder, self._compute = builder, compute
+
+    def __getattr__(self, name: str) -> Callable[..., _Term]:
+        return partial(self.apply, next(op for op in BY_NAME.values() if op.function == name))
+
+    def value(self, index: int) -> _Term:
+        return _Term(self, lambda: index)
+
+    def apply(self, op: Op, *operands: Any, **attributes: float) -> _Term:
+        def emit() -> int:
+            args = [x.emit() if isinstance(x, _Term) else self._builder.literal(x) for x in operands]
+            return self._builder.apply(op, args, self._compute, checked_attributes(op, attributes))
+
+        return _Term(self, emit)
+
+
+class _Sweep:
+    """Carries derivatives through a copy of the IR, in float32 at least. A cast between floats does not round them."""
+
+    def __init__(self, ir: IR) -> None:
+        self.builder = Builder(ir.fast_math)
+        moved = self.builder.include(ir)
+        self.inputs, self.outputs = [moved[index] for index in ir.inputs], [moved[index] for index in ir.outputs]
+        self._nodes = [(index, x) for index, x in enumerate(self.builder.nodes) if x.op.derivative and _is_float(x)]
+
+    def uncast(self, value: int) -> int:
+        """Return the value that a chain of casts between floats starts from."""
+        nodes = self.builder.nodes
+        while nodes[value].op is ops.CAST and _is_float(nodes[value]) and _is_float(nodes[nodes[value].args[0]]):
+            [value] = nodes[value].args
+        return value
+
+    def backward(self, seeds: Sequence[tuple[int, int]]) -> dict[int, int]:
+        gradients: dict[int, int] = {}
+        for output, seed in seeds:
+            self._accumulate(gradients, self.uncast(output), seed)
+        for index, node in reversed(self._nodes):
+            for port, arg in enumerate(map(self.uncast, node.args) if index in gradients else ()):
+                if _is_float(source := self.builder.nodes[arg]) and source.op is not ops.CAST:
+                    self._accumulate(gradients, arg, self._partial(node, port, gradients[index]))
+        return gradients
+
+    def forward(self, seeds: dict[int, int]) -> dict[int, int]:
+        tangents = dict(seeds)
+        for index, node in self._nodes:
+            for port, arg in enumerate(map(self.uncast, node.args)):
+                if arg in tangents:
+                    self._accumulate(tangents, index, self._partial(node, port, tangents[arg]))
+        return tangents
+
+    def _accumulate(self, sums: dict[int, int], value: int, part: int | None) -> None:
+        if part is not None and value in sums:
+            dtype = widened(promote({self.builder.nodes[x].dtype for x in (sums[value], part)}))
+            sums[value] = self.builder.apply(ops.ADD, (sums[value], part), dtype)
+        elif part is not None:
+            sums[value] = part
+
+    def _partial(self, node: Node, port: int, factor: int) -> int | None:
+        assert node.op.derivative
+        f = _Functions(self.builder, widened(node.dtype))
+        operands = [f.value(self._operand(arg)) for arg in node.args]
+        term = node.op.derivative(f, f.value(factor), *operands, **{name: x.value for name, x in node.attrs})[port]
+        return None if term is None else int(term.emit())
+
+    def _operand(self, value: int) -> int:
+        """Return a converted operand as a value of its own, so that a rule sees neither a number nor a narrow float."""
+        node = self.builder.nodes[value]
+        return (
+            self.builder.apply(ops.IDENTITY, [value], node.dtype) if node.op is ops.CAST and _is_float(node) else value
+        )
+
+
+def _is_float(node: Node) -> bool:
+    return KIND[node.dtype] is Kind.FLOAT and not node.weak

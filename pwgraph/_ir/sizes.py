@@ -1,0 +1,68 @@
+"""Gives the IR's symbolic shapes the sizes of one call."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from pwgraph._core.errors import GraphError, at_node
+from pwgraph._core.shapes import Dims, Shape, broadcast_dims
+from pwgraph._ir.node import IR, Node
+from pwgraph._ops import ops
+
+
+class Sizes:
+    """The size of each symbol. Making one checks that the shapes broadcast, and that they are as declared.
+
+    A size may also be one of torch's symbols, or None for an axis of a Dask array whose length is not known.
+    """
+
+    def __init__(self, ir: IR, input_shapes: Sequence[Dims]) -> None:
+        self._ir = ir
+        self._sizes: dict[int, Any] = {0: 1}
+        self._long_symbols = 0
+        for index, shape in zip(ir.inputs, input_shapes, strict=True):
+            for symbol, size in zip(ir.nodes[index].shape, shape, strict=True):
+                if size != 1:
+                    self._sizes[symbol] = size
+                    self._long_symbols |= symbol
+        for index, label, spec in ir.declarations:
+            shape = self.shape(ir.nodes[index])
+            try:
+                spec.checked_dims(shape)
+            except GraphError as error:
+                raise at_node(index, f"{label} {error}") from None
+        self.outputs = [self.shape(ir.nodes[index]) for index in ir.outputs]
+
+    def shape(self, node: Node) -> Shape:
+        """Return the shape of a node of this IR, or of one that was lowered from it."""
+        return tuple([self._size(symbols & self._long_symbols) for symbols in node.shape])
+
+    def _size(self, symbols: int) -> Any:
+        if symbols not in self._sizes:
+            size, remaining = None, symbols
+            while remaining:
+                lowest = remaining & -remaining
+                other, remaining = self._sizes[lowest], remaining ^ lowest
+                if size is None:
+                    size = other
+                elif other is not None and other != size:
+                    self._raise_mismatch()
+            self._sizes[symbols] = size
+        return self._sizes[symbols]
+
+    def _raise_mismatch(self) -> None:
+        """Find the first node whose operands do not broadcast."""
+        shapes: list[Dims] = []
+        for index, node in enumerate(self._ir.nodes):
+            try:
+                operands = [shapes[arg] for arg in node.args] or [self.shape(node)]
+                shapes.append(broadcast_dims(operands, partial(self._operand_label, node)))
+            except GraphError as error:
+                raise at_node(index, f"{self._ir.label(index)}: {error}") from None
+
+    def _operand_label(self, node: Node, port: int) -> str:
+        index = node.args[port]
+        while self._ir.nodes[index].op is ops.CAST:
+            [index] = self._ir.args(index)
+        name = self._ir.nodes[index].origin.name
+        return repr(name) if name else f"the result of {self._ir.label(index)}"

@@ -1,0 +1,10 @@
+"""The op table, with each op's definition in NumPy and its derivative."""
+
+from pwgraph._ops import table as ops
+from pwgraph._ops.definition import BY_NAME, Attributes, Op, TypeRule
+from pwgraph._ops.modes import PointwiseMode
+
+OPS = {mode: BY_NAME[mode.name] for mode in PointwiseMode}
+"""The op of each mode."""
+
+__all__ = ["BY_NAME", "OPS", "Attributes", "Op", "PointwiseMode", "TypeRule", "ops"]

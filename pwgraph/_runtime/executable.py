@@ -1,0 +1,171 @@
+"""The executable, which runs a graph on any library's arrays. A repeated call is a lookup and a launch."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Hashable, Sequence
+from functools import cache, cached_property, lru_cache
+from typing import Any, NamedTuple
+
+from pwgraph._backends.choice import Choice, choose, parse
+from pwgraph._codegen.kernel import Kernel, index_view
+from pwgraph._core.caches import BoundedDict
+from pwgraph._core.shapes import Shape
+from pwgraph._core.tokens import new_token
+from pwgraph._core.views import HOST, VECTOR_BYTES, Device, View, gpu, packed_strides
+from pwgraph._ir import Sizes, Source, ValueType
+from pwgraph._ir.lowering import Lowered, lower
+from pwgraph._ops import ops
+from pwgraph._runtime import calls
+from pwgraph._runtime.adapter import Call
+from pwgraph._runtime.explanation import Explanation, explanation_of
+from pwgraph._runtime.operands import Form, Operands, check_out, examine, input_labels, output_view
+from pwgraph._runtime.plan import plan_for
+from pwgraph._runtime.registry import CALL_KEYS, adapters_among, unwrapped
+
+MAX_SIGNATURES = 256
+FEW_SHAPES = 4
+
+
+class _Work(NamedTuple):
+    lowered: Lowered
+    sizes: Sizes
+    choice: Choice
+
+
+class Executable:
+    def __init__(self, source: Source, backend: str, intercepts: bool = True) -> None:
+        self.source = source
+        self.backend = backend
+        self.token = new_token(self)
+        self.specialize = specialize = lru_cache(maxsize=64)(source.specialize)
+        """It returns the IR for the inputs' dtypes and ranks."""
+
+        @lru_cache(maxsize=64)
+        def lowered(types: tuple[ValueType, ...], by_value: frozenset[int] = frozenset()) -> Lowered:
+            return lower(specialize(types), by_value)
+
+        self.lower = lowered
+        self._backend_names = parse(backend)
+        self._intercepts = intercepts
+        self._calls: BoundedDict[Hashable, tuple[Call, calls.Shortcut | None]] = BoundedDict(MAX_SIGNATURES)
+        self._shortcut: calls.Shortcut | None = None
+        self._shapes_met: set[tuple[Shape, ...]] = set()
+
+    def run(self, inputs: Sequence[Any], outs: Sequence[Any] | None = None) -> list[Any]:
+        """Run on every input, and None or an entry for each output (an array to write, or None). Return the outputs."""
+        shortcut = self._shortcut
+        if shortcut and outs is None and (results := shortcut(inputs)):
+            return results
+        try:
+            signature = []
+            for value in inputs if outs is None else (*inputs, *outs):
+                signature.append(CALL_KEYS[type(value)](value))
+            call, self._shortcut = self._calls[tuple(signature)]
+        except (KeyError, RuntimeError):  # torch raises the second for tensors without strides or memory.
+            call = None
+        return (call or self._first_call(inputs, outs))(inputs, outs)
+
+    def explain(self, inputs: Sequence[Any], outs: Sequence[Any] | None = None) -> Explanation:
+        arrays = [unwrapped(value, label) for value, label in zip(inputs, input_labels(self.source), strict=True)]
+        work = self._choose(examine(self.source, arrays, outs))
+        return explanation_of([spec.name for spec in self.source.output_specs], work.choice, work.sizes)
+
+    def launcher(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        """Return the call that launches on arguments of this signature, and that no adapter intercepts."""
+        return self._prepare(inputs, outs)[0]
+
+    @cached_property
+    def unintercepted(self) -> Executable:
+        """It launches on tensors whatever autograd thinks of them."""
+        return Executable(self.source, self.backend, intercepts=False)
+
+    @cached_property
+    def digest(self) -> str:
+        """A name that follows from the content alone, for other libraries' caches."""
+        return hashlib.sha256(repr((self.source, self.backend)).encode()).hexdigest()[:32]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return executable_for, (self.source, self.backend)
+
+    def _first_call(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        values = (*inputs, *(outs or ()))
+        adapters = adapters_among(values) if self._intercepts else []
+        intercepted = next(filter(None, (adapter.intercept(self, inputs, outs) for adapter in adapters)), None)
+        call, shortcut = (intercepted, None) if intercepted else self._prepare(inputs, outs)
+        try:
+            signature = tuple([CALL_KEYS[type(value)](value) for value in values])
+        except RuntimeError:
+            return call
+        self._calls.put(signature, (call, shortcut))
+        return call
+
+    def _prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> tuple[Call, calls.Shortcut | None]:
+        operands = examine(self.source, inputs, outs)
+        if len(self._shapes_met) <= FEW_SHAPES:
+            self._shapes_met.add(tuple([operand.view.shape for operand in operands.inputs]))
+        lowered, sizes, (backend, kernel, _) = self._choose(operands)
+        if kernel.device != operands.device:
+            at_home = [view._replace(device=operands.device) for view in kernel.outputs]
+            there = Executable(self.source, backend.name, intercepts=False)
+            return calls.moving_call(operands, kernel.device, at_home, there.run), None
+        if not all(x.description.addressable for x in [*operands.inputs, *operands.outs] if x and x.form is Form.ARRAY):
+            return calls.copying_call(operands, self.run), None
+        plan = plan_for(backend, kernel, sizes, operands.adapter)
+        shortcut = calls.shortcut(operands, inputs, lowered, kernel, plan) if outs is None else None
+        return calls.direct_call(operands, lowered, kernel, plan, self.run), shortcut
+
+    def _choose(self, operands: Operands) -> _Work:
+        types = tuple([operand.type for operand in operands.inputs])
+        sizes = Sizes(self.specialize(types), [operand.view.shape for operand in operands.inputs])
+        lowered = self.lower(types, frozenset([n for n, x in enumerate(operands.inputs) if x.form is Form.SCALAR]))
+        here = self._kernel(operands, lowered, sizes)
+        outputs = []
+        for out, view in zip(operands.outs, here.outputs, strict=True):
+            if out:
+                check_out(out, view)
+            outputs.append(out.view if out else view)
+
+        @cache
+        def kernel_on(on_gpu: bool) -> Kernel:
+            if on_gpu == (operands.device != HOST):
+                return here._replace(outputs=tuple(outputs))
+            return _moved(here, _current_gpu() if on_gpu else HOST)
+
+        return _Work(lowered, sizes, choose(self._backend_names, operands.device, kernel_on))
+
+    def _kernel(self, operands: Operands, lowered: Lowered, sizes: Sizes) -> Kernel:
+        """Return the whole IR as one kernel, with the views of newly allocated outputs."""
+        ir, source = lowered.ir, self.source
+        inputs = tuple([operands.inputs[position].view for position in lowered.arrays])
+        by_size: dict[int, list[View]] = {}  # Only an input of an output's own size can span it.
+        for view in dict.fromkeys(inputs):
+            by_size.setdefault(view.size, []).append(view)
+        outputs = []
+        for spec, index, shape in zip(source.output_specs, ir.outputs, sizes.outputs, strict=True):
+            view = View(ir.nodes[index].dtype, shape, (), operands.device)
+            outputs.append(output_view(spec, view, by_size.get(view.size, ())))
+        indices = tuple([index_view(sizes.shape(x), x.attribute) for x in ir.nodes if x.op is ops.GEN_INDEX])
+        fixed = len(self._shapes_met) <= FEW_SHAPES and all(
+            spec.bound or operand.form is not Form.ARRAY or (spec.dim is not None and None not in spec.dim)
+            for spec, operand in zip(source.input_specs, operands.inputs, strict=True)
+        )
+        return Kernel(ir, inputs, indices, tuple(outputs), operands.device, fixed)
+
+
+@lru_cache(maxsize=256)
+def executable_for(source: Source, backend: str) -> Executable:
+    """Return the executable that the process shares, so that a graph that is built again finds its plans."""
+    return Executable(source, backend)
+
+
+def _moved(kernel: Kernel, device: Device) -> Kernel:
+    inputs = tuple(View(x.dtype, x.shape, packed_strides(x.shape), device, VECTOR_BYTES) for x in kernel.inputs)
+    outputs = tuple(x._replace(device=device) for x in kernel.outputs)
+    return kernel._replace(inputs=inputs, outputs=outputs, device=device)
+
+
+def _current_gpu() -> Device:
+    import cupy
+
+    return gpu(cupy.cuda.runtime.getDevice())

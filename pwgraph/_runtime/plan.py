@@ -1,0 +1,48 @@
+"""Runs the IR on a backend as one launch, or as several with temporaries between them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from pwgraph._backends.protocol import Backend, Launch
+from pwgraph._codegen.kernel import Kernel
+from pwgraph._codegen.schedule import Schedule, schedule, unsplit
+from pwgraph._ir import Sizes
+from pwgraph._runtime.adapter import MemoryAdapter
+from pwgraph._runtime.aliasing import InPlace
+
+
+class Plan(NamedTuple):
+    launch: Launch
+    in_place: InPlace
+
+
+def schedule_for(backend: Backend, whole: Kernel, sizes: Sizes) -> Schedule:
+    return schedule(whole, sizes) if backend.fuses else unsplit(whole)
+
+
+def plan_for(backend: Backend, whole: Kernel, sizes: Sizes, adapter: MemoryAdapter) -> Plan:
+    stages, temporaries = schedule_for(backend, whole, sizes)
+    [everything] = unsplit(whole).stages
+    if len(stages) == 1 and (stages[0].arrays, stages[0].scalars) == (everything.arrays, everything.scalars):
+        in_place = backend.writes_in_place(whole)
+        return Plan(backend.plan(stages[0].kernel), lambda out, given: in_place)
+    first_use = {array: step for step, stage in reversed(list(enumerate(stages))) for array in stage.arrays}
+    last_use = {array: step for step, stage in enumerate(stages) for array in stage.arrays}
+    launches = [backend.plan(stage.kernel) for stage in stages]
+    allocators = {array: adapter.allocator(view) for array, view in enumerate(temporaries, len(everything.arrays))}
+
+    def launch(addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
+        known = dict(enumerate(addresses))
+        alive: dict[int, Any] = {}
+        for step, (stage, run) in enumerate(zip(stages, launches, strict=True)):
+            for array in stage.arrays:
+                if array not in known:
+                    alive[array] = allocators[array]()
+                    known[array] = adapter.address(alive[array])
+            run([known[array] for array in stage.arrays], [scalars[index] for index in stage.scalars], stream)
+            for array in stage.arrays:
+                if last_use[array] == step:
+                    alive.pop(array, None)
+
+    # In place, no later stage may read what an earlier one has overwritten.
+    return Plan(launch, lambda out, given: last_use.get(given, 0) <= first_use[out])

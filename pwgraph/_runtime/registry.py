@@ -1,0 +1,102 @@
+"""Finds the adapter of a value. It imports no library that the caller has not imported."""
+
+import importlib
+import sys
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
+
+from pwgraph._core.caches import KeyFunctions
+from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.views import View
+from pwgraph._runtime.adapter import Adapter
+
+_CLASSES = {
+    "xarray": ["xarray.DataArray", "xarray.Variable"],
+    "pandas": ["pandas.Series", "pandas.DataFrame", "pandas.Index"],
+    "dask": ["dask.array.Array"],
+    "masked": ["numpy.ma.MaskedArray"],
+    "jax": ["jax.Array", "jax.core.Tracer"],
+    "dlpack": [],
+    "torch.adapter": ["torch.Tensor"],
+    "cupy": ["cupy.ndarray"],
+    "numpy": ["numpy.generic"],
+}
+"""The modules in `_adapters` and the classes that they take, from the outermost wrapper to the innermost."""
+_PLAIN_NUMPY = ["numpy.ndarray", "numpy.memmap"]
+"""Other subclasses of ndarray may carry more than their elements, so they go through DLPack's checks."""
+
+_BY_CLASS: dict[type, Adapter | None] = {}
+
+
+@cache
+def adapter_named(name: str) -> Any:
+    return importlib.import_module(f"pwgraph._adapters.{name}").ADAPTER
+
+
+def adapter_of(value: object) -> Adapter | None:
+    """Return the adapter that takes a value, or None if it is no array."""
+    kind: Any = type(value)
+    if kind not in _BY_CLASS:
+        name = _adapter_name(kind)
+        _BY_CLASS[kind] = adapter_named(name) if name else None
+    return _BY_CLASS[kind]
+
+
+def adapters_among(values: Iterable[object]) -> list[Adapter]:
+    """Return the adapters of these values, the outermost first."""
+    names = {_adapter_name(kind) for kind in set(map(type, values))}
+    return [adapter_named(name) for name in _CLASSES if name in names]
+
+
+@cache
+def _adapter_name(kind: Any) -> str | None:
+    if kind in _imported(_PLAIN_NUMPY):
+        return "numpy"
+    found = (name for name, classes in _CLASSES.items() if issubclass(kind, _imported(classes)))
+    return next(found, "dlpack" if hasattr(kind, "__dlpack__") else None)
+
+
+def _imported(classes: list[str]) -> tuple[type, ...]:
+    found = [getattr(sys.modules.get(module), name, None) for module, _, name in (x.rpartition(".") for x in classes)]
+    return tuple(filter(None, found))
+
+
+CALL_KEYS = KeyFunctions(lambda value: adapter.key_function(value) if (adapter := adapter_of(value)) else type)
+"""For each class, the function that gives an argument's part of a call's cache key."""
+
+
+def is_array(value: object) -> bool:
+    return adapter_of(value) is not None
+
+
+def required_adapter(value: object, label: str) -> Adapter:
+    adapter = adapter_of(value)
+    if adapter is None:
+        raise GraphError(f"{label} {not_an_array(value)}")
+    return adapter
+
+
+def view_of(array: object) -> View:
+    """Return the dtype, shape and strides of an array of any library."""
+    adapter = required_adapter(array, "the array")
+    try:
+        return adapter.view(array)
+    except Error as error:
+        raise type(error)(f"the array: {error}") from None
+
+
+def unwrapped(value: Any, label: str) -> Any:
+    """Return the array whose memory a kernel would read. Anything but an array is returned as it is."""
+    adapter = adapter_of(value)
+    return adapter.unwrap(value, label) if adapter else value
+
+
+def not_an_array(value: object) -> str:
+    """Return the end of a message about something that was passed in place of an array."""
+    if isinstance(value, complex):
+        return "is complex, and complex numbers are out of scope. Pass the real and imaginary parts."
+    if type(value).__module__.startswith("pwgraph."):
+        return f"must be an array, got a pwgraph {type(value).__name__}, which holds no values. Pass the data."
+    way_out = " Convert it with numpy.asarray." if isinstance(value, list | tuple | range) else ""
+    return f"must be an array (NumPy, torch, CuPy or DLPack), got {type(value).__name__}.{way_out}"

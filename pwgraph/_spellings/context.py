@@ -1,0 +1,89 @@
+"""What a spelling needs from the front end that it adds nodes to: a `Graph`, or a fused function."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from pwgraph._core.dtypes import DataType, promote
+from pwgraph._core.errors import GraphError
+from pwgraph._ir import ValueType
+from pwgraph._ir.promotion import Promotion
+from pwgraph._ops import Op
+
+CURRENT: ContextVar["Context"] = ContextVar("pwgraph.context")
+
+
+class Context(ABC):
+    promotion: Promotion
+    follows_library = False
+    """Results have the dtypes and the short cuts of the arrays' own library. A graph has rules of its own."""
+    is_torch = False
+    is_pandas = False
+    least_float: DataType | None = None
+
+    @abstractmethod
+    def apply(self, op: Op, operands: Sequence[Any]) -> Any: ...
+
+    @abstractmethod
+    def cast(self, operand: Any, dtype: DataType) -> Any: ...
+
+    @abstractmethod
+    def type_of(self, operand: Any) -> ValueType: ...
+
+    @abstractmethod
+    def copy(self, operand: Any) -> Any:
+        """Return an equal value that a write to the operand does not change."""
+
+    @abstractmethod
+    def full_like(self, like: Any, operand: Any, dtype: DataType) -> Any:
+        """Return `operand` in a dtype, broadcast against `like`."""
+
+    @abstractmethod
+    def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
+        """Return the target, which holds the new value from now on."""
+
+    def check_writes(self) -> None:  # noqa: B027
+        """Raise if nothing can be written here. It is called before any node is added."""
+
+    def lift(self, operand: Any) -> Any:
+        """Return an array as something that has the front end's operators, and anything else as it is."""
+        return operand
+
+    def detach(self, operand: Any) -> Any:
+        """Return an alias through which no gradient flows."""
+        return operand
+
+    def as_array(self, result: Any, like: Any = None) -> Any:
+        """Note that a result without axes is a 0-d array and not a NumPy scalar, unless `like` is a scalar."""
+        return result
+
+    def rounded(self, operand: Any) -> Any:
+        """Return a value that was computed within `widening` in its own dtype."""
+        return operand
+
+    @contextmanager
+    def widening(self, dtype: DataType | None) -> Iterator[None]:
+        """Make floating nodes compute in this dtype at least, and keep their results in it."""
+        before = self.least_float
+        self.least_float = promote({before, dtype}) if before and dtype else before or dtype
+        try:
+            yield
+        finally:
+            self.least_float = before
+
+    def run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Call a function with this as the current context."""
+        token = CURRENT.set(self)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            CURRENT.reset(token)
+
+
+def current() -> Context:
+    context = CURRENT.get(None)
+    if context is None:
+        raise GraphError("this value belongs to a fused call that has ended. Return it from the function.")
+    return context

@@ -1,0 +1,190 @@
+"""The operations that NumPy's, torch's and pwgraph's spellings are made of. Each adds nodes to the current context."""
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from pwgraph._core.dtypes import KIND, SIGNED, DataType, Kind, TypeLike, as_dtype, float_limits, is_python_number
+from pwgraph._core.errors import GraphError
+from pwgraph._ops import Op, TypeRule, ops
+from pwgraph._ops.operators import Operators
+from pwgraph._spellings.context import current
+
+Operation = Callable[..., Any]
+
+
+def apply(op: Op, *operands: Any) -> Any:
+    context = current()
+    return _compare(op, *operands) if op.rule.by_value and context.follows_library else context.apply(op, operands)
+
+
+def of(op: Op) -> Operation:
+    """Return an op as a function of exactly its operands."""
+    if len(op.ports) == 1:
+        return lambda x: apply(op, x)
+    return lambda x, y: apply(op, x, y)
+
+
+def is_symbolic(x: Any) -> bool:
+    """Return whether it is a graph's tensor or a stand-in."""
+    return isinstance(x, Operators) and not hasattr(x, "_slot")
+
+
+def call(name: str, function: Operation, /, *args: Any, **kwargs: Any) -> Any:
+    """A library's function may take more arguments than its fused form."""
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as error:
+        raise GraphError(
+            f"{name} cannot be fused with these arguments: {error}. Leave that out, or call it outside the function."
+        ) from None
+    return function(*args, **kwargs)
+
+
+def dtype_of(x: Any) -> DataType:
+    return current().type_of(x).dtype
+
+
+def is_float(x: Any) -> bool:
+    return KIND[dtype_of(x)] is Kind.FLOAT
+
+
+def _compare(op: Op, a: Any, b: Any) -> Any:
+    """No type holds both uint64 and a signed integer, yet NumPy compares them exactly."""
+    context = current()
+    typed = [context.type_of(x) for x in (a, b)]
+    types = [x.dtype for x in typed if not x.weak]
+    if DataType.UINT64 not in types or not SIGNED.intersection(types):
+        return context.apply(op, (a, b))
+    first_signed = types[0] in SIGNED
+    if_negative = bool(op.reference(int(not first_signed), int(first_signed)))
+    unsigned = context.apply(op, (astype(a, DataType.UINT64), astype(b, DataType.UINT64)))
+    return where((a if first_signed else b) < context.cast(0, DataType.INT8), if_negative, unsigned)
+
+
+def where(condition: Any, x: Any, y: Any) -> Any:
+    return apply(ops.BINARY_SELECT, x, y, condition)
+
+
+def astype(x: Any, target: TypeLike) -> Any:
+    return current().cast(x, as_dtype(target))
+
+
+def common_dtype(op: Op, *operands: Any, rule: TypeRule | None = None) -> DataType:
+    context = current()
+    return context.promotion.common_dtype(op, rule or op.rule, [context.type_of(x) for x in operands])
+
+
+def converted(x: Any, dtype: DataType) -> Any:
+    """`x` itself if it has the type."""
+    return x if dtype_of(x) is dtype else astype(x, dtype)
+
+
+def promoted(op: Op, *operands: Any) -> list[Any]:
+    """For one operation of a library that takes several nodes: all its operands meet in one type before the first."""
+    common = common_dtype(op, *operands)
+    return [x if current().type_of(x).weak else converted(x, common) for x in operands]
+
+
+def to_float(x: Any) -> Any:
+    return x if is_float(x) else astype(x, common_dtype(ops.EXP, x))
+
+
+def full_like(like: Any, number: Any, dtype: TypeLike = None) -> Any:
+    return current().full_like(like, number, dtype_of(like) if dtype is None else as_dtype(dtype))
+
+
+def copy(x: Any) -> Any:
+    return current().copy(x)
+
+
+def single_rounding(function: Operation) -> Operation:
+    """For what a library does in one kernel: 16-bit floats are worked on in float32 and rounded at the end."""
+
+    @functools.wraps(function)
+    def rounded(*args: Any, **kwargs: Any) -> Any:
+        with current().widening(DataType.FLOAT32):
+            result = function(*args, **kwargs)
+        return current().rounded(result)
+
+    return rounded
+
+
+def square(x: Any) -> Any:
+    if current().follows_library and dtype_of(x) is DataType.BOOL:
+        x = astype(x, common_dtype(ops.POW, x, 2 if not current().promotion.typed_scalars else x))
+    return apply(ops.MUL, x, x)
+
+
+def power(x: Any, exponent: Any) -> Any:
+    """With the short cuts that NumPy and torch take for a constant exponent."""
+    if not current().follows_library:
+        is_product = type(exponent) is int and exponent in (2, 3)
+        return _POWERS[exponent](x) if is_product else apply(ops.POW, x, exponent)
+    if not is_python_number(exponent) or isinstance(exponent, bool):
+        return apply(ops.POW, x, exponent)
+    if exponent == 2 and isinstance(exponent, int):
+        return square(x)
+    common = common_dtype(ops.POW, x, exponent)
+    if KIND[common] is not Kind.FLOAT and exponent < 0:
+        raise GraphError(f"{common} cannot be raised to the power {exponent}. Cast it to a float first.")
+    short_cut = _POWERS.get(exponent)
+    if short_cut is None:
+        return apply(ops.POW, x, exponent)
+    return short_cut(converted(x, common))
+
+
+_POWERS: dict[float, Operation] = {2: square, 3: lambda x: square(x) * x, 0.5: of(ops.SQRT), -1: of(ops.RECIPROCAL)}
+
+
+def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = False) -> Any:
+    """Selections, not MAX and MIN: at a bound the whole gradient goes to `x`, as in torch. A NaN anywhere gives NaN."""
+    if low is None and high is None:
+        return apply(ops.IDENTITY, x)
+    if low is not None and high is not None and current().follows_library and is_symbolic(x):
+        x = converted(x, common_dtype(ops.BINARY_SELECT, x, low, high))
+    for bound, outside in ((low, ops.CMP_LT), (high, ops.CMP_GT)):
+        if bound is not None:
+            replace = apply(outside, x, bound)
+            if not nan_is_no_bound and (not is_python_number(bound) or bound != bound):
+                replace = apply(ops.LOGICAL_OR, replace, apply(ops.ISNAN, bound))
+            x = where(replace, bound, x)
+    return x
+
+
+def ignoring_nan(op: Op) -> Operation:
+    """`fmax` or `fmin`. At a tie the whole gradient goes to `x`, as in torch."""
+    return lambda x, y: where(
+        apply(ops.LOGICAL_OR, apply(ops.ISNAN, y), apply(ops.CMP_GE if op is ops.MAX else ops.CMP_LE, x, y)), x, y
+    )
+
+
+def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if not is_float(x):
+        return copy(x)
+    largest = float(float_limits(dtype_of(x)).max)
+    ends = where(
+        x > 0, *(astype(d if n is None else n, dtype_of(x)) for n, d in ((posinf, largest), (neginf, -largest)))
+    )
+    return where(
+        apply(ops.ISNAN, x), astype(0.0 if nan is None else nan, dtype_of(x)), where(apply(ops.ISINF, x), ends, x)
+    )
+
+
+def axis_among(axis: Any, rank: int) -> int:
+    if isinstance(axis, str):
+        raise GraphError(f"the axis {axis!r} is given by name. Give its number, or transpose outside the function.")
+    found = operator.index(axis)
+    if not -rank <= found < rank:
+        raise GraphError(f"axis {found} is out of range for {rank} axes.")
+    return found % rank
+
+
+def not_pointwise(name: str, offered: str = "") -> GraphError:
+    return GraphError(
+        f"{name} cannot be fused: it is not one of the element-wise operations that pwgraph knows, and reductions "
+        f"and changes of shape are out of scope.{offered} Call it outside the fused function, on the result or on "
+        "an argument before it is passed."
+    )

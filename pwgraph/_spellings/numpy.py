@@ -1,0 +1,199 @@
+"""NumPy's spellings: ufuncs, the functions that dispatch on `__array_function__`, and array methods."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import GraphError, suggestion
+from pwgraph._ir.promotion import sample_number
+from pwgraph._ops import BY_NAME, ops
+from pwgraph._spellings import formulas
+from pwgraph._spellings.context import current
+from pwgraph._spellings.formulas import Operation, apply, of, where
+
+
+def _reciprocal(x: Any) -> Any:
+    if not current().follows_library:
+        return apply(ops.RECIPROCAL, x)
+    x = formulas.astype(x, DataType.INT8) if formulas.dtype_of(x) is DataType.BOOL else x
+    return apply(ops.RECIPROCAL, x) if formulas.is_float(x) else where(abs(x) == 1, x, 0)
+
+
+def _angle(numerator: float, denominator: float) -> Operation:
+    """NumPy works the factor out in the array's precision."""
+
+    def convert(x: Any) -> Any:
+        x = formulas.to_float(x)
+        kind = np.float64 if formulas.dtype_of(x) is DataType.FLOAT64 else np.float32
+        return x * float(kind(numerator) / kind(denominator))
+
+    return formulas.single_rounding(convert)
+
+
+def _heaviside(x: Any, at_zero: Any) -> Any:
+    x = formulas.astype(x, formulas.common_dtype(ops.ATAN2, x, at_zero))
+    return where(x == 0, at_zero, apply(ops.RELU_FWD, apply(ops.SIGN, x)))
+
+
+UFUNCS: dict[str, Operation] = {
+    **{name: of(op) for op in BY_NAME.values() for name in op.spellings(op.numpy)},
+    **dict.fromkeys(("deg2rad", "radians"), _angle(math.pi, 180)),
+    **dict.fromkeys(("rad2deg", "degrees"), _angle(180, math.pi)),
+    "power": formulas.power,
+    "square": formulas.square,
+    "reciprocal": _reciprocal,
+    "rint": lambda x: apply(ops.ROUND, formulas.to_float(x)),
+    "fabs": lambda x: abs(formulas.to_float(x)),
+    "exp2": lambda x: apply(ops.POW, 2, formulas.to_float(x)),
+    "fmax": formulas.ignoring_nan(ops.MAX),
+    "fmin": formulas.ignoring_nan(ops.MIN),
+    "divmod": lambda x, y: (apply(ops.FLOOR_DIV, x, y), apply(ops.FLOOR_MOD, x, y)),
+    "heaviside": _heaviside,
+    "clip": formulas.clip,
+}
+
+
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+    bounds = [min if a_min is None else a_min, max if a_max is None else a_max]
+    if not current().follows_library:
+        return _into(out, formulas.clip(a, *bounds))
+    a = formulas.copy(a)  # NumPy makes an array of a number here, so its type counts
+    dtype = formulas.dtype_of(a).numpy
+    if dtype.kind in "iu":  # a Python integer beyond the type's range is no bound
+        low, high = bounds
+        bounds[0] = None if type(low) is int and low < np.iinfo(dtype).min else low
+        bounds[1] = None if type(high) is int and high > np.iinfo(dtype).max else high
+    return _into(out, formulas.clip(a, *bounds, nan_is_no_bound=current().is_pandas))
+
+
+def _where(condition: Any, *choices: Any) -> Any:
+    if len(choices) != 2:
+        raise formulas.not_pointwise("numpy.where with one argument")
+    return where(condition, *choices)
+
+
+def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
+    if decimals == 0 and not current().follows_library:
+        return _into(out, apply(ops.ROUND, a))
+    a = formulas.to_float(a) if formulas.dtype_of(a) is DataType.BOOL else a
+    if decimals == 0 or (decimals > 0 and not formulas.is_float(a)):
+        return _into(out, apply(ops.ROUND, a))
+    scale = 10.0 ** abs(decimals)
+    result = apply(ops.ROUND, a * scale) / scale if decimals > 0 else apply(ops.ROUND, a / scale) * scale
+    return _into(out, result if formulas.is_float(a) else formulas.astype(result, formulas.dtype_of(a)))
+
+
+def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    result = formulas.astype(default, formulas.common_dtype(ops.BINARY_SELECT, *choicelist, default))
+    for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        result = where(condition, choice, result)
+    return result
+
+
+def _named(dtype: Any) -> Any:
+    return None if dtype is None else current().promotion.from_native(dtype)
+
+
+def _expand_dims(a: Any, axis: Any) -> Any:
+    new = axis if isinstance(axis, tuple | list) else [axis]
+    rank = a.ndim + len(new)
+    places = {formulas.axis_among(x, rank) for x in new}
+    return a[tuple(None if place in places else slice(None) for place in range(rank))]
+
+
+def _into(out: Any, result: Any) -> Any:
+    return result if out is None else current().write(out, result)
+
+
+def _giving_array(function: Operation) -> Operation:
+    @functools.wraps(function)
+    def array(*args: Any, **kwargs: Any) -> Any:
+        return current().as_array(function(*args, **kwargs))
+
+    return array
+
+
+def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
+    convert = formulas.astype if copy else formulas.converted
+    return current().as_array(convert(x, current().promotion.from_native(dtype)), like=x)
+
+
+FUNCTIONS: dict[str, Operation] = {
+    "where": _where,
+    "clip": _clip,
+    "round": round_to,
+    "around": round_to,
+    "select": _select,
+    "copy": formulas.copy,
+    "astype": astype,
+    "nan_to_num": lambda x, *, nan=0.0, posinf=None, neginf=None: formulas.nan_to_num(x, nan, posinf, neginf),
+    **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: formulas.full_like(a, 0, _named(dtype))),
+    "ones_like": lambda a, dtype=None: formulas.full_like(a, 1, _named(dtype)),
+    "full_like": lambda a, fill_value, dtype=None: formulas.full_like(a, fill_value, _named(dtype)),
+    "shape": lambda a: a.shape,
+    "ndim": lambda a: a.ndim,
+    "expand_dims": _expand_dims,
+    "transpose": lambda a, axes=None: a.T if axes is None else a.permute(axes),
+    "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
+}
+_MAKE_ARRAYS = ("where", "select", "copy", "zeros_like", "empty_like", "ones_like", "full_like")
+FUNCTIONS |= {name: _giving_array(FUNCTIONS[name]) for name in _MAKE_ARRAYS}
+METHODS: dict[str, Operation] = {
+    "copy": lambda a: current().as_array(formulas.copy(a), like=a),
+    "astype": astype,
+    "clip": _clip,
+    "round": round_to,
+}
+
+
+def _in_loop_types(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> list[Any]:
+    """`dtype=` names the result's type, not the operands'; and SciPy's ufuncs have fewer loops than NumPy's."""
+    typed = [current().type_of(x) for x in operands]
+    given = [type(sample_number(x)) if x.weak and x.dtype is not DataType.BOOL else x.dtype.numpy for x in typed]
+    wanted = (None,) * ufunc.nin + (None if dtype is None else _named(dtype).numpy,) * ufunc.nout
+    try:
+        loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted, casting=casting)
+    except TypeError as error:
+        raise GraphError(f"{ufunc.__name__} has no type in the arrays' library: {error}") from None
+    return [
+        x if own.weak and loop[-1].kind == "b" else formulas.astype(x, dtype)
+        for x, own, dtype in zip(operands, typed, loop, strict=False)
+    ]
+
+
+def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    name = ufunc.__name__
+    if method != "__call__":
+        raise formulas.not_pointwise(f"numpy.{name}.{method}")
+    if name not in UFUNCS:
+        raise formulas.not_pointwise(f"numpy.{name}", suggestion(name, UFUNCS))
+    outs, mask, dtype = options.pop("out", None), options.pop("where", True), options.pop("dtype", None)
+    casting = options.pop("casting", "same_kind")
+    if options or (mask is not True and not outs):
+        given = f"{', '.join(options)}=" if options else "where= without out="
+        raise GraphError(f"numpy.{name} cannot be fused with {given}. Leave it out.")
+    if outs:
+        current().check_writes()
+    operands = [current().lift(x) for x in inputs]
+    if dtype is not None or (ufunc is not getattr(np, name, None) and current().follows_library):
+        operands = _in_loop_types(ufunc, operands, dtype, casting)
+    found = UFUNCS[name](*operands)
+    results = list(found) if isinstance(found, tuple) else [found]
+    for slot, out in enumerate(outs or ()):
+        if out is not None:
+            write = functools.partial(current().write, any_kind=casting == "unsafe")
+            result = results[slot] if mask is True else where(mask, write(formulas.copy(out), results[slot]), out)
+            results[slot] = write(out, result)
+    return tuple(results) if isinstance(found, tuple) else results[0]
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = function.__name__
+    if name not in FUNCTIONS:
+        raise formulas.not_pointwise(f"numpy.{name}")
+    if kwargs.get("out") is not None:
+        current().check_writes()
+    return formulas.call(f"numpy.{name}", FUNCTIONS[name], *map(current().lift, args), **kwargs)

@@ -1,0 +1,253 @@
+"""torch's spellings. One name serves `torch`, `torch.nn.functional`, `torch.special` and tensor methods."""
+
+import functools
+import math
+from typing import Any
+
+from pwgraph._core.dtypes import DataType, as_dtype, is_python_number
+from pwgraph._core.errors import GraphError
+from pwgraph._ops import BY_NAME, Op, ops
+from pwgraph._spellings import formulas
+from pwgraph._spellings.context import current
+from pwgraph._spellings.formulas import Operation, apply, of, single_rounding, where
+from pwgraph._spellings.numpy import UFUNCS, round_to
+
+_CASTS = {
+    "float": DataType.FLOAT32,
+    "double": DataType.FLOAT64,
+    "half": DataType.FLOAT16,
+    "bfloat16": DataType.BFLOAT16,
+    "long": DataType.INT64,
+    "int": DataType.INT32,
+    "short": DataType.INT16,
+    "char": DataType.INT8,
+    "byte": DataType.UINT8,
+    "bool": DataType.BOOL,
+}
+
+
+def _is(number: Any, constant: float) -> bool:
+    return is_python_number(number) and number == constant
+
+
+def _sum(op: Op) -> Operation:
+    @single_rounding
+    def scaled(x: Any, other: Any, alpha: Any) -> Any:
+        x, other = formulas.promoted(op, x, other)
+        return apply(op, x, other * alpha)
+
+    return lambda x, other, *, alpha=1: apply(op, x, other) if _is(alpha, 1) else scaled(x, other, alpha)
+
+
+def _scaled_sum(op: Op) -> Operation:
+    """`addcmul` or `addcdiv`."""
+
+    @single_rounding
+    def total(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
+        x, tensor1, tensor2 = formulas.promoted(ops.ADD, x, tensor1, tensor2)
+        return x + apply(op, value * tensor1, tensor2)
+
+    return total
+
+
+def _div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
+    if rounding_mode not in (None, "floor", "trunc"):
+        raise GraphError(f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}.")
+    if rounding_mode != "trunc":
+        return apply(ops.FLOOR_DIV if rounding_mode else ops.DIV, x, other)
+    if formulas.is_float(x) or formulas.is_float(other):
+        return apply(ops.TRUNC, apply(ops.DIV, x, other))
+    return apply(ops.FLOOR_DIV, x - apply(ops.MOD, x, other), other)
+
+
+def _extreme(op: Op) -> Operation:
+    def extreme(x: Any, other: Any = None, *more: Any, **options: Any) -> Any:
+        if more or options or not formulas.is_symbolic(other):
+            raise formulas.not_pointwise(f"{op.name.lower()} over an axis")
+        return apply(op, x, other)
+
+    return extreme
+
+
+def power(x: Any, exponent: Any) -> Any:
+    return apply(ops.RSQRT, x) if _is(exponent, -0.5) else formulas.power(x, exponent)
+
+
+def _sign(x: Any) -> Any:
+    """torch's sign of a NaN is 0."""
+    return where(apply(ops.ISNAN, x), 0, apply(ops.SIGN, x)) if formulas.is_float(x) else apply(ops.SIGN, x)
+
+
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    if approximate not in ("none", "tanh"):
+        raise GraphError(f"gelu: approximate must be 'none' or 'tanh', got {approximate!r}.")
+    return apply(ops.GELU_FWD if approximate == "none" else ops.GELU_APPROX_TANH_FWD, x)
+
+
+@single_rounding
+def _elu(x: Any, alpha: Any = 1.0, scale: float = 1.0, input_scale: Any = 1.0) -> Any:
+    # The other branch sees no large x: its infinite slope would turn a zero gradient into NaN.
+    negative = formulas.clip(x, None, 0)
+    result = where(x > 0, x, apply(ops.EXPM1, negative if _is(input_scale, 1) else negative * input_scale) * alpha)
+    return result if scale == 1 else result * scale
+
+
+@single_rounding
+def _softplus(x: Any, beta: Any = 1.0, threshold: Any = 20.0) -> Any:
+    return where(x * beta > threshold, x, apply(ops.SOFTPLUS_FWD, x * beta) / beta)
+
+
+@single_rounding
+def _lerp(x: Any, end: Any, weight: Any) -> Any:
+    step = end - x
+    return where(abs(weight) < 0.5, x + weight * step, end - step * (1 - weight))
+
+
+def _hardtanh(x: Any, min_val: Any = -1.0, max_val: Any = 1.0) -> Any:
+    if not formulas.is_float(x):
+        min_val, max_val = (formulas.astype(bound, formulas.dtype_of(x)) for bound in (min_val, max_val))
+    return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
+
+
+def _logit(x: Any, eps: Any = None) -> Any:
+    x = formulas.to_float(x) if eps is None else formulas.clip(formulas.to_float(x), eps, 1 - eps)
+    return apply(ops.LOG, x / (1 - x))
+
+
+def _to(
+    x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False, copy: bool = False
+) -> Any:
+    """A device is passed over: the operands of a fused call must be on one already."""
+    for target in targets:
+        if formulas.is_symbolic(target) or type(target).__name__ == "dtype" or target in (bool, int, float):
+            dtype = getattr(target, "dtype", target)
+        elif not isinstance(target, bool):
+            device = target
+    if device is not None and str(x.device) != str(device) and x.device.type != str(device):
+        raise formulas.not_pointwise(f"a move from {x.device} to {device}")
+    if copy or [target for target in targets if isinstance(target, bool)][1:] == [True]:
+        x = formulas.copy(x)
+    return x if dtype is None else formulas.converted(x, as_dtype(dtype))
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Any:
+    """A number stays on the host, where it may accompany the tensors of any device."""
+    if formulas.is_symbolic(data):
+        return _to(data, dtype=dtype, device=device)
+    example = data._slot.example
+    return formulas.astype(data, dtype or getattr(example, "dtype", None) or formulas.common_dtype(ops.ADD, data))
+
+
+def tensor(data: Any, *, dtype: Any = None, device: Any = None) -> Any:
+    return formulas.copy(current().detach(as_tensor(data, dtype, device)))
+
+
+def _cast(dtype: DataType) -> Operation:
+    return lambda x: formulas.converted(x, dtype)
+
+
+def _glu(x: Any, dim: int = -1) -> Any:
+    return single_rounding(lambda value, gate: value * apply(ops.SIGMOID_FWD, gate))(*x.chunk(2, dim))
+
+
+def _filled(x: Any, mask: Any, value: Any) -> Any:
+    return where(mask, formulas.astype(value, formulas.dtype_of(x)), x)
+
+
+def _full_like(x: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Any:
+    return formulas.full_like(_to(x, device=device), fill_value, dtype)
+
+
+FUNCTIONS: dict[str, Operation] = {
+    **{name: function for name, function in UFUNCS.items() if name != "equal"},  # torch.equal is a reduction
+    **{name: of(op) for op in BY_NAME.values() for name in op.spellings(op.torch)},
+    **{name: _cast(dtype) for name, dtype in _CASTS.items()},
+    **dict.fromkeys(("sub", "subtract"), _sum(ops.SUB)),
+    **dict.fromkeys(("div", "divide"), _div),
+    **dict.fromkeys(("sign", "sgn"), _sign),
+    **dict.fromkeys(("clamp", "clip"), lambda x, min=None, max=None: formulas.clip(x, min, max)),
+    "to": _to,
+    "type": lambda x, dtype: _to(x, dtype),
+    "type_as": lambda x, other: _to(x, other),
+    "add": _sum(ops.ADD),
+    "rsub": lambda x, other, *, alpha=1: _sum(ops.SUB)(other, x, alpha=alpha),
+    "pow": power,
+    "max": _extreme(ops.MAX),
+    "min": _extreme(ops.MIN),
+    "clamp_min": lambda x, min: formulas.clip(x, min, None),
+    "clamp_max": lambda x, max: formulas.clip(x, None, max),
+    "round": lambda x, *, decimals=0: single_rounding(round_to)(x, decimals),
+    "frac": lambda x: x - apply(ops.TRUNC, x),
+    "deg2rad": lambda x: formulas.to_float(x) * (math.pi / 180),
+    "rad2deg": lambda x: formulas.to_float(x) * (180 / math.pi),
+    "nan_to_num": formulas.nan_to_num,
+    "where": lambda condition, x, other: where(condition, x, other),
+    "masked_fill": _filled,
+    "addcmul": _scaled_sum(ops.MUL),
+    "addcdiv": _scaled_sum(ops.DIV),
+    "lerp": _lerp,
+    "logit": single_rounding(_logit),
+    "gelu": _gelu,
+    "elu": _elu,
+    "selu": lambda x: _elu(x, 1.6732632423543772, 1.0507009873554805),
+    "celu": lambda x, alpha=1.0: _elu(x, alpha, input_scale=1 / alpha),
+    "softplus": _softplus,
+    "glu": _glu,
+    "leaky_relu": single_rounding(lambda x, negative_slope=0.01: where(x > 0, x, x * negative_slope)),
+    "hardtanh": _hardtanh,
+    "relu6": lambda x: _hardtanh(x, 0, 6),
+    "hardsigmoid": single_rounding(lambda x: _hardtanh(x + 3, 0, 6) / 6),
+    "hardswish": single_rounding(lambda x: x * _hardtanh(x + 3, 0, 6) / 6),
+    "mish": single_rounding(lambda x: x * apply(ops.TANH_FWD, apply(ops.SOFTPLUS_FWD, x))),
+    "log_sigmoid": lambda x: -apply(ops.SOFTPLUS_FWD, -x),
+    "softsign": lambda x: x / (abs(x) + 1),
+    "tanhshrink": lambda x: x - apply(ops.TANH_FWD, x),
+    "clone": formulas.copy,
+    **dict.fromkeys(("zeros_like", "empty_like"), functools.partial(_full_like, fill_value=0)),
+    "ones_like": functools.partial(_full_like, fill_value=1),
+    "full_like": _full_like,
+    "heaviside": lambda x, values: where(x == 0, values, formulas.astype(x > 0, formulas.dtype_of(x))),
+}
+_ONLY_IN_PLACE: dict[str, Operation] = {
+    "copy_": lambda x, src: current().write(x, src, any_kind=True),
+    "fill_": lambda x, value: current().write(x, value, any_kind=True),
+    "zero_": lambda x: current().write(x, 0, any_kind=True),
+}
+VIEW_METHODS = frozenset(
+    {"contiguous", "unsqueeze", "chunk", "unbind", "permute", "transpose", "swapaxes", "t", "detach"}
+)
+
+
+def find(name: str) -> Operation | None:
+    """The function with the keywords that they all share. A name that ends in `_` writes to the first operand."""
+    name = name.removeprefix("special_")
+    function = _ONLY_IN_PLACE.get(name) or FUNCTIONS.get(name.removesuffix("_"))
+    if function is None:
+        return None
+
+    def call(*args: Any, out: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
+        context = current()
+        if out is not None or inplace or name.endswith("_"):
+            context.check_writes()
+        args += tuple(kwargs.pop(key) for key in ("condition", "input", "other") if key in kwargs)
+        options = {key: context.lift(value) for key, value in kwargs.items()}
+        result = formulas.call(name, function, *map(context.lift, args), **options)
+        if inplace or (name.endswith("_") and name not in _ONLY_IN_PLACE):
+            out = args[0]
+        return result if out is None else context.write(out, result)
+
+    return call
+
+
+def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    name = function.__name__
+    is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
+    if not args and name in VIEW_METHODS:
+        args = (kwargs.pop("input"),)
+    if name.startswith("__") or name in VIEW_METHODS or (is_method and name == "where"):
+        owner = current().lift(args[0])
+        return getattr(owner, name)(*args[1:], **kwargs) if formulas.is_symbolic(owner) else NotImplemented
+    found = find(name)
+    if found is None:
+        raise formulas.not_pointwise(f"torch's {name}")
+    return found(*args, **kwargs)

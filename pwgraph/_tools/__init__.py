@@ -1,0 +1,1 @@
+"""The applications behind `pwgraph bench` and `pwgraph audit`."""

@@ -1,0 +1,130 @@
+"""Checks a sample of a result against the numpy backend."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwgraph import NotSupportedError
+from pwgraph._core.convert import bits_differ
+from pwgraph._core.dtypes import KIND, Array, DataType, Kind, float_limits
+from pwgraph._core.shapes import Shape
+from pwgraph._runtime import adapter_of
+from pwgraph._tools.bench.peers import as_tuple, compiled
+from pwgraph._tools.bench.records import Accuracy
+from pwgraph._tools.bench.rows import Row
+
+SAMPLE_SIZE = 16384
+_ENDS = 512
+
+
+@cache
+def _jax_gather() -> Callable[..., Any]:
+    gather: Callable[..., Any] = sys.modules["jax"].jit(lambda array, index: array[index])
+    return gather
+
+
+class Sample:
+    """Random places in a result, and both its ends, where kernels have their special cases."""
+
+    def __init__(self, shape: Shape, count: int = SAMPLE_SIZE) -> None:
+        size = math.prod(shape)
+        places = np.arange(min(size, count))
+        if size > count:
+            places[-_ENDS:] += size - count
+            places[_ENDS:-_ENDS] = np.random.default_rng().integers(0, size, count - 2 * _ENDS)
+        self.shape = shape
+        self._index = tuple(np.ascontiguousarray(axis) for axis in np.unravel_index(places, shape))
+
+    def of(self, array: Any) -> Array:
+        """The values at those places of an array that broadcasts to the shape. Only they come to the host."""
+        index = tuple(
+            axis if length > 1 else np.zeros_like(axis)
+            for axis, length in zip(self._index[-array.ndim :], array.shape, strict=True)
+        )
+        module = type(array).__module__.partition(".")[0]
+        if module.startswith("jax"):
+            return np.asarray(_jax_gather()(array, index))
+        if module == "cupy":
+            bits = array.view(f"u{array.itemsize}")[tuple(map(sys.modules["cupy"].asarray, index))]
+            return np.asarray(bits.get().view(array.dtype))
+        if module == "torch":
+            array = array.detach()
+            index = tuple(sys.modules["torch"].from_numpy(axis).to(array.device) for axis in index)
+        adapter = adapter_of(array)
+        assert adapter is not None
+        return adapter.to_numpy(array[index])
+
+    def spoil(self, result: Any) -> None:
+        """A pool hands a result's memory to the next call, which must not pass on values that it never wrote."""
+        if isinstance(result, np.ndarray):
+            result[self._index] = 1
+        elif hasattr(result, "fill_"):
+            result.detach().fill_(1)
+
+
+class Expected(NamedTuple):
+    """What the numpy backend gives, in the order of the formula's results."""
+
+    stepwise: Sequence[Array]
+    """Rounded after every node."""
+    precise: Sequence[Array] | None = None
+    """For approximate rows: worked out in float64 and rounded once, as a library that keeps more precision aims at."""
+
+
+def expected(row: Row, operands: Sequence[Array]) -> Expected:
+    def formula(graph: Any, *inputs: Any) -> Any:
+        if row.backward:
+            return row.formula(graph, *inputs[:-1]), *row.backward(graph, *inputs)
+        return row.formula(graph, *inputs)
+
+    function = compiled(formula, len(operands) + len(row.numbers), "numpy")
+
+    def results(arrays: Sequence[Array]) -> list[Array]:
+        named = dict(zip(function.output_names, as_tuple(function(*arrays, *row.numbers)), strict=True))
+        return [named[name] for name in sorted(named)]
+
+    stepwise = results(operands)
+    if row.exact:
+        return Expected(stepwise)
+    wide = results([x.astype(np.float64) for x in operands])
+    return Expected(stepwise, [x.astype(narrow.dtype) for x, narrow in zip(wide, stepwise, strict=True)])
+
+
+def differences(actual: Array, wanted: Array) -> tuple[Array, Array]:
+    """Where the values differ, and where only the sign of a zero does. Any NaN matches any NaN."""
+    unsigned = f"u{actual.itemsize}"
+    with np.errstate(all="ignore"):
+        unequal = bits_differ(actual, wanted)
+        if KIND[DataType(actual.dtype)] is not Kind.FLOAT:
+            return unequal, np.zeros_like(unequal)
+    zeros = (actual.view(unsigned) | wanted.view(unsigned)) << 1 == 0
+    return unequal & ~zeros, unequal & zeros
+
+
+def _distances(actual: Array, wanted: Array) -> Array:
+    """Two rows: in ulp, and as a share of what half the type's digits allow, which no approximation comes near."""
+    limits = float_limits(DataType(wanted.dtype))
+    got, true = actual.astype(np.float64), wanted.astype(np.float64)
+    with np.errstate(all="ignore"):
+        errors = np.where(differences(actual, wanted)[0], np.abs(got - true), 0)
+        sizes = np.nan_to_num(np.abs(true), posinf=0)
+        exponent = np.frexp(np.maximum(sizes, float(limits.smallest_normal)))[1] - 1
+        allowed = np.maximum(sizes, 1) * 2 ** (-limits.nmant / 2)
+        return np.nan_to_num([np.ldexp(errors, limits.nmant - exponent), errors / allowed], nan=sys.float_info.max)
+
+
+def compare(actual: Sequence[Array], wanted: Expected) -> Accuracy:
+    pairs = list(zip(actual, wanted.stepwise, strict=True))
+    for got, true in pairs:
+        if got.dtype != true.dtype:
+            raise NotSupportedError(f"it gives {got.dtype.name}, not {true.dtype.name}")
+    wrong, zero_sign = np.mean([differences(*pair) for pair in pairs], axis=(0, 2))
+    if wanted.precise is None:
+        return Accuracy(float(wrong), float(zero_sign), None)
+    both = [np.hstack(list(map(_distances, actual, reference))) for reference in (wanted.stepwise, wanted.precise)]
+    ulps, shares = np.minimum(*both)
+    return Accuracy(float(np.mean(shares > 1)), float(zero_sign), float(ulps.max()))

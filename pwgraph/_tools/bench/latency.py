@@ -1,0 +1,132 @@
+"""The cost of a call on a small array, of the first call in a process, and of the import."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import pwgraph
+from pwgraph import Graph
+from pwgraph._tools.bench.devices import Call, Device, installed
+from pwgraph._tools.bench.peers import compiled
+from pwgraph._tools.bench.records import Latency, reason_of
+from pwgraph._tools.bench.rows import Random, chain_of_30
+
+ELEMENTS = 1024
+ROUNDS, CALLS = 15, 200
+IMPORTS = 7
+
+_IMPORT = """
+import time
+start = time.perf_counter()
+import numpy
+theirs = time.perf_counter() - start
+import pwgraph
+print(theirs, time.perf_counter() - start)
+"""
+_FIRST_CALL = """
+import sys, time, numpy, pwgraph
+a = b = numpy.ones({elements}, "float32")
+wait = int
+if {on_gpu}:
+    import cupy
+    a, b, wait = cupy.asarray(a), cupy.asarray(b), cupy.cuda.runtime.deviceSynchronize
+wait()
+start = time.perf_counter()
+from pwgraph._codegen.compilers import cxx, hiprtc, nvrtc
+calls = []
+def counting(function):
+    return lambda *arguments: calls.append(function) or function(*arguments)
+cxx._run, hiprtc.build, nvrtc.build = map(counting, (cxx._run, hiprtc.build, nvrtc.build))
+g = pwgraph.Graph()
+g.floor_mod(a, b)
+g.execute(backend={backend!r})
+wait()
+print(time.perf_counter() - start, len(calls))
+"""
+
+
+def per_call(device: Device, backend: str) -> list[Latency]:
+    """Host time per call, beside one eager remainder: torch's where it is installed."""
+    a, b, small = (device.random(Random((ELEMENTS,), "float32", *ends)) for ends in [(0, 100), (0.5, 10), (0, 1)])
+    library = device.library
+    if library == "numpy" and installed("torch"):
+        a, b, small, library = *map(device.to_torch, (a, b, small)), "torch"
+
+    def built() -> Graph:
+        graph = Graph()
+        graph.floor_mod(a, b)
+        return graph
+
+    eager = f"one {library} op"
+    makers: dict[str, Callable[[], Call]] = {
+        eager: lambda: partial(sys.modules[library].remainder, a, b),
+        "compiled callable, 1 node": lambda: partial(compiled(lambda g, x, y: x % y, 2, backend), a, b),
+        "compiled callable, 30 nodes": lambda: partial(compiled(chain_of_30, 2, backend), a, small),
+        "execute again": lambda: partial(built().execute, backend=backend),
+        "build and execute": lambda: lambda: built().execute(backend=backend),
+    }
+    found = {name: Latency(name) for name in makers}
+    calls = {}
+    for name, make in makers.items():
+        try:
+            call = make()
+            call()
+            calls[name] = call
+        except Exception as error:
+            found[name].failed = reason_of(error)
+    timings: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(ROUNDS):
+        for name, call in calls.items():
+            device.synchronize()
+            start = time.perf_counter()
+            for _ in range(CALLS):
+                call()
+            device.synchronize()
+            timings[name].append((time.perf_counter() - start) / CALLS)
+    for name, seconds in timings.items():
+        found[name].seconds = statistics.median(seconds)
+        if name != eager and eager in timings:
+            found[name].ratio = statistics.median(seconds) / statistics.median(timings[eager])
+            found[name].relative_to = eager
+    return list(found.values())
+
+
+def _in_new_process(code: str, **environment: str) -> list[float]:
+    """Runs code that prints a line of numbers, with this very pwgraph and nothing from the current folder."""
+    path = [str(Path(pwgraph.__file__).parent.parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(path), **environment}
+    command = [sys.executable, "-P", "-c", code]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+    if done.returncode:
+        raise RuntimeError(done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}")
+    return list(map(float, done.stdout.splitlines()[-1].split()))
+
+
+def first_call(device: Device, backend: str) -> list[Latency]:
+    """Building and running one node in a new process, once the imports and the GPU's context are there."""
+    code = _FIRST_CALL.format(elements=ELEMENTS, on_gpu=device.on_gpu, backend=backend)
+    found = []
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("empty", "warm"):
+            seconds, calls = _in_new_process(code, PWGRAPH_CACHE_DIR=cache)
+            seen = None if backend.startswith("cudnn") else int(calls)  # cuDNN compiles out of our sight.
+            found.append(Latency(f"first call, {state} cache", seconds, compiler_calls=seen))
+    return found
+
+
+def imports() -> list[Latency]:
+    """pwgraph's includes NumPy's, so one process gives both, and a slow moment hits both alike.
+
+    The first process writes the bytecode, which an installed package has and a checkout may lack.
+    """
+    with tempfile.TemporaryDirectory() as bytecode:
+        settings = {"PYTHONPYCACHEPREFIX": bytecode, "PYTHONDONTWRITEBYTECODE": ""}
+        timings = [_in_new_process(_IMPORT, **settings) for _ in range(1 + IMPORTS)][1:]
+    theirs, ours = map(statistics.median, zip(*timings, strict=True))
+    return [Latency("import numpy", theirs), Latency("import pwgraph", ours, ours / theirs, "import numpy")]

@@ -1,0 +1,272 @@
+"""How each library runs a row, in the way that its users would."""
+
+import math
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import pwgraph
+from pwgraph import CompiledGraph, DataType, Graph, NotSupportedError
+from pwgraph._tools.bench.devices import Call, Device, installed
+from pwgraph._tools.bench.expressions import FUNCTIONS, Expression
+from pwgraph._tools.bench.rows import Formula, Row
+
+_PLAIN = ("sqrt", "exp", "log", "sin", "tanh")
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def compiled(formula: Formula, operands: int, backend: str, fast_math: bool = False) -> CompiledGraph:
+    """A formula as a pwgraph function. Its outputs come in order of creation, named by their place in the formula."""
+    graph = Graph(fast_math=fast_math)
+    for place, result in enumerate(as_tuple(formula(graph, *(graph.tensor() for _ in range(operands))))):
+        result.set_name(f"result_{place}").set_output(True)
+    return graph.compile(backend)
+
+
+def _functions(module: Any, **others: Callable[..., Any]) -> Any:
+    return SimpleNamespace(mod=module.fmod, **{name: getattr(module, name) for name in _PLAIN}, **others)
+
+
+def _spelled_out(module: Any, erfc: Callable[[Any], Any]) -> Any:
+    """For libraries that have no activations. `1 + erf` would lose the digits of GELU's left tail."""
+    return _functions(
+        module, gelu=lambda x: 0.5 * x * erfc(x * -math.sqrt(0.5)), swish=lambda x: x / (1 + module.exp(-x))
+    )
+
+
+def _narrowed(row: Row, call: Call, dtype: Any) -> Call:
+    """In NumPy and CuPy, erfc or a Python float widens bfloat16 to float32."""
+    if row.exact or dtype != DataType.BFLOAT16.numpy:
+        return call
+    return lambda: call().astype(dtype, copy=False)
+
+
+def _training_step(function: Callable[..., Any], operands: Sequence[Any]) -> Call:
+    import torch
+
+    inputs, loss = [x.detach().requires_grad_() for x in operands[:-1]], operands[-1]
+
+    def step() -> Any:
+        result = function(*inputs)
+        return result, *torch.autograd.grad(result, inputs, loss)
+
+    return step
+
+
+class Peer(ABC):
+    """Making one imports its library, and raises where that cannot run on the device."""
+
+    trains = False
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    @abstractmethod
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        """A call that does the row's work on these arrays, and gives its results."""
+
+    def seconds(self, call: Call, count: int, lead_in: Call) -> float:
+        return self.device.seconds(call, count, lead_in)
+
+
+class Pwgraph(Peer):
+    trains = True
+
+    def __init__(self, device: Device, backend: str, on_torch: bool = False) -> None:
+        super().__init__(device)
+        self._backend, self._on_torch = backend, on_torch
+        if backend != "auto" and (reason := pwgraph.probe().reason(backend)):
+            raise NotSupportedError(reason)
+
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        if row.backward and not installed("torch"):
+            raise NotSupportedError("gradients need torch")
+        if row.backward or self._on_torch:
+            arrays = [self.device.to_torch(x) for x in arrays]
+        operands = [*row.views(*arrays), *row.numbers]
+        function = compiled(row.formula, len(operands) - bool(row.backward), self._backend, row.fast_math)
+        if row.backward:
+            return _training_step(function, operands)
+        if row.in_place:
+            out = [operands[int(name.removeprefix("result_"))] for name in function.output_names]
+            return lambda: (function(*operands, out=out), operands[: row.in_place])[1]
+        return partial(function, *operands)
+
+
+class Torch(Peer):
+    trains = True
+
+    def __init__(self, device: Device, compiling: bool = False) -> None:
+        super().__init__(device)
+        # A pool of compiler processes would be starting up while other work is timed.
+        os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+        import torch
+
+        if device.library == "cupy":
+            raise NotSupportedError("this torch does not see the GPU")
+        self._torch, self._compiling = torch, compiling
+        self._functions = _functions(torch, gelu=torch.nn.functional.gelu, swish=torch.nn.functional.silu)
+
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        operands = list(row.views(*map(self.device.to_torch, arrays)))
+        formula, functions, numbers = row.formula, self._functions, list(row.numbers)
+
+        def function(*values: Any) -> Any:
+            return formula(functions, *values)
+
+        if self._compiling:
+            self._torch.compiler.reset()  # Every row goes through `function`, and would count as a recompilation.
+            function = self._torch.compile(function, fullgraph=True, dynamic=False)
+            numbers = [self._torch.tensor(x, device=operands[0].device) for x in numbers]  # or they become constants
+        return _training_step(function, operands) if row.backward else partial(function, *operands, *numbers)
+
+
+class Cupy(Peer):
+    def __init__(self, device: Device, fusing: bool = False) -> None:
+        super().__init__(device)
+        import cupy
+
+        self._fuse = cupy.fuse if fusing else None
+        self._functions = _spelled_out(cupy, self._erfc)
+
+    @staticmethod
+    def _erfc(x: Any) -> Any:
+        from cupyx.scipy.special import erfc
+
+        return erfc(x)
+
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        operands: list[Any] = [*row.views(*map(self.device.to_cupy, arrays)), *row.numbers]
+
+        def function(*values: Any) -> Any:
+            results = row.formula(self._functions, *values)
+            return None if row.in_place else results
+
+        call = partial(self._fuse(kernel_name="fused")(function) if self._fuse else function, *operands)
+        if row.in_place:
+            return lambda: (call(), operands[: row.in_place])[1]
+        return call if self._fuse else _narrowed(row, call, operands[0].dtype)  # fuse has no cast to bfloat16.
+
+
+class Jax(Peer):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+        import jax
+
+        jax.config.update("jax_enable_x64", True)
+        self._jax, self._where = jax, jax.devices("gpu" if device.on_gpu else "cpu")[0]
+        self._functions = _functions(jax.numpy, gelu=partial(jax.nn.gelu, approximate=False), swish=jax.nn.silu)
+
+    def _adopt(self, array: Any) -> Any:
+        if not self.device.on_gpu:
+            return self._jax.device_put(array, self._where)
+        if self.device.library == "cupy" and array.dtype == DataType.BFLOAT16.numpy:
+            return self._jax.dlpack.from_dlpack(array.view("u2")).view(array.dtype)
+        return self._jax.dlpack.from_dlpack(array)
+
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        count = len(arrays)
+        self.device.synchronize()
+        held = [self._adopt(x) for x in arrays]
+        # JAX writes in place only into buffers of its own that it is handed for good.
+        held[: row.in_place] = [x.copy() for x in held[: row.in_place]]
+        self._jax.block_until_ready(held)
+        function = self._jax.jit(
+            lambda *values: row.formula(self._functions, *row.views(*values[:count]), *values[count:]),
+            donate_argnums=tuple(range(row.in_place)),
+        )
+        held += [self._jax.device_put(x, self._where) for x in row.numbers]
+
+        def call() -> Any:
+            results = function(*held)
+            if row.in_place:
+                held[: row.in_place] = results
+            return results
+
+        return call
+
+    def seconds(self, call: Call, count: int, lead_in: Call) -> float:
+        """JAX has its own stream and no events. Taking a short batch from a long one removes the launch and wait."""
+
+        def batch(calls: int) -> float:
+            start = time.perf_counter()
+            for _ in range(calls - 1):
+                call()
+            self._jax.block_until_ready(call())
+            return time.perf_counter() - start
+
+        if not self.device.on_gpu:
+            return batch(count) / count
+        self.device.synchronize()
+        short = min(batch(2), batch(2))
+        long = batch(2 + 2 * count)
+        return (long - short) / (2 * count) if long > short else long / (2 + 2 * count)
+
+
+class Numpy(Peer):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        import numpy
+
+        self._functions = _spelled_out(numpy, self._erfc)
+
+    @staticmethod
+    def _erfc(x: Any) -> Any:
+        if not installed("scipy"):
+            raise NotSupportedError("NumPy has no erfc, and SciPy is not installed")
+        from scipy.special import erfc
+
+        return erfc(x)
+
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        call = partial(row.formula, self._functions, *row.views(*arrays), *row.numbers)
+        return _narrowed(row, call, arrays[0].dtype)
+
+
+class Numexpr(Peer):
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        import numexpr
+
+        self._evaluate = numexpr.evaluate
+
+    def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        dtype = arrays[0].dtype
+        if dtype.itemsize < 4:
+            raise NotSupportedError(f"numexpr has no {dtype.name}")
+        operands = [*row.views(*arrays), *row.numbers]
+        names = {f"x{i}": x for i, x in enumerate(operands)}
+        inputs = [Expression(name, names, dtype.type) for name in list(names)]
+        results = [x.text for x in as_tuple(row.formula(FUNCTIONS, *inputs))]
+        outs = [*operands[: row.in_place], *[None] * (len(results) - row.in_place)]
+        # Each text is in terms of the old values. The first result is the only one that reads the others' operands.
+        return lambda: [self._evaluate(text, names, {}, out=out) for text, out in zip(results, outs, strict=True)]
+
+
+PEERS: dict[str, Callable[[Device], Peer]] = {
+    "torch": Torch,
+    "torch.compile": partial(Torch, compiling=True),
+    "cupy": Cupy,
+    "cupy.fuse": partial(Cupy, fusing=True),
+    "jax": Jax,
+    "cudnn": partial(Pwgraph, backend="cudnn"),
+    "numpy": Numpy,
+    "numexpr": Numexpr,
+}
+USUAL_ON_GPU = ("torch", "torch.compile", "cupy.fuse", "jax", "cudnn")
+USUAL_ON_CPU = ("numpy", "numexpr", "torch")
+
+
+def runs_on(device: Device, name: str) -> bool:
+    """For the peers here, and those that only the audit has."""
+    return name not in (
+        ("numpy", "numexpr") if device.on_gpu else ("cupy", "cupy.fuse", "cudnn", "cudnn-raw", "triton")
+    )

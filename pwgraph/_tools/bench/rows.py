@@ -1,0 +1,178 @@
+"""The work that is measured. Each formula is written once, over the functions `m` of whichever library runs it."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from pwgraph._core.shapes import Shape
+
+Formula: TypeAlias = Callable[..., Any]
+
+
+class Random(NamedTuple):
+    """An array whose magnitudes are uniform in [low, high)."""
+
+    shape: Shape
+    data_type: str
+    low: float = 0
+    high: float = 4
+    signed: bool = True
+
+
+def _whole(*arrays: Any) -> Sequence[Any]:
+    return arrays
+
+
+class Row(NamedTuple):
+    name: str
+    formula: Formula
+    arrays: Sequence[Random]
+    views: Callable[..., Sequence[Any]] = _whole
+    """Takes the arrays and gives the formula's operands."""
+    numbers: tuple[int, ...] = ()
+    """Further operands, known only at run time."""
+    exact: bool = True
+    fast_math: bool = False
+    in_place: int = 0
+    """The formula's results are written over this many leading operands."""
+    backward: Formula | None = None
+    """Makes it a training step, whose last array is the incoming gradient. It takes a graph and all the operands, and
+    gives the gradients of the leading ones, for the check."""
+
+
+def _floor_mod(m: Any, a: Any, b: Any) -> Any:
+    return a % b
+
+
+def _wrap(data_type: str) -> Formula:
+    """With a π that the type holds, since libraries differ in whether they round a Python number to it."""
+    pi = float(np.array(math.pi, data_type))
+    return lambda m, x: (x + pi) % (2 * pi) - pi
+
+
+def _bias_gelu(m: Any, x: Any, bias: Any) -> Any:
+    return m.gelu(x + bias)
+
+
+def _swish_gate(m: Any, x: Any, y: Any) -> Any:
+    return m.swish(x) * y
+
+
+def _rotary(m: Any, x1: Any, x2: Any, cos: Any, sin: Any) -> Any:
+    return x1 * cos - x2 * sin, x2 * cos + x1 * sin
+
+
+def _adam(m: Any, weight: Any, mean: Any, square: Any, gradient: Any) -> Any:
+    mean *= 0.9
+    mean += 0.1 * gradient
+    square *= 0.999
+    square += 0.001 * (gradient * gradient)
+    weight -= 0.001 * mean / (m.sqrt(square) + 1e-8)
+    return weight, mean, square
+
+
+def chain_of_30(m: Any, x: Any, y: Any) -> Any:
+    result = x
+    for step in range(10):
+        result = result * y + (step + 1) / 16 - x
+    return result
+
+
+def _approximate_chain(m: Any, x: Any) -> Any:
+    """Every step is well conditioned, so the error at the end is that of the functions."""
+    for _ in range(3):
+        x = m.log(m.exp(m.tanh(m.sin(x))) + 2.0)
+    return x
+
+
+def _pair(shape: Shape, data_type: str) -> list[Random]:
+    """A dividend and a divisor, each of either sign."""
+    if "int" not in data_type:
+        return [Random(shape, data_type, 0, 100), Random(shape, data_type, 0.5, 10)]
+    bits = int(data_type.removeprefix("int"))
+    return [Random(shape, data_type, 0, 2 ** (bits - 2)), Random(shape, data_type, 1, 2 ** (bits // 2))]
+
+
+def rows(size: int) -> list[Row]:
+    """Every row, on about `size` elements."""
+    flat, side = (size,), 2 ** (size.bit_length() // 2)
+    width = min(8192, size // 4)
+    matrix, wide = (size // width, width), (size // width, 2 * width)
+    pixels = min(56, math.isqrt(size // 64))
+    tokens = size // (8 * 128)
+    floats = ("float32", "bfloat16", "float16", "float64")
+    f32, bf16 = "float32", "bfloat16"
+
+    def with_bias(data_type: str) -> list[Random]:
+        return [Random(matrix, data_type), Random((width,), data_type, 0, 1)]
+
+    return [
+        *(Row(f"floor_mod {t}", _floor_mod, _pair(flat, t)) for t in (*floats, "int32", "int64", "int8")),
+        Row("floor_mod float32 huge quotients", _floor_mod, [Random(flat, f32, 1e21, 2e21), Random(flat, f32, 1, 2)]),
+        Row("int64 % run-time scalar", _floor_mod, _pair(flat, "int64")[:1], numbers=(1_000_003,)),
+        *(Row(f"angle wrap {t}", _wrap(t), [Random(flat, t, 0, 100)]) for t in ("float16", f32)),
+        *(Row(f"bias + gelu {t}", _bias_gelu, with_bias(t), exact=False) for t in (bf16, "float16", f32)),
+        Row("tanh float16", lambda m, x: m.tanh(x), [Random(flat, "float16")], exact=False),
+        *(Row(f"swish * y {t}", _swish_gate, [Random(flat, t)] * 2, exact=False) for t in (bf16, f32)),
+        Row(
+            "periodic box float32",
+            lambda m, x, v, box: (x + v * 0.01) % box,
+            [Random((size // 3, 3), f32, 0, 10, False), Random((size // 3, 3), f32), Random((3,), f32, 8, 10, False)],
+        ),
+        Row(
+            "transposed a % b.T float32",
+            _floor_mod,
+            [_pair((side, size // side), f32)[0], _pair((size // side, side), f32)[1]],
+            lambda a, b: (a, b.T),
+        ),
+        Row("misaligned a[1:] % b[:-1] float32", _floor_mod, _pair(flat, f32), lambda a, b: (a[1:], b[:-1])),
+        *(Row(f"div {t}", lambda m, a, b: a / b, _pair(flat, t)) for t in floats),
+        *(Row(f"mod {t}", lambda m, a, b: m.mod(a, b), _pair(flat, t)) for t in floats),
+        *(Row(f"floor_div {t}", lambda m, a, b: a // b, _pair(flat, t)) for t in floats),
+        Row(
+            "NHWC + channel bias float16",
+            lambda m, x, bias: x + bias,
+            [Random((size // (pixels * pixels * 64), pixels, pixels, 64), "float16"), Random((64,), "float16")],
+        ),
+        Row(
+            "sliced a[:, :k] % b[:, k:] float32",
+            _floor_mod,
+            _pair(wide, f32),
+            lambda a, b: (a[:, :width], b[:, width:]),
+        ),
+        # The skipped elements share their cache lines and are not counted, so 0.6 of a copy is the ceiling here.
+        Row("strided a[::2] % b[::2] float32", _floor_mod, _pair((2 * size,), f32), lambda a, b: (a[::2], b[::2])),
+        Row(
+            "rotary embedding bfloat16",
+            _rotary,
+            [Random((tokens, 8, 128), bf16), *[Random((tokens, 1, 64), bf16, 0, 1)] * 2],
+            lambda x, cos, sin: (x[..., :64], x[..., 64:], cos, sin),
+        ),
+        Row(
+            "adam in place float32",
+            _adam,
+            [Random(flat, f32), Random(flat, f32), Random(flat, f32, 0.01, 4, False), Random(flat, f32, 0.01)],
+            in_place=3,
+        ),
+        Row("chain of 30 float32", chain_of_30, [Random(flat, f32), Random(flat, f32, 0, 1)]),
+        Row("approximate chain float32", _approximate_chain, [Random(flat, f32)], exact=False),
+        Row(
+            "approximate chain float32 fast_math", _approximate_chain, [Random(flat, f32)], exact=False, fast_math=True
+        ),
+        Row(
+            "training bias + gelu bfloat16",
+            _bias_gelu,
+            [*with_bias(bf16), Random(matrix, bf16)],
+            exact=False,
+            backward=lambda g, x, bias, loss: [g.gelu_backward(loss, x + bias)],
+        ),
+        Row(
+            "training swish * y bfloat16",
+            _swish_gate,
+            [Random(flat, bf16)] * 3,
+            exact=False,
+            backward=lambda g, x, y, loss: [g.swish_backward(loss * y, x), loss * g.swish(x)],
+        ),
+    ]

@@ -1,0 +1,1 @@
+"""All that is generated from the op table. `scripts/generate` refreshes it."""
