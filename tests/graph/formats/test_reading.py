@@ -119,7 +119,7 @@ WRONG = [
     (with_data("[1e5]", "float16"), "at inputs[1].data[0]", "does not fit float16"),
     (with_data("[1e-50]"), "at inputs[1].data[0]", "round to zero"),
     (changed("[null, 2]", '[null, 2], "data": [1, 2]'), "at inputs[0].data", "its shape is (2,)"),
-    (changed('version": 1,', 'version": 2, "layers": [],'), "line 2, at format_version", "Upgrade pwgraph"),
+    (changed('version": 1,', 'version": 99, "layers": [],'), "line 2, at format_version", "Upgrade pwgraph"),
     (changed('version": 1,', 'version": true,'), "at format_version", "expected a version number such as 1"),
     (changed('version": 1,', 'version": "1",'), "at format_version", "without quotes"),
     (changed('"dim": [null, 2]', '"uid": "7"'), "at inputs[0].uid", "without quotes"),
