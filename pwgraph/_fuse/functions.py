@@ -7,8 +7,8 @@ from pwgraph._ops import ops
 
 __all__ = [  # noqa: RUF022
     "abs", "acos", "acosh", "add", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
-    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "ceil", "clip", "copysign", "cos", "cosh",
-    "divide", "elu", "equal", "erf", "exp", "expm1", "floor", "floor_div", "floor_divide", "floor_mod", "gelu",
+    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "copysign", "cos",
+    "cosh", "divide", "elu", "equal", "erf", "exp", "expm1", "floor", "floor_div", "floor_divide", "floor_mod", "gelu",
     "gelu_approx_tanh", "greater", "greater_equal", "hypot", "isfinite", "isinf", "isnan", "less", "less_equal", "log",
     "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum",
     "minimum", "mod", "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "reciprocal", "relu",
@@ -68,6 +68,7 @@ log10 = function_of(ops.LOG10, "log10")
 logaddexp = function_of(ops.LOGADDEXP, "logaddexp")
 pow = function_of(ops.POW, "pow")
 rsqrt = function_of(ops.RSQRT, "rsqrt")
+cbrt = function_of(ops.CBRT, "cbrt")
 hypot = function_of(ops.HYPOT, "hypot")
 erf = function_of(ops.ERF, "erf")
 sin = function_of(ops.SIN, "sin")

@@ -259,6 +259,10 @@ class ModeMethods:
         """`1 / sqrt(input)`."""
         return self._node(M.RSQRT, name, compute_data_type, input)
 
+    def cbrt(self, input: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> Tensor:
+        """The real cube root."""
+        return self._node(M.CBRT, name, compute_data_type, input)
+
     def hypot(self, input0: Operand, input1: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> Tensor:
         """`sqrt(input0**2 + input1**2)`, without overflow."""
         return self._node(M.HYPOT, name, compute_data_type, input0, input1)

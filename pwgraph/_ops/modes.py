@@ -64,6 +64,7 @@ class PointwiseMode(ModeEnum):
     LOGADDEXP = "LOGADDEXP"
     POW = "POW"
     RSQRT = "RSQRT"
+    CBRT = "CBRT"
     HYPOT = "HYPOT"
     ERF = "ERF"
     SIN = "SIN"

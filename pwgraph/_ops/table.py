@@ -141,6 +141,8 @@ POW = Op("POW", "`{0} ** {1}`. Integers wrap, and a negative exponent gives 0 un
     _PAIR, NUMBER, exact.power, derivatives.power, FUNCTION, cudnn=8, numpy="", torch="")
 RSQRT = Op("RSQRT", "`1 / sqrt({0})`.",
     _X, FLOAT, approximate.rsqrt, lambda f, g, x: (g * -0.5 * (f.rsqrt(x) / x),), FUNCTION, cudnn=17, numpy="")
+CBRT = Op("CBRT", "The real cube root.",
+    _X, FLOAT, np.cbrt, lambda f, g, x: (g / (f.cbrt(x) * f.cbrt(x) * 3.0),), FUNCTION, torch="", since=2)
 HYPOT = Op("HYPOT", "`sqrt({0}**2 + {1}**2)`, without overflow.", _PAIR, FLOAT, np.hypot, derivatives.hypot, FUNCTION)
 ERF = Op("ERF", "The error function.",
     _X, FLOAT, approximate.erf, lambda f, g, x: (g * (f.exp(-(x * x)) * (2 / math.sqrt(math.pi))),), FUNCTION, cudnn=20)

@@ -43,6 +43,7 @@ FORMULAS = {
     "LOGADDEXP": lambda a, b: max(a, b) + mp.log1p(mp.exp(-abs(a - b))),
     "POW": _pow,
     "RSQRT": lambda x: 1 / mp.sqrt(x),
+    "CBRT": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "HYPOT": mp.hypot,
     "ERF": lambda x: mp.erf(max(min(x, 100), -100)),
     "SIN": mp.sin,
