@@ -52,9 +52,10 @@ class GraphSource(NamedTuple):
             values.append(_add_node(builder, program, value, values, inferred[value]))
         outputs = []
         for value in program.outputs:
-            stored = inferred[value].stored
-            assert stored is not None
-            outputs.append(builder.astype(values[value], stored, builder.nodes[values[value]].origin))
+            (seen, _, stored), origin = inferred[value], builder.nodes[values[value]].origin
+            assert seen is not None and stored is not None
+            # A result of Python numbers alone is converted as any result is, and not refused as an operand may be.
+            outputs.append(builder.cast(builder.astype(values[value], seen.dtype, origin), stored, origin))
         used = {*program.outputs, *range(len(inputs)), *(x for node in program.nodes for x in node.operands)}
         declarations = [
             Declaration(index, program.label(value), spec)

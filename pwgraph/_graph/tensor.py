@@ -26,6 +26,9 @@ from pwgraph._spellings.symbolic import Symbolic
 Operand: TypeAlias = Any
 """A `Tensor`, a Python number or an array."""
 
+_MIRRORED = {ops.CMP_LT: ops.CMP_GT, ops.CMP_LE: ops.CMP_GE, ops.CMP_EQ: ops.CMP_EQ, ops.CMP_NEQ: ops.CMP_NEQ}
+_MIRRORED |= {mirror: op for op, mirror in _MIRRORED.items()}
+
 
 def add_node(
     draft: Draft,
@@ -63,6 +66,16 @@ class _NotWritableError(GraphError, TypeError):
     """For a TypeError, torch tries `x = x + y` in place of `x += y`."""
 
 
+class _UfuncHook:
+    """Gives `__array_ufunc__` to NumPy, which asks the class, and None to a masked array, which asks the instance.
+
+    For any other answer, `masked + tensor` would ask the tensor for its values.
+    """
+
+    def __get__(self, instance: object, owner: type) -> Any:
+        return Symbolic.__array_ufunc__ if instance is None else None
+
+
 class GraphContext(Context):
     """Adds the nodes of operators, and of NumPy's and torch's functions, to a graph."""
 
@@ -73,8 +86,10 @@ class GraphContext(Context):
 
     def apply(self, op: Op, operands: Sequence[Any]) -> Tensor:
         first = operands[0]
-        if op.rule.by_value and type(first) is np.ndarray and not first.ndim:
-            self._draft.bind(first, by_value=True)  # NumPy passes its scalar so, and that is a constant of the graph.
+        if op in _MIRRORED and is_array(first) and isinstance(operands[1], Tensor):
+            op, operands = _MIRRORED[op], operands[::-1]  # `array < x` is saved as `x > array`, as Python reflects it.
+            if type(first) is np.ndarray and not first.ndim:  # NumPy passes its scalar so, and that is a constant.
+                self._draft.bind(first, by_value=True)
         result = add_node(self._draft, PointwiseMode[op.name], tuple(operands))
         result._entry.by_operator = True
         return result
@@ -115,6 +130,7 @@ class Tensor(Symbolic):
     """
 
     __slots__ = ("__weakref__", "_draft", "_entry")
+    __array_ufunc__ = _UfuncHook()
 
     def __init__(self, draft: Draft, entry: Entry) -> None:
         self._draft = draft

@@ -205,3 +205,13 @@ def test_repr_counts_in_the_singular_too():
     assert repr(graph) == "<Graph 'g': 1 input, 1 node>"
     graph.add(negated, graph.tensor())
     assert repr(graph) == "<Graph 'g': 2 inputs, 2 nodes>"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "mode", "number", "expected"),
+    [("float16", "exp", 20, np.inf), ("uint8", "log", 0.5, 0), ("int8", "neg", 300, -44), ("int32", "sqrt", -1, 0)],
+)
+def test_an_output_of_numbers_alone_is_converted_to_the_io_type(dtype, mode, number, expected):
+    g = Graph(io_data_type=dtype)
+    g.pointwise(mode, number)
+    assert_same_bits(g.execute(), np.array(expected, dtype))

@@ -19,6 +19,7 @@ SAME_GRAPH = {
     "round": (lambda x: np.round(x), lambda g, x: g.round(x)),
     "a half is no square root": (lambda x: np.power(x, 0.5), lambda g, x: g.pow(x, 0.5)),
     "array on the left": (lambda x: X % x, lambda g, x: g.floor_mod(X, x)),
+    "array left of a comparison": (lambda x: np.less(X, x), lambda g, x: g.cmp_gt(x, X)),
     "scalar on the left": (lambda x: np.float32(2) - x, lambda g, x: g.sub(np.float32(2), x)),
 }
 
@@ -58,6 +59,13 @@ def test_a_torch_tensor_on_the_left_is_bound(operator):
     g, left = Graph(), torch.tensor([-7.0, 2.0])
     eval(f"left {operator} x", {"left": left, "x": g.tensor()})
     assert_same_bits(g.compile()(2.0), eval(f"left {operator} 2.0"))
+
+
+@pytest.mark.parametrize("operator", ["+", "-", "*", "/", "//", "%", "**"])
+def test_a_masked_array_on_the_left_is_bound(operator):
+    g, left = Graph(), np.ma.array([-7.0, 2.0], mask=[False, True])
+    eval(f"left {operator} x", {"left": left, "x": g.tensor()})
+    assert g.compile()(2.0).tolist() == [eval(f"(-7.0) {operator} 2.0"), None]
 
 
 def test_nothing_is_written_in_place():

@@ -220,7 +220,7 @@ def _check_plain(kernel: Kernel) -> None:
     if rows > 1 and columns == 1:
         raise Refusal("an array has a step along the innermost axis, which cuDNN takes only as rows of one element")
     if len(parts[0].blueprint.ops) > sum(node.op.is_mode for node in ir.nodes):
-        raise Refusal("a node converts between types in a options that takes cuDNN more than one op")
+        raise Refusal("a node converts between types in a way that takes cuDNN more than one op")
 
 
 def _kernel_for(mode: PointwiseMode | None, dtype: DataType | None) -> Kernel:
