@@ -15,18 +15,20 @@ from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, che
 from pwgraph._graph.compiled import CompiledGraph
 from pwgraph._graph.draft import Draft, Frozen
 from pwgraph._graph.inference import known_dims, known_types
-from pwgraph._graph.methods import ModeMethods
+from pwgraph._graph.methods import ALIASES, GraphMethods, Operand
 from pwgraph._graph.packs import PackReader, VariantPack
 from pwgraph._graph.program import Program
 from pwgraph._graph.source import GraphSource
-from pwgraph._graph.tensor import Operand, Tensor, add_node
+from pwgraph._graph.tensor import Tensor, add_node
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._ops.attributes import checked_attributes
 from pwgraph._runtime import Executable, Explanation, executable_for, view_of
 
+_MODE_OF_METHOD = {op.function: mode for mode, op in OPS.items()}
 
-class Graph(ModeMethods):
+
+class Graph(GraphMethods[Tensor]):
     """A graph of pointwise nodes.
 
     >>> import numpy as np
@@ -133,6 +135,11 @@ class Graph(ModeMethods):
             takes = counted(len(ports), "operand")
             raise GraphError(f"{mode} takes {takes} ({', '.join(ports)}), got {len(operands)}.")
         return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(OPS[mode], attributes))
+
+    def _node(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
+        mode = _MODE_OF_METHOD[ALIASES.get(method, method)]
+        checked = checked_attributes(OPS[mode], attributes) if attributes else ()
+        return add_node(self._draft, mode, operands, name, compute, checked)
 
     def cast(self, input: Operand, data_type: TypeLike, *, name: str = "") -> Tensor:
         """Convert to a type with one rounding, whatever the graph's default types."""

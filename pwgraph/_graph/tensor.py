@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from pwgraph._core.scalars import Number
 from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph._graph.draft import Draft, Entry
 from pwgraph._graph.inference import known_dim, known_type
+from pwgraph._graph.methods import Operand
 from pwgraph._graph.program import NodeSpec
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import GRAPH_PROMOTION
@@ -22,9 +23,6 @@ from pwgraph._runtime import is_array, view_of
 from pwgraph._runtime.registry import not_an_array
 from pwgraph._spellings.context import Context
 from pwgraph._spellings.symbolic import Symbolic
-
-Operand: TypeAlias = Any
-"""A `Tensor`, a Python number or an array."""
 
 _MIRRORED = {ops.CMP_LT: ops.CMP_GT, ops.CMP_LE: ops.CMP_GE, ops.CMP_EQ: ops.CMP_EQ, ops.CMP_NEQ: ops.CMP_NEQ}
 _MIRRORED |= {mirror: op for op, mirror in _MIRRORED.items()}

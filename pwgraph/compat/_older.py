@@ -26,8 +26,8 @@ def renamed(former: str, present: str) -> Callable[[F], F]:
 
 
 def with_positional_types(methods: C) -> C:
-    """Each public method of a class also takes `compute_data_type` by position, and after it `name`."""
-    for name, method in list(vars(methods).items()):
+    """Let each public method of a class also take `compute_data_type` by position, and after it `name`."""
+    for name, method in inspect.getmembers(methods, inspect.isfunction):
         if not name.startswith("_"):
             setattr(methods, name, _with_positional_type(method))
     return methods

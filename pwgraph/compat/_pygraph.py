@@ -11,6 +11,7 @@ from pwgraph._core.errors import FormatError, GraphError, counted, suggestion
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import HOST, packed_strides
 from pwgraph._graph.checks import checked_name, checked_uid
+from pwgraph._graph.methods import ALIASES, Operand
 from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._ops.attributes import checked_attributes
 from pwgraph._runtime import is_array, view_of
@@ -26,12 +27,11 @@ from pwgraph.compat._enums import (
 from pwgraph.compat._errors import cudnnGraphNotSupportedError
 from pwgraph.compat._executable import Executable
 from pwgraph.compat._handles import Handle
-from pwgraph.compat._methods import Methods, Operand
+from pwgraph.compat._methods import Methods
 from pwgraph.compat._older import renamed
 from pwgraph.compat._tensor import Registry, Tensor
 from pwgraph.compat._translation import Defaults, Node, translate
 
-_ALIASES = {"bias": "add", "scale": "mul", "leaky_relu": "relu", "leaky_relu_backward": "relu_backward"}
 _OTHER_OPS = (
     *("adalayernorm", "batchnorm", "block_scale", "concatenate", "conv_", "custom_reduction", "gdn", "gdp", "genstats"),
     *("instancenorm", "kda", "layernorm", "mamba2", "matmul", "moe_", "reduction", "reshape", "rmsnorm", "rope"),
@@ -40,7 +40,7 @@ _OTHER_OPS = (
 """How the names of the frontend's other ops begin."""
 
 
-class pygraph(Methods):
+class pygraph(Methods[Tensor]):
     """A graph of pointwise ops, with the frontend's rules for types, shapes and strides.
 
     The intermediate and compute types default to `io_data_type`, and to FLOAT where that is not set. The arguments
@@ -116,9 +116,9 @@ class pygraph(Methods):
         made.pass_by_value = value
         return made
 
-    def _op(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
+    def _node(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
         self._registry.check_open(f"add {method}")
-        mode, compute_type = PointwiseMode(_ALIASES.get(method, method)), as_cudnn_type(compute)
+        mode, compute_type = PointwiseMode(ALIASES.get(method, method)), as_cudnn_type(compute)
         checked_attributes(OPS[mode], attributes)
         for operand in operands:
             if isinstance(operand, Tensor) and operand._registry is not self._registry:

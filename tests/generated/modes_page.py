@@ -4,6 +4,7 @@ import inspect
 
 from pwgraph import Graph
 from pwgraph._core.dtypes import Kind
+from pwgraph._graph.methods import ALIASES
 from pwgraph._ops import OPS
 
 TEMPLATE = """\
@@ -83,13 +84,11 @@ def names():
 
 
 def other_methods():
-    """Those that add a node of a mode under another name."""
-    of_modes = {op.function for op in OPS.values()}
-    for method in [*vars(Graph.__base__), "cast"]:
-        if not method.startswith("_") and method not in of_modes:
-            parameters = list(inspect.signature(getattr(Graph, method)).parameters.values())[1:]
-            leading = [parameter.name for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
-            yield [f"`{method}({', '.join(leading)})`", meaning(method)]
+    """Yield the methods that add a node of a mode under another name."""
+    for method in [*ALIASES, "cast"]:
+        parameters = list(inspect.signature(getattr(Graph, method)).parameters.values())[1:]
+        leading = [parameter.name for parameter in parameters if parameter.kind is not parameter.KEYWORD_ONLY]
+        yield [f"`{method}({', '.join(leading)})`", meaning(method)]
 
 
 def page_text():

@@ -44,6 +44,9 @@ ALIASES = [
         SLOPE,
     ),
 ]
+METHODS = [*map(method_of, MODES), *ALIASES]
+IN_FRONTEND = [x for x in METHODS if x.op.cudnn is not None and x.op not in NOT_IN_FRONTEND]
+COMMON = [method for method in IN_FRONTEND if not method.attributes]
 
 
 def wrapped(indent, start, items, end):
@@ -59,7 +62,7 @@ def wrapped(indent, start, items, end):
     return "\n".join([f"{indent}{start}", *lines, f"{indent}{end}"])
 
 
-def method_text(method, keywords_only, call, arguments):
+def method_text(method, keywords_only=True):
     parameters = [
         "self",
         *(f"{port}: Operand" for port in method.ports),
@@ -68,9 +71,10 @@ def method_text(method, keywords_only, call, arguments):
         'name: str = ""',
         "compute_data_type: TypeLike = None",
     ]
-    signature = wrapped(" " * 4, f"def {method.name}(", parameters, ") -> Tensor:")
-    arguments = [*arguments, "name", "compute_data_type", *method.ports, *(f"{x}={x}" for x in method.attributes)]
-    return f'\n{signature}\n        """{method.doc}"""\n{wrapped(" " * 8, f"return self.{call}(", arguments, ")")}\n'
+    signature = wrapped(" " * 4, f"def {method.name}(", parameters, ") -> T:")
+    attributes = [f"{name}={name}" for name in method.attributes]
+    arguments = [f'"{method.name}"', "name", "compute_data_type", *method.ports, *attributes]
+    return f'\n{signature}\n        """{method.doc}"""\n{wrapped(" " * 8, "return self._node(", arguments, ")")}\n'
 
 
 def modes_module():
@@ -90,53 +94,48 @@ class PointwiseMode(ModeEnum):
 
 
 def graph_methods_module():
-    methods = [method_text(x, True, "_node", [f"M.{x.op.name}"]) for x in [*map(method_of, MODES), *ALIASES]]
-    return f'''"""`Graph`'s method for each mode, and cuDNN's other names for some of them."""
+    aliases = [f'"{method.name}": "{method.op.function}"' for method in ALIASES]
+    return f'''"""The method for each mode, and cuDNN's other names for some of them."""
 {NOTICE}
+from abc import abstractmethod
+from typing import Any, Generic, TypeAlias, TypeVar
+
 from pwgraph._core.dtypes import TypeLike
-from pwgraph._graph.draft import Draft
-from pwgraph._graph.tensor import Operand, Tensor, add_node
-from pwgraph._ops import OPS
-from pwgraph._ops import PointwiseMode as M
-from pwgraph._ops.attributes import checked_attributes
+
+T = TypeVar("T")
+Operand: TypeAlias = Any
+"""A tensor, an array that is then bound, or on a `Graph` a Python number."""
+
+{wrapped("", "ALIASES = {", aliases, "}")}
 
 
-class ModeMethods:
-    """Each method adds a node and returns its result. `name` labels the node in messages."""
+class CommonMethods(Generic[T]):
+    """The methods that `Graph` and `compat.pygraph` share. Each adds a node and returns its result, a tensor `T`."""
 
-    _draft: Draft
+    @abstractmethod
+    def _node(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> T: ...
+{"".join(map(method_text, COMMON))}
 
-    def _node(self, mode: M, name: str, compute: TypeLike, *operands: Operand, **given: object) -> Tensor:
-        attributes = checked_attributes(OPS[mode], given) if given else ()
-        return add_node(self._draft, mode, operands, name, compute, attributes)
-{"".join(methods)}'''
+class GraphMethods(CommonMethods[T]):
+    """The methods that cuDNN's frontend lacks, or gives other parameters."""
+{"".join(method_text(method) for method in METHODS if method not in COMMON)}'''
 
 
 def compat_methods_module():
     methods = []
-    for method in [*(method_of(op) for op in MODES if op.cudnn is not None and op not in NOT_IN_FRONTEND), *ALIASES]:
+    for method in (method for method in IN_FRONTEND if method not in COMMON):
         attributes = {name: x for name, x in method.attributes.items() if name not in FIXED_IN_FRONTEND}
-        method = dataclasses.replace(method, attributes=attributes)
-        methods.append(method_text(method, not attributes, "_op", [f'"{method.name}"']))
+        methods.append(method_text(dataclasses.replace(method, attributes=attributes), keywords_only=not attributes))
     return f'''"""The frontend's pointwise methods, and `floor_mod`."""
 {NOTICE}
-from abc import ABC, abstractmethod
-from typing import Any, TypeAlias
-
 from pwgraph._core.dtypes import TypeLike
+from pwgraph._graph.methods import CommonMethods, Operand, T
 from pwgraph.compat._older import with_positional_types
-from pwgraph.compat._tensor import Tensor
-
-Operand: TypeAlias = Any
-"""A `Tensor`, or an array, which is then bound."""
 
 
 @with_positional_types
-class Methods(ABC):
+class Methods(CommonMethods[T]):
     """Each method adds a node and returns its result, which is virtual until `set_output(True)`."""
-
-    @abstractmethod
-    def _op(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor: ...
 {"".join(methods)}'''
 
 
