@@ -9,7 +9,6 @@ from pwgraph._cli.inputs import Assignments, BackendName, GraphFile, read_inputs
 from pwgraph._core.dtypes import Array
 from pwgraph._core.shapes import MAX_RANK, Dims, Shape
 from pwgraph._core.views import packed_strides
-from pwgraph._graph.inference import known_dims
 from pwgraph._ir import TensorSpec
 
 _FREE_SIZE = 1024
@@ -45,11 +44,10 @@ def explain(graph_file: GraphFile, inputs: Assignments = None, backend: BackendN
 
 
 def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict[str, Array]:
-    frozen = graph._frozen()
-    program, bound = frozen.program, frozen.contents()[1]
+    program, bound, _ = frozen = graph._frozen()
     axes = [int(node.attributes[0][1].value) for node in program.nodes if node.mode is PointwiseMode.GEN_INDEX]
     indexed = (None,) * min(max(axes, default=0) + 1, MAX_RANK)
-    common = _common_shape([*known_dims(*frozen.contents()), indexed, *(np.shape(value) for value in pack.values())])
+    common = _common_shape([*frozen.dims(), indexed, *(np.shape(value) for value in pack.values())])
     return {
         spec.name: _stand_in(spec, program.input_type(index) or undeclared, common)
         for index, spec in enumerate(program.inputs)

@@ -12,10 +12,9 @@ import typer
 from pwgraph import DataType, FormatError, Graph, GraphError
 from pwgraph._cli import array_files
 from pwgraph._core.dtypes import KIND, Array, Kind, PythonNumber
-from pwgraph._core.errors import suggestion
 from pwgraph._graph.formats import loads_array
 from pwgraph._graph.formats.numbers import NON_FINITE, as_integer, lost_in_float64
-from pwgraph._graph.packs import listed
+from pwgraph._graph.packs import listed, no_such
 
 GraphFile = Annotated[Path, typer.Argument(metavar="GRAPH.json", help="A graph in pwgraph's or cuDNN's JSON.")]
 Assignments = Annotated[
@@ -54,19 +53,15 @@ def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[t
             yield name, _value(name, text, types[name])
             return
     if splits and not os.path.exists(argument):
-        raise _no_such_input(splits[0][0], types, "")
+        raise GraphError(no_such("input", splits[0][0], types))
     archive = array_files.read(Path(argument)) if argument.lower().endswith(".npz") else None
     if not isinstance(archive, Mapping):
-        raise GraphError(f"{argument!r} does not say which input it is. Write NAME=VALUE; they are {listed([*types])}.")
+        raise GraphError(f"{argument!r} does not say which input it is. Write NAME=VALUE; they are {listed(types)}.")
     names = {array_files.member_name(name): name for name in types} | {name: name for name in types}
     for key in archive:
         if key not in names:
-            raise _no_such_input(key, types, f" To take only some arrays, write NAME={argument} for each.")
+            raise GraphError(f"{no_such('input', key, types)} To take only some, write NAME={argument} for each.")
         yield names[key], array_files.restored(names[key], archive[key], types[names[key]])
-
-
-def _no_such_input(name: str, types: dict[str, DataType | None], way_out: str) -> GraphError:
-    return GraphError(f"the graph has no input {name!r}.{suggestion(name, types)} It has {listed([*types])}.{way_out}")
 
 
 def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Array:
@@ -82,7 +77,7 @@ def _value(name: str, text: str, declared: DataType | None) -> PythonNumber | Ar
     if isinstance(found, Mapping):
         keys = [key for key in found if len(found) == 1 or key in (name, array_files.member_name(name))]
         if not keys:
-            raise FormatError(f"{path} has no array {name!r}. It has {listed(list(found))}.")
+            raise FormatError(f"{path} has no array {name!r}. It has {listed(found)}.")
         found = found[keys[0]]
     return array_files.restored(name, found, declared)
 

@@ -38,9 +38,9 @@ def run(
     function = graph.compile(backend)
     pack = read_inputs(graph, inputs or [])
     if not pack.keys() >= set(function.input_names):
-        program, _, bound = graph._frozen()
-        found = [pack.get(spec.name, array) for spec, array in zip(program.inputs, bound, strict=True)]
-        raise missing_inputs(program, found, "Pass NAME=FILE.npy or NAME=NUMBER for each.")
+        frozen = graph._frozen()
+        found = [pack.get(spec.name, x) for spec, x in zip(frozen.program.inputs, frozen.inputs(), strict=True)]
+        raise missing_inputs(frozen.program, found, "Pass NAME=FILE.npy or NAME=NUMBER for each.")
     if output is None:
         for name, array in _results(graph, function.output_names, pack, backend).items():
             print(f"{printable(name)}: {array.dtype} {array.shape}\n{_printed(array)}")
@@ -67,7 +67,7 @@ def _results(graph: Graph, names: tuple[str, ...], pack: dict[str, Any], backend
 def _is_npy(output: Path, names: tuple[str, ...]) -> bool:
     suffix = output.suffix.lower()
     if suffix == ".npy" and len(names) > 1:
-        raise GraphError(f"a .npy file holds one array, but the outputs are {listed(list(names))}. Write to OUT.npz.")
+        raise GraphError(f"a .npy file holds one array, but the outputs are {listed(names)}. Write to OUT.npz.")
     if suffix not in (".npy", ".npz") and (output.is_file() or not output.exists()):
         raise GraphError(f"the outputs are saved in NumPy's format, so end {str(output)!r} in .npz or .npy.")
     return suffix == ".npy"

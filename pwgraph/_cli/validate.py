@@ -11,7 +11,6 @@ from pwgraph._cli.terminal import USER_ERROR, described, tell
 from pwgraph._core.dtypes import DEFAULT_DTYPE
 from pwgraph._core.errors import counted, printable
 from pwgraph._core.shapes import MAX_RANK, Dims
-from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.packs import listed
 from pwgraph._graph.program import Program
 from pwgraph._graph.source import GraphSource
@@ -50,7 +49,7 @@ def validate(
 
 def _report(path: Path) -> str:
     frozen = Graph.load(path)._frozen()
-    program, dims, types = frozen.program, known_dims(*frozen.contents()), known_types(*frozen.contents())
+    program, dims, types = frozen.program, frozen.dims(), frozen.types()
     input_types = [found.stored for found in types[: len(program.inputs)]]
     try:
         doubt = _check_types(program, input_types)

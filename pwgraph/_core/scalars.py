@@ -113,6 +113,11 @@ def from_word(word: int, dtype: DataType) -> Array:
     return np.frombuffer(word.to_bytes(8, "little", signed=True), dtype.numpy, count=1).reshape(())
 
 
+def rounded(number: PythonNumber, dtype: DataType) -> Array:
+    """Return a number that fits a dtype as a 0-d array of it."""
+    return from_word(to_word(number, dtype), dtype)
+
+
 def checked_word(where: str, dtype: DataType, number: PythonNumber) -> int:
     """As `to_word`, for a user's Python number."""
     if not fits(number, dtype):

@@ -7,10 +7,9 @@ from sys import modules
 from typing import Any
 
 from pwgraph._adapters.torch import dynamo
-from pwgraph._core.errors import GraphError, counted, suggestion
-from pwgraph._graph.draft import UNBOUND
-from pwgraph._graph.packs import listed, missing_inputs
-from pwgraph._graph.program import Program
+from pwgraph._core.errors import GraphError, counted
+from pwgraph._graph.bound import UNBOUND, BoundProgram
+from pwgraph._graph.packs import listed, missing_inputs, no_such
 from pwgraph._graph.source import GraphSource
 from pwgraph._runtime import Explanation, executable_for
 
@@ -18,14 +17,13 @@ from pwgraph._runtime import Explanation, executable_for
 class CompiledGraph:
     """What `Graph.compile` returns. It is unaffected by later edits of the graph, picklable and thread-safe."""
 
-    def __init__(self, program: Program, bound: dict[int, Any], backend: str) -> None:
-        self._program = program
+    def __init__(self, bound: BoundProgram, backend: str) -> None:
+        self._program, self._arrays = program, arrays = bound.program, bound.arrays
         self._executable = executable_for(GraphSource(program), backend)
         self._run = self._executable.run
-        self._bound = bound
-        self._template = [bound.get(index, UNBOUND) for index in range(len(program.inputs))]
-        self._free = {spec.name: index for index, spec in enumerate(program.inputs) if index not in bound}
-        self._plain_count = -1 if bound else len(program.inputs)
+        self._template = bound.inputs()
+        self._free = {spec.name: index for index, spec in enumerate(program.inputs) if index not in arrays}
+        self._plain_count = -1 if arrays else len(program.inputs)
         self._single = len(program.outputs) == 1
 
     @property
@@ -36,8 +34,7 @@ class CompiledGraph:
     @property
     def output_names(self) -> tuple[str, ...]:
         """The outputs, in order."""
-        program = self._program
-        return tuple(program.spec(value).name for value in program.outputs)
+        return tuple(self._program.spec(value).name for value in self._program.outputs)
 
     def __call__(self, /, *inputs: Any, out: Any = None, **named: Any) -> Any:
         """Run on the unbound inputs, in order of declaration or by name. Gives one array, or a tuple of several.
@@ -56,7 +53,7 @@ class CompiledGraph:
         return self._executable.explain(self._inputs(inputs, named), None if out is None else self._outs(out))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CompiledGraph, (self._program, self._bound, self._executable.backend)
+        return CompiledGraph, (BoundProgram(self._program, self._arrays), self._executable.backend)
 
     def __repr__(self) -> str:
         return f"<CompiledGraph ({', '.join(self.input_names)}) -> {', '.join(self.output_names)}>"
@@ -66,18 +63,13 @@ class CompiledGraph:
 
     def _inputs(self, given: Sequence[Any], named: dict[str, Any]) -> list[Any]:
         if len(given) > len(self._free):
-            raise GraphError(
-                f"expected {counted(len(self._free), 'input')} ({listed(list(self._free))}), got {len(given)}."
-            )
+            raise GraphError(f"expected {counted(len(self._free), 'input')} ({listed(self._free)}), got {len(given)}.")
         inputs = self._template.copy()
         for index, value in zip(self._free.values(), given, strict=False):
             inputs[index] = value
         for name, value in named.items():
             if name not in self._free:
-                names = list(self._free)
-                raise GraphError(
-                    f"the graph takes no input {name!r}.{suggestion(name, names)} It takes {listed(names)}."
-                )
+                raise GraphError(no_such("input", name, self._free))
             if inputs[self._free[name]] is not UNBOUND:
                 raise GraphError(f"input {name!r} was passed both by position and by name. Pass it once.")
             inputs[self._free[name]] = value
@@ -92,12 +84,9 @@ class CompiledGraph:
             outs = (out,)
         else:
             names = list(self.output_names)
-            for name in out.keys() - set(names):
-                raise GraphError(f"the graph has no output {name!r}.{suggestion(name, names)} It has {listed(names)}.")
+            if unknown := [name for name in out if name not in names]:
+                raise GraphError(no_such("output", unknown[0], names))
             outs = [out.get(name) for name in names]
         if len(outs) != len(self._program.outputs):
-            raise GraphError(
-                f"out has {len(outs)} {'entry' if len(outs) == 1 else 'entries'}, but the outputs are "
-                f"{listed(list(self.output_names))}. Pass an array or None for each."
-            )
+            raise GraphError(f"expected an out or None for each of {listed(self.output_names)}, got {len(outs)}.")
         return outs

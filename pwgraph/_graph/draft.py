@@ -10,11 +10,10 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Dims
 from pwgraph._core.walk import dependencies
+from pwgraph._graph.bound import UNBOUND, BoundProgram
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec, ValueType
 from pwgraph._ops import OPS
-
-UNBOUND: Any = object()
 
 
 class Entry:
@@ -38,7 +37,7 @@ class Entry:
         return self.handle is not None and self.handle() is not None
 
     def entries_read(self) -> list[Entry]:
-        return [x for x in self.node.operands if isinstance(x, Entry)] if self.node else []
+        return self.node.values_read() if self.node else []
 
     def is_condition(self) -> bool:
         return self.node is not None and OPS[self.node.mode].rule.boolean
@@ -65,17 +64,6 @@ class Inferred(NamedTuple):
         """Drop its answer, and those that rest on it."""
         for each in dependencies([entry], lambda each: self.readers.get(each, ()) if each in answers else ()):
             answers.pop(each, None)
-
-
-class Frozen(NamedTuple):
-    program: Program
-    values: dict[Entry, int]
-    bound: tuple[Any, ...]
-    """For each input, its array or `UNBOUND`."""
-
-    def contents(self) -> tuple[Program, dict[int, Any]]:
-        """Return the program, and the arrays of its bound inputs by index."""
-        return self.program, {index: array for index, array in enumerate(self.bound) if array is not UNBOUND}
 
 
 class _FreeNames:
@@ -111,7 +99,7 @@ class Draft:
         self._by_name: dict[str, Entry] = {}
         self._by_uid: dict[int, Entry] = {}
         self._next_uid = 1
-        self._frozen: Frozen | None = None
+        self._frozen: BoundProgram | None = None
 
     @property
     def is_edited(self) -> bool:
@@ -211,12 +199,12 @@ class Draft:
                     pending.append(operand)
         self._frozen = None
 
-    def freeze(self) -> Frozen:
+    def freeze(self) -> BoundProgram:
         if self._frozen is None:
             self._frozen = self._freeze(self._standing_nodes())
         return self._frozen
 
-    def freeze_all(self) -> Frozen:
+    def freeze_all(self) -> BoundProgram:
         """Freeze the withdrawn nodes too, for questions about any tensor."""
         frozen = self.freeze()
         return frozen if len(frozen.program.nodes) == len(self.nodes) else self._freeze(self.nodes)
@@ -228,7 +216,7 @@ class Draft:
         standing = set(dependencies(roots, Entry.entries_read))
         return [entry for entry in self.nodes if entry in standing]
 
-    def _freeze(self, nodes: list[Entry]) -> Frozen:
+    def _freeze(self, nodes: list[Entry]) -> BoundProgram:
         values = {entry: index for index, entry in enumerate(self.inputs + nodes)}
         outputs = [entry for entry in nodes if entry.is_output]
         if not outputs:
@@ -240,13 +228,12 @@ class Draft:
             names = _FreeNames(prefix, self._by_name)
             for entry in entries:
                 specs[entry] = entry.spec if entry.spec.name else TensorSpec(names.take(), *entry.spec[1:])
-        program = Program(
-            tuple([specs[entry] for entry in self.inputs]),
-            tuple([entry.frozen_node(values, specs.get(entry, entry.spec)) for entry in nodes]),
-            tuple([values[entry] for entry in outputs]),
-            *self.settings[3:],
+        program = self.settings._replace(
+            inputs=tuple([specs[entry] for entry in self.inputs]),
+            nodes=tuple([entry.frozen_node(values, specs.get(entry, entry.spec)) for entry in nodes]),
+            outputs=tuple([values[entry] for entry in outputs]),
         )
-        return Frozen(program, values, tuple([entry.array for entry in self.inputs]))
+        return BoundProgram(program, {n: x.array for n, x in enumerate(self.inputs) if x.array is not UNBOUND}, values)
 
     @staticmethod
     def of(program: Program, bound: dict[int, Any], marked: bool = False) -> Draft:

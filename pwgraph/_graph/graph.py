@@ -11,10 +11,10 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._backends.choice import requested
 from pwgraph._core.dtypes import DataType, TypeLike, as_dtype, optional_dtype
 from pwgraph._core.errors import GraphError, counted
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph._graph.compiled import CompiledGraph
-from pwgraph._graph.draft import Draft, Frozen
-from pwgraph._graph.inference import known_dims, known_types
+from pwgraph._graph.draft import Draft
 from pwgraph._graph.methods import ALIASES, GraphMethods, Operand
 from pwgraph._graph.packs import PackReader, VariantPack
 from pwgraph._graph.program import Program
@@ -148,9 +148,8 @@ class Graph(GraphMethods[Tensor]):
 
     def validate(self) -> None:
         """Raise whatever error already follows from the declarations and the bound arrays."""
-        contents = self._frozen().contents()
-        known_dims(*contents)
-        known_types(*contents)
+        self._frozen().dims()
+        self._frozen().types()
 
     def execute(
         self,
@@ -181,7 +180,7 @@ class Graph(GraphMethods[Tensor]):
 
     def compile(self, backend: str = "auto") -> CompiledGraph:
         """The graph as a function `f(*inputs, out=None)`: the cheapest way to call it again and again."""
-        return CompiledGraph(*self._frozen().contents(), requested(backend))
+        return CompiledGraph(self._frozen(), requested(backend))
 
     def explain(self, variant_pack: VariantPack | None = None, *, backend: str = "auto") -> Explanation:
         """Say which backend `execute` would take and why, and show its nodes, kernels and source. Nothing runs."""
@@ -197,8 +196,7 @@ class Graph(GraphMethods[Tensor]):
         """
         from pwgraph._graph import formats
 
-        contents = formats.Contents(*self._frozen().contents())
-        return formats.dumps(contents, format, include_data, self._from_file)
+        return formats.dumps(self._frozen(), format, include_data, self._from_file)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -209,7 +207,7 @@ class Graph(GraphMethods[Tensor]):
         """
         from pwgraph._graph import formats
 
-        program, bound = formats.loads(text)
+        program, bound, _ = formats.loads(text)
         return cls._of(program, bound, from_file=bound)
 
     def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool | None = None) -> None:
@@ -225,7 +223,7 @@ class Graph(GraphMethods[Tensor]):
         """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
         from pwgraph._graph import formats
 
-        program, bound = formats.load(path)
+        program, bound, _ = formats.load(path)
         return cls._of(program, bound, from_file=bound)
 
     def __repr__(self) -> str:
@@ -240,9 +238,9 @@ class Graph(GraphMethods[Tensor]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         frozen, marked = self._draft.freeze(), self._draft.marked > 0
-        return self._of, (*frozen.contents(), marked, self._from_file)
+        return self._of, (frozen.program, frozen.arrays, marked, self._from_file)
 
-    def _frozen(self) -> Frozen:
+    def _frozen(self) -> BoundProgram:
         frozen = self._draft.freeze()
         if not frozen.program.outputs:
             raise GraphError("the graph has no nodes. Add one, as in g.floor_mod(a, b).")

@@ -1,35 +1,18 @@
-"""What follows about a graph's tensors from its declarations and bound arrays, before any run."""
+"""Answers questions about one tensor of a graph under construction, and keeps the answers."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Dims
 from pwgraph._core.walk import dependencies
-from pwgraph._graph.draft import UNBOUND, Draft, Entry, Inferred
-from pwgraph._graph.program import Program
-from pwgraph._graph.rules import Types, infer_dims, infer_types, node_dims, node_types
-from pwgraph._ir import ValueType
-from pwgraph._runtime import view_of
+from pwgraph._graph.bound import UNBOUND, BoundProgram, input_dims, input_type
+from pwgraph._graph.draft import Draft, Entry, Inferred
+from pwgraph._graph.rules import Types, node_dims, node_types
 from pwgraph._runtime.registry import required_adapter
 
 T = TypeVar("T")
-
-
-def known_dims(program: Program, bound: Mapping[int, Any]) -> list[Dims | None]:
-    """Return the shape of every value. `bound` has the arrays of the bound inputs, by index."""
-    return infer_dims(program, [view_of(bound[n]).shape if n in bound else None for n in range(len(program.inputs))])
-
-
-def known_types(program: Program, bound: Mapping[int, Any]) -> list[Types]:
-    declared = map(program.input_type, range(len(program.inputs)))
-    return infer_types(program, [_input_type(dtype, bound.get(n, UNBOUND)) for n, dtype in enumerate(declared)])
-
-
-def _input_type(declared: DataType | None, array: Any) -> ValueType | None:
-    dtype = declared or (None if array is UNBOUND else view_of(array).dtype)
-    return dtype and ValueType(dtype)
 
 
 def known_dim(draft: Draft, entry: Entry) -> Dims | None:
@@ -39,10 +22,10 @@ def known_dim(draft: Draft, entry: Entry) -> Dims | None:
 
     def infer(each: Entry) -> Dims | None:
         if each.node is None:
-            return each.spec.checked_dims(None if each.array is UNBOUND else view_of(each.array).shape)
+            return each.spec.checked_dims(input_dims(each.array))
         return each.spec.checked_dims(node_dims(each.node, [dims.get(x, ()) for x in each.node.operands]))
 
-    return _answer(draft, entry, dims, infer, known_dims)
+    return _answer(draft, entry, dims, infer, BoundProgram.dims)
 
 
 def known_type(draft: Draft, entry: Entry) -> DataType | None:
@@ -52,11 +35,11 @@ def known_type(draft: Draft, entry: Entry) -> DataType | None:
 
     def infer(each: Entry, is_output: bool) -> Types:
         if each.node is None:
-            return Types.of_input(_input_type(draft.settings.declared_type(each.spec), each.array))
+            return Types.of_input(input_type(draft.settings.declared_type(each.spec), each.array))
         operands = [types.get(x) for x in each.node.operands]
         return node_types(each.node._replace(result=each.spec), operands, draft.settings, is_output)
 
-    seen = _answer(draft, entry, types, lambda each: infer(each, each.is_output).seen, known_types)
+    seen = _answer(draft, entry, types, lambda each: infer(each, each.is_output).seen, BoundProgram.types)
     return infer(entry, is_output=True).stored if draft.is_output(entry) else seen and seen.dtype
 
 
@@ -74,15 +57,10 @@ def _answer(
                 inferred.readers.setdefault(operand, set()).add(each)
             try:
                 answers[each] = infer(each)
-            except GraphError as error:
-                problem = error
-                break
-    else:
-        return answers[entry]
-    infer_all(
-        *draft.freeze_all().contents()
-    )  # This raises the same error, with the names of the node and its operands.
-    raise problem
+            except GraphError:
+                infer_all(draft.freeze_all())  # This raises it again, with the names of the node and its operands.
+                raise
+    return answers[entry]
 
 
 def _described(array: Any) -> object:

@@ -1,11 +1,11 @@
 """Sorts a variant pack into a program's inputs and outputs."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 from pwgraph._core.errors import GraphError, closest, suggestion
-from pwgraph._graph.draft import UNBOUND, Frozen
+from pwgraph._graph.bound import UNBOUND, BoundProgram
 from pwgraph._graph.program import Program
 from pwgraph._graph.tensor import Tensor
 from pwgraph._ir import TensorSpec
@@ -18,14 +18,15 @@ _LONGEST_SEARCH = 5000
 
 
 class PackReader:
-    def __init__(self, frozen: Frozen) -> None:
+    def __init__(self, frozen: BoundProgram) -> None:
         self.frozen = frozen
-        self._unbound = [index for index, array in enumerate(frozen.bound) if array is UNBOUND]
+        self._inputs = tuple(frozen.inputs())
+        self._unbound = [index for index, array in enumerate(self._inputs) if array is UNBOUND]
         self._positions: dict[object, int] = {}
 
     def read(self, pack: VariantPack | None) -> tuple[Any, list[Any] | None]:
         """Every input, and None or an entry for each output."""
-        program, _, bound = self.frozen
+        program, bound = self.frozen.program, self._inputs
         if pack is None and not self._unbound:
             return bound, None
         if pack is not None and type(pack) is not dict and not isinstance(pack, Mapping):
@@ -60,7 +61,7 @@ class PackReader:
         return positions
 
     def _why_unknown(self, key: object) -> str:
-        program, values, _ = self.frozen
+        program, _, values = self.frozen
         if isinstance(key, Tensor) and key._entry not in values:
             if key._entry.withdrawn:
                 return "the variant pack holds a result that was dropped when tested for truth. Call set_output(True)."
@@ -68,12 +69,16 @@ class PackReader:
         for entry, value in values.items():
             if key._entry is entry if isinstance(key, Tensor) else key and key in (entry.spec.name, entry.spec.uid):
                 return f"the variant pack holds {program.label(value)}, which is not an output. Call set_output(True)."
-        names = [name for name in self._positions if isinstance(name, str)]
-        return f"the graph has no input or output {key!r}.{suggestion(key, names)} It has {listed(names)}."
+        return no_such("input or output", key, [name for name in self._positions if isinstance(name, str)])
 
 
-def listed(names: list[str]) -> str:
-    return ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "") if names else "none"
+def listed(names: Collection[str]) -> str:
+    return ", ".join(map(repr, list(names)[:12])) + (", ..." if len(names) > 12 else "") if names else "none"
+
+
+def no_such(what: str, key: object, names: Collection[str]) -> str:
+    """Return the message for a key that names none of a graph's inputs or outputs."""
+    return f"the graph has no {what} {key!r}.{suggestion(key, names)} It has {listed(names)}."
 
 
 def missing_inputs(program: Program, inputs: list[Any], way_out: str) -> GraphError:
@@ -83,7 +88,7 @@ def missing_inputs(program: Program, inputs: list[Any], way_out: str) -> GraphEr
 
 def _likely_typo(program: Program, missing: list[str]) -> str:
     """In a file that does not list its inputs, a misspelt operand becomes one, with nothing declared but its name."""
-    specs = [*program.inputs, *(node.result for node in program.nodes)]
+    specs = program.specs()
     if len(specs) > _LONGEST_SEARCH:
         return ""
     for name in missing[:12]:

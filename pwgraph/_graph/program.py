@@ -19,6 +19,10 @@ class NodeSpec(NamedTuple):
     name: str = ""
     result: TensorSpec = TensorSpec()
 
+    def values_read(self) -> list[Any]:
+        """Return the operands that are not numbers."""
+        return [operand for operand in self.operands if not isinstance(operand, Number)]
+
 
 class Program(NamedTuple):
     """A graph's values are numbered: its inputs first, then each node's result."""
@@ -35,6 +39,9 @@ class Program(NamedTuple):
 
     def spec(self, value: int) -> TensorSpec:
         return self.inputs[value] if value < len(self.inputs) else self.node(value).result
+
+    def specs(self) -> list[TensorSpec]:
+        return [*self.inputs, *(node.result for node in self.nodes)]
 
     def node(self, value: int) -> NodeSpec:
         return self.nodes[value - len(self.inputs)]

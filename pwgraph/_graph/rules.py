@@ -83,26 +83,6 @@ def _check_declared(rule: TypeRule, compute: DataType, operands: list[ValueType]
             )
 
 
-def infer_dims(program: Program, inputs: Sequence[Dims | None]) -> list[Dims | None]:
-    dims: list[Dims | None] = []
-    for value in range(len(inputs) + len(program.nodes)):
-        if value < len(inputs):
-            found = inputs[value]
-        else:
-            node = program.node(value)
-            try:
-                found = node_dims(
-                    node, [() if isinstance(x, Number) else dims[x] for x in node.operands], program.label
-                )
-            except GraphError as error:
-                raise at_node(value, f"{program.node_label(value)}: {error}") from None
-        try:
-            dims.append(program.spec(value).checked_dims(found))
-        except GraphError as error:
-            raise at_node(value, f"{program.label(value)} {error}") from None
-    return dims
-
-
 def node_dims(node: NodeSpec, operands: Sequence[Dims | None], label: Callable[..., str] = str) -> Dims | None:
     """Return the shape that a node's operands broadcast to. `label` names an operand in an error."""
     result = broadcast_dims([dims or () for dims in operands], lambda port: label(node.operands[port]))

@@ -64,14 +64,14 @@ class _NotWritableError(GraphError, TypeError):
     """For a TypeError, torch tries `x = x + y` in place of `x += y`."""
 
 
-class _UfuncHook:
+class _UfuncHook(staticmethod):  # type: ignore[type-arg]
     """Gives `__array_ufunc__` to NumPy, which asks the class, and None to a masked array, which asks the instance.
 
     For any other answer, `masked + tensor` would ask the tensor for its values.
     """
 
-    def __get__(self, instance: object, owner: type) -> Any:
-        return Symbolic.__array_ufunc__ if instance is None else None
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self.__func__ if instance is None else None
 
 
 class GraphContext(Context):
@@ -128,7 +128,7 @@ class Tensor(Symbolic):
     """
 
     __slots__ = ("__weakref__", "_draft", "_entry")
-    __array_ufunc__ = _UfuncHook()
+    __array_ufunc__ = _UfuncHook(Symbolic.__array_ufunc__)
 
     def __init__(self, draft: Draft, entry: Entry) -> None:
         self._draft = draft

@@ -10,8 +10,6 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape
 from pwgraph._core.streams import cupy_stream
 from pwgraph._core.views import HOST, View, packed_strides
-from pwgraph._graph.draft import UNBOUND
-from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._ir import TensorSpec
 from pwgraph.compat._buffers import Buffer, buffer_for
 
@@ -29,21 +27,19 @@ class Executable:
     def __init__(self, graph: pwgraph.Graph) -> None:
         self.graph = graph
         frozen = graph._frozen()
-        program, dims, types = frozen.program, known_dims(*frozen.contents()), known_types(*frozen.contents())
+        program, dims, types = frozen.program, frozen.dims(), frozen.types()
         values = [*range(len(program.inputs)), *program.outputs]
         taken = {program.spec(value).uid for value in values}
         free = (uid for uid in range(1, 2 * len(values) + 1) if uid not in taken)
         self.ports: dict[int, Port] = {}
         for value in values:
             spec, is_output = program.spec(value), value in program.outputs
-            element = types[value].stored
-            shape = dims[value]
+            element, shape = types[value].stored, dims[value]
             if shape is None or None in shape or element is None:
                 raise GraphError(f"{spec.name!r} has no fixed dims or type. Load this graph with pwgraph.Graph.")
             view = View(element, cast(Shape, shape), spec.stride or packed_strides(cast(Shape, shape)))
-            embedded = not is_output and frozen.bound[value] is not UNBOUND
             uid = next(free) if spec.uid is None else spec.uid
-            self.ports[uid] = Port(spec.name, view, is_output, embedded)
+            self.ports[uid] = Port(spec.name, view, is_output, value in frozen.arrays)
 
     def run(self, pack: Mapping[int, Any], stream: int | None, overrides: Mapping[int, tuple[Shape, Shape]]) -> None:
         """With no stream, work runs on the current one of the buffers' library."""
@@ -69,7 +65,7 @@ class Executable:
         frozen = self.graph._frozen()
         nodes = tuple(node._replace(result=freed(node.result)) for node in frozen.program.nodes)
         program = frozen.program._replace(inputs=tuple(map(freed, frozen.program.inputs)), nodes=nodes)
-        return pwgraph.Graph._of(program, frozen.contents()[1])
+        return pwgraph.Graph._of(program, frozen.arrays)
 
 
 def _on_stream(buffers: Sequence[Buffer], stream: int | None) -> contextlib.ExitStack:

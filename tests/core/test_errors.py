@@ -176,7 +176,7 @@ def test_bad_calls():
         (lambda: f(X, X, X), "expected 2 inputs .*, got 3"),
         (lambda: f(X, X, x=X), "'x' was passed both by position and by name"),
         (lambda: f(X, yy=X), "no input 'yy'. Did you mean 'y'"),
-        (lambda: f(X, X, out=X.copy()), "out has 1 entry, but the outputs are 'first', 'second'"),
+        (lambda: f(X, X, out=X.copy()), "expected an out or None for each of 'first', 'second', got 1"),
         (lambda: f(X, X, out={"third": X}), "no output 'third'"),
     ]:
         with pytest.raises(GraphError, match=message):

@@ -8,9 +8,8 @@ from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import Error, counted, printable
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Dims
-from pwgraph._graph.draft import UNBOUND, Frozen
-from pwgraph._graph.inference import known_dims, known_types
-from pwgraph._graph.program import Program
+from pwgraph._graph.bound import BoundProgram
+from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ops import OPS
 
 PORT = "•"
@@ -36,7 +35,7 @@ def columns(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
-def describe(frozen: Frozen) -> tuple[list[Box], list[str]]:
+def describe(frozen: BoundProgram) -> tuple[list[Box], list[str]]:
     """The boxes, and the lines of the caption. A graph that is not valid is shown with its declarations."""
     program = frozen.program
     values = range(len(program.inputs) + len(program.nodes))
@@ -46,22 +45,18 @@ def describe(frozen: Frozen) -> tuple[list[Box], list[str]]:
     dims = [program.spec(value).dim for value in values]
     types = [program.spec(value).data_type for value in values]
     try:
-        dims = known_dims(*frozen.contents())
-        types = [found.stored for found in known_types(*frozen.contents())]
+        dims = frozen.dims()
+        types = [found.stored for found in frozen.types()]
     except Error as error:
         caption.append(_shortened(str(error), _LONGEST_CAPTION))
 
     def box(value: int, places: dict[int, int]) -> Box:
         spec, typed = program.spec(value), _type_and_shape(types[value], dims[value])
         if value < len(program.inputs):
-            return Box(
-                "input", _shortened(spec.name), _joined(typed, "" if frozen.bound[value] is UNBOUND else "bound")
-            )
-        label = _shortened(spec.name or program.node(value).name)
-        sources = tuple(places[operand] for operand in _values_read(program, value))
-        return Box(
-            "output" if value in program.outputs else "node", _call(program, value), _joined(label, typed), sources
-        )
+            return Box("input", _shortened(spec.name), _joined(typed, "bound" if value in frozen.arrays else ""))
+        node = program.node(value)
+        label, sources = _shortened(spec.name or node.name), tuple(places[x] for x in node.values_read())
+        return Box("output" if value in program.outputs else "node", _call(node), _joined(label, typed), sources)
 
     shown = values if len(values) <= _MOST_SHOWN else _excerpt(program)
     places = {value: place for place, value in enumerate(shown)}
@@ -80,24 +75,19 @@ def describe(frozen: Frozen) -> tuple[list[Box], list[str]]:
 def _excerpt(program: Program) -> list[int]:
     """The first nodes, and the inputs that they read."""
     nodes = [len(program.inputs) + index for index in range(min(len(program.nodes), _NODES_OF_EXCERPT))]
-    return sorted({*nodes, *(operand for value in nodes for operand in _values_read(program, value))})
+    return sorted({*nodes, *(operand for value in nodes for operand in program.node(value).values_read())})
 
 
 def _rest(program: Program, hidden: Sequence[int], places: dict[int, int]) -> Box:
     nodes = [value for value in hidden if value >= len(program.inputs)]
     outputs = [value for value in program.outputs if value not in places]
-    read = {places[operand] for value in nodes for operand in _values_read(program, value) if operand in places}
+    read = {places[operand] for value in nodes for operand in program.node(value).values_read() if operand in places}
     counts = {"more input": len(hidden) - len(nodes), "output": len(outputs)}
     detail = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
     return Box("rest", counted(len(nodes), "more node"), detail, tuple(sorted(read)))
 
 
-def _values_read(program: Program, value: int) -> list[int]:
-    return [operand for operand in program.node(value).operands if not isinstance(operand, Number)]
-
-
-def _call(program: Program, value: int) -> str:
-    node = program.node(value)
+def _call(node: NodeSpec) -> str:
     arguments = [_number(operand) if isinstance(operand, Number) else PORT for operand in node.operands]
     arguments += [f"{name}={_number(number)}" for name, number in node.attributes]
     compute = f" in {node.compute_data_type}" if node.compute_data_type else ""

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from html import escape
 
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.diagram.boxes import PORT, Box, columns, describe
 from pwgraph._graph.diagram.layout import Slot, arrange
-from pwgraph._graph.draft import Frozen
 
 _TITLE_SIZE, _DETAIL_SIZE = 13, 11
 _ADVANCE = 0.602
@@ -20,7 +20,7 @@ _LOOKS = {
 }
 
 
-def as_svg(frozen: Frozen) -> str:
+def as_svg(frozen: BoundProgram) -> str:
     boxes, caption = describe(frozen)
     slots, crossings = arrange([_width(box) for box in boxes], [_arrows(box) for box in boxes])
     tall = _PADDING + _LINE * (2 if any(box.detail for box in boxes) else 1)

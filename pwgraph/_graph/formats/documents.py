@@ -5,14 +5,17 @@ import re
 from collections.abc import Callable
 from typing import TypeVar
 
+import numpy as np
+
 from pwgraph._core.dtypes import Array, DataType
 from pwgraph._core.errors import FormatError, suggestion
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats import cudnn, native
-from pwgraph._graph.formats.contents import Contents
 from pwgraph._graph.formats.limits import MAX_BYTES
 from pwgraph._graph.formats.numbers import read_array
 from pwgraph._graph.formats.problems import Problem, shown, spelt
 from pwgraph._graph.formats.text import Unparsable, decoded, line_of, parsed
+from pwgraph._ir import TensorSpec
 
 T = TypeVar("T")
 
@@ -23,7 +26,7 @@ _LONGEST_MESSAGE = 1000
 _FILE_NAME = re.compile(r"[^{\n]{1,500}\.json")
 
 
-def load(path: str | os.PathLike[str]) -> Contents:
+def load(path: str | os.PathLike[str]) -> BoundProgram:
     if isinstance(path, str) and path.lstrip().startswith("{") and not os.path.exists(path):
         raise FormatError("expected a path, got JSON text. Read it with Graph.from_json.")
     with open(os.fspath(path), "rb") as file:
@@ -32,7 +35,7 @@ def load(path: str | os.PathLike[str]) -> Contents:
     return _located(source, name if name.isprintable() else repr(name), _read)
 
 
-def loads(source: str | bytes) -> Contents:
+def loads(source: str | bytes) -> BoundProgram:
     if not isinstance(source, str | bytes | bytearray):
         raise FormatError(f"expected JSON text, got {type(source).__name__}. Read a file with Graph.load.")
     if isinstance(source, str) and _FILE_NAME.fullmatch(source):
@@ -45,22 +48,27 @@ def loads_array(source: str, data_type: DataType | None, origin: str) -> Array:
     return _located(source, origin, lambda text: read_array(parsed(text), data_type, ()))
 
 
-def dumps(contents: Contents, format: str, include_data: bool | None, from_file: frozenset[int]) -> str:
+def dumps(bound: BoundProgram, format: str, include_data: bool | None, from_file: frozenset[int]) -> str:
     """What it writes, it reads back, and so refuses whatever `loads` would."""
     if format not in FORMATS:
         raise FormatError(f"unknown format {format!r}.{suggestion(format, FORMATS)} There are {', '.join(FORMATS)}.")
-    with_data = from_file if include_data is None else contents.bound if include_data else ()
-    kept = {*with_data, *filter(contents.is_constant, contents.bound)}
+    with_data = from_file if include_data is None else bound.arrays if include_data else ()
+    kept = {*with_data, *(n for n, array in bound.arrays.items() if _is_constant(bound.program.inputs[n], array))}
     try:
         if format == NATIVE:
-            text = native.write(contents, kept, from_file)
+            text = native.write(bound, kept, from_file)
         else:
-            text = cudnn.write(contents, format.removeprefix("cudnn-"), kept)
+            text = cudnn.write(bound, format.removeprefix("cudnn-"), kept)
         _read(decoded(text))
     except Problem as problem:
         place = f"{spelt(problem.place)}: " if problem.place else ""
         raise FormatError(_clipped(f"cannot write the graph in the {format} format: {place}{problem}")) from None
     return text
+
+
+def _is_constant(spec: TensorSpec, array: object) -> bool:
+    """Return whether an input is always saved, as part of the graph: a NumPy scalar, or an element passed by value."""
+    return spec.is_pass_by_value and array.size == 1 if isinstance(array, np.ndarray) else isinstance(array, np.generic)
 
 
 def _located(source: str | bytes, origin: str, read: Callable[[str], T]) -> T:
@@ -76,7 +84,7 @@ def _located(source: str | bytes, origin: str, read: Callable[[str], T]) -> T:
     raise FormatError(_clipped(message))
 
 
-def _read(text: str) -> Contents:
+def _read(text: str) -> BoundProgram:
     document = parsed(text)
     if not isinstance(document, dict):
         raise Problem((), f'a graph is an object with a list of "nodes", got {shown(document)}.')

@@ -10,9 +10,10 @@ import numpy as np
 from pwgraph._core.convert import convert
 from pwgraph._core.dtypes import DEFAULT_DTYPE, KIND, Array, DataType, Kind, PythonNumber, number_dtype
 from pwgraph._core.fenv import exact_arithmetic
-from pwgraph._core.scalars import fits, from_word, to_word, vanishes
+from pwgraph._core.scalars import fits, rounded, vanishes
 from pwgraph._core.shapes import MAX_RANK, Shape
 from pwgraph._graph.formats.problems import Place, Problem, shown, unquoting
+from pwgraph._runtime.registry import required_adapter
 
 NON_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE | re.ASCII)
 _NON_ZERO_MANTISSA = re.compile(r"[^eE1-9]*[1-9]")
@@ -72,7 +73,7 @@ def read_array(data: object, data_type: DataType | None, place: Place) -> Array:
         if whole:
             return np.array([int(number) for number in numbers], data_type.numpy).reshape(shape)
         # A long integer must not be rounded twice on its way through float64.
-        floats = [x if abs(x) < 2**53 or isinstance(x, float) else _rounded(x, data_type) for x in numbers]
+        floats = [x if abs(x) < 2**53 or isinstance(x, float) else rounded(x, data_type).item() for x in numbers]
         return convert(np.array(floats, np.float64), DataType.FLOAT64, data_type).reshape(shape)
 
 
@@ -90,8 +91,16 @@ def written_array(array: Array, data_type: DataType) -> Any:
         return np.array([written_number(x) for x in wide.tolist()], object).reshape(array.shape).tolist()
 
 
-def _rounded(number: int, data_type: DataType) -> float:
-    return float(from_word(to_word(number, data_type), data_type))
+def embedded(array: Array) -> Any:
+    """Return a file's data as it is bound, so that a constant is a constant again."""
+    return array if array.ndim else array[()]
+
+
+def host_values(array: Any, label: str) -> Array:
+    """Return a bound array's values. A lazy array is computed, and labels are left behind."""
+    if np.ma.isMaskedArray(array) and np.ma.is_masked(array):
+        raise Problem((), f"{label} has masked elements, and a file holds no mask. Bind its .filled(value).")
+    return required_adapter(array, label).to_numpy(array, label)
 
 
 def _flattened(data: object, place: Place) -> tuple[Shape, list[Any]]:

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 
 from pwgraph._core.errors import GraphError, counted
 from pwgraph._core.scalars import Number
-from pwgraph._graph.formats.contents import Contents
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.problems import Place, Problem, shown, spelt
-from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, PointwiseMode
@@ -40,7 +39,7 @@ def check_operand_count(mode: PointwiseMode, count: int, place: Place) -> None:
         raise Problem(place, f"{mode} takes {takes}, got {count}. {fix}.")
 
 
-def wire(settings: Program, inputs: list[LooseInput], nodes: list[LooseNode], outputs: list[str]) -> Contents:
+def wire(settings: Program, inputs: list[LooseInput], nodes: list[LooseNode], outputs: list[str]) -> BoundProgram:
     """Every key is distinct, and every one that is read exists. Nodes that are in order keep their order."""
     nodes = ordered(nodes)
     tensors: list[LooseInput | LooseNode] = [*inputs, *nodes]
@@ -53,11 +52,11 @@ def wire(settings: Program, inputs: list[LooseInput], nodes: list[LooseNode], ou
         ),
         outputs=tuple(values[key] for key in outputs),
     )
-    contents = Contents(program, {index: each.array for index, each in enumerate(inputs) if each.array is not None})
+    bound = BoundProgram(program, {index: each.array for index, each in enumerate(inputs) if each.array is not None})
     places = [tensor.place for tensor in tensors]
     _check_uids(program, places)
-    _check_inference(contents, places)
-    return contents
+    _check_inference(bound, places)
+    return bound
 
 
 def ordered(nodes: list[LooseNode]) -> list[LooseNode]:
@@ -93,11 +92,11 @@ def _check_uids(program: Program, places: list[Place]) -> None:
             raise Problem(place, f"the uid {uid} is also that of {spelt(holders[uid])}. Give each tensor its own.")
 
 
-def _check_inference(contents: Contents, places: list[Place]) -> None:
+def _check_inference(bound: BoundProgram, places: list[Place]) -> None:
     faults = []
-    for infer in (known_dims, known_types):
+    for infer in (bound.dims, bound.types):
         try:
-            infer(*contents)
+            infer()
         except GraphError as error:
             faults.append(error)
     if faults:

@@ -97,7 +97,7 @@ def test_data_keeps_every_bit(name):
     values = every_value(name) if small else np.append(edges(name), random_bits(name, 2000, np.random.default_rng(0)))
     graph = Graph()
     graph.identity(values, compute_data_type=name)
-    [loaded] = reloaded(graph, include_data=True)._frozen().bound
+    [loaded] = reloaded(graph, include_data=True)._frozen().arrays.values()
     assert_same_bits(loaded, values)
 
 
@@ -111,7 +111,7 @@ def test_a_float32_whose_shortest_decimal_rounds_twice_keeps_its_bits():
 def test_data_keeps_the_sign_of_a_nan():
     graph = Graph()
     graph.identity(np.float32([np.nan, -np.nan]))
-    [loaded] = reloaded(graph, include_data=True)._frozen().bound
+    [loaded] = reloaded(graph, include_data=True)._frozen().arrays.values()
     assert np.signbit(loaded).tolist() == [False, True]
 
 

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 from pwgraph._core.dtypes import DataType
-from pwgraph._graph.formats.contents import Contents, embedded
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.cudnn import models, scalars
 from pwgraph._graph.formats.cudnn.names import UniqueNames
+from pwgraph._graph.formats.numbers import embedded
 from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt
 from pwgraph._graph.formats.wiring import LooseInput, LooseNode, check_operand_count, ordered, wire
 from pwgraph._graph.program import NodeSpec, Program
@@ -25,7 +26,7 @@ def recognises(document: dict[str, Any]) -> bool:
     return "json_version" in document or ("tensors" in document and "context" in document)
 
 
-def read(document: dict[str, Any]) -> Contents:
+def read(document: dict[str, Any]) -> BoundProgram:
     graph = (models.Form1 if _version(document) == "1.0" else models.Form2).read(document)
     table = _Table(graph)
     writers: dict[str, Place] = {}

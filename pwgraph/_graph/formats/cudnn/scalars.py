@@ -8,7 +8,7 @@ import numpy as np
 
 from pwgraph._core.dtypes import KIND, Array, DataType, Kind, PythonNumber
 from pwgraph._core.fenv import exact_arithmetic
-from pwgraph._core.scalars import fits, from_word, to_word
+from pwgraph._core.scalars import fits, rounded
 from pwgraph._graph.formats.fields import expected
 from pwgraph._graph.formats.problems import shown
 
@@ -34,10 +34,8 @@ def hex_float(number: float) -> str:
 def exactly(number: PythonNumber, data_type: DataType) -> Array | None:
     """The number as a 0-d array; None unless the type holds it exactly."""
     with exact_arithmetic():
-        if not fits(number, data_type):
-            return None
-        held = from_word(to_word(number, data_type), data_type)
-        return held if held.item() == number or number != number else None
+        held = rounded(number, data_type) if fits(number, data_type) else None
+        return held if held is not None and (held.item() == number or number != number) else None
 
 
 def read_passed(index: int, value: object) -> Scalar:

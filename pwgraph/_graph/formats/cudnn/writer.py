@@ -9,12 +9,12 @@ from pwgraph._core.fenv import exact_arithmetic
 from pwgraph._core.scalars import Number, checked_word, from_word
 from pwgraph._core.shapes import MAX_RANK, Shape
 from pwgraph._core.views import packed_strides
-from pwgraph._graph.formats.contents import Contents
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.cudnn import scalars
 from pwgraph._graph.formats.cudnn.models import ATTRIBUTE_FIELDS, PORTS
 from pwgraph._graph.formats.cudnn.names import UniqueNames
+from pwgraph._graph.formats.numbers import host_values
 from pwgraph._graph.formats.problems import Problem
-from pwgraph._graph.inference import known_dims, known_types
 from pwgraph._graph.program import NodeSpec
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, PointwiseMode, ops
@@ -28,29 +28,28 @@ _BACKEND_ONLY = frozenset({PointwiseMode.FLOOR_MOD, PointwiseMode.ATAN2})
 _OUR_FORMAT = "Save the graph in pwgraph's own format"
 
 
-def write(contents: Contents, version: str, kept: set[int]) -> str:
+def write(bound: BoundProgram, version: str, kept: set[int]) -> str:
     """`kept` holds the inputs whose data is written."""
     try:
-        document = _Writer(contents, version, kept).document()
+        document = _Writer(bound, version, kept).document()
     except ValueError as error:
         raise Problem((), str(error)) from None
     return json.dumps(document, indent=4, sort_keys=True, allow_nan=False) + "\n"
 
 
 class _Writer:
-    def __init__(self, contents: Contents, version: str, kept: set[int]) -> None:
-        self._contents, self._program = contents, contents.program
+    def __init__(self, bound: BoundProgram, version: str, kept: set[int]) -> None:
+        self._bound, self._program = bound, bound.program
         self._version, self._kept = version, kept
-        self._dims, self._types = known_dims(*contents), known_types(*contents)
+        self._dims, self._types = bound.dims(), bound.types()
         self._read: dict[int | Number, int] = {}
         """For each operand, the least rank among the nodes that read it."""
         for node, dims in zip(self._program.nodes, self._dims[len(self._program.inputs) :], strict=True):
             for operand in node.operands:
                 self._read[operand] = min(self._read.get(operand, MAX_RANK), len(dims or ()))
         self._outputs = set(self._program.outputs)
-        specs = [self._program.spec(value) for value in range(len(self._dims))]
-        self._names = UniqueNames(spec.name for spec in specs)
-        taken = {spec.uid for spec in specs}
+        self._names = UniqueNames(spec.name for spec in self._program.specs())
+        taken = {spec.uid for spec in self._program.specs()}
         self._free_uids = (uid for uid in itertools.count(1) if uid not in taken)
         self._tensors: list[dict[str, Any]] = []
         self._references: list[int | str] = []
@@ -96,7 +95,7 @@ class _Writer:
                     "include_data=False."
                 )
             with exact_arithmetic():
-                number = self._contents.on_host(index).item()
+                number = host_values(self._bound.arrays[index], label).item()
             return self._constant(spec, scalars.Scalar(data_type, number), len(shape) or self._read[index], label)
         by_value = (spec.is_pass_by_value or not shape) and not set(shape) - {1}
         return self._tensor(spec, data_type, shape, label, is_pass_by_value=by_value)

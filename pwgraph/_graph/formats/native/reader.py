@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from pwgraph._core.dtypes import Array, DataType
-from pwgraph._graph.formats.contents import Contents, embedded
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.native import models
 from pwgraph._graph.formats.native.names import is_label, name_of
-from pwgraph._graph.formats.numbers import as_integer, read_array
+from pwgraph._graph.formats.numbers import as_integer, embedded, read_array
 from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt, unquoting
 from pwgraph._graph.formats.wiring import LooseInput, LooseNode, check_operand_count, wire
 from pwgraph._graph.program import NodeSpec, Program
@@ -19,7 +19,7 @@ from pwgraph._ops.attributes import checked_attributes
 from pwgraph._version import __version__
 
 
-def read(document: dict[str, Any]) -> Contents:
+def read(document: dict[str, Any]) -> BoundProgram:
     _check_version(as_integer(document.get("format_version", 1)))
     graph = models.Graph.read(document)
     nodes = [_node(node, ("nodes", index)) for index, node in enumerate(graph.nodes)]

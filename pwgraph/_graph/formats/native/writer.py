@@ -6,10 +6,10 @@ import re
 from typing import Any
 
 from pwgraph._core.scalars import Number
-from pwgraph._graph.formats.contents import Contents
+from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.limits import MAX_BYTES, MAX_DIGITS
 from pwgraph._graph.formats.native.names import label, spelling_of
-from pwgraph._graph.formats.numbers import written_array, written_number
+from pwgraph._graph.formats.numbers import host_values, written_array, written_number
 from pwgraph._graph.formats.problems import Problem
 from pwgraph._graph.formats.text import too_large
 from pwgraph._graph.program import NodeSpec
@@ -24,13 +24,12 @@ _NOT_ASCII = re.compile(r"[^ -~]")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
 
 
-def write(contents: Contents, kept: set[int], from_file: frozenset[int]) -> str:
+def write(bound: BoundProgram, kept: set[int], from_file: frozenset[int]) -> str:
     """`kept` holds the inputs whose data is written. Those that came from a file are declared as they were there."""
-    program = contents.program
+    program = bound.program
     labels = map(label, itertools.count(1))
-    specs = [*program.inputs, *(node.result for node in program.nodes)]
-    keys = [spelling_of(spec.name) or next(labels) for spec in specs]
-    if sum(view_of(contents.bound[index]).size for index in kept) * _LEAST_BYTES_PER_ELEMENT > MAX_BYTES:
+    keys = [spelling_of(spec.name) or next(labels) for spec in program.specs()]
+    if sum(view_of(bound.arrays[index]).size for index in kept) * _LEAST_BYTES_PER_ELEMENT > MAX_BYTES:
         raise too_large()
     settings = {
         "format_version": max(OPS[node.mode].since for node in program.nodes),
@@ -42,7 +41,7 @@ def write(contents: Contents, kept: set[int], from_file: frozenset[int]) -> str:
     }
     members = {key: _json(value) for key, value in _set(settings).items()}
     inputs = range(len(program.inputs))
-    members["inputs"] = _block([_input(contents, i, keys[i], i in kept, i in from_file) for i in inputs])
+    members["inputs"] = _block([_input(bound, i, keys[i], i in kept, i in from_file) for i in inputs])
     members["nodes"] = _block([_node(node, keys[i], keys) for i, node in enumerate(program.nodes, len(program.inputs))])
     members["outputs"] = _json([keys[value] for value in program.outputs])
     return "{\n" + ",\n".join(f'  "{key}": {text}' for key, text in members.items()) + "\n}\n"
@@ -74,11 +73,11 @@ def _tensor(key: str, spec: TensorSpec) -> str | dict[str, Any]:
     return {"name": key, **fields} if fields else key
 
 
-def _input(contents: Contents, index: int, key: str, with_data: bool, from_file: bool) -> str:
-    spec = contents.program.inputs[index]
-    if index not in contents.bound:
+def _input(bound: BoundProgram, index: int, key: str, with_data: bool, from_file: bool) -> str:
+    spec = bound.program.inputs[index]
+    if index not in bound.arrays:
         return _json(_tensor(key, spec))
-    view = view_of(contents.bound[index])
+    view = view_of(bound.arrays[index])
     if spec.data_type not in (None, view.dtype):
         raise Problem((), f"input {spec.name!r} is declared as {spec.data_type}, but its array is {view.dtype}.")
     if not from_file:
@@ -87,7 +86,7 @@ def _input(contents: Contents, index: int, key: str, with_data: bool, from_file:
         return _json(_tensor(key, spec))
     if spec.dim is None and 0 in view.shape[:-1]:
         spec = spec._replace(dim=view.shape)
-    data = _encode(written_array(contents.on_host(index), view.dtype))
+    data = _encode(written_array(host_values(bound.arrays[index], f"input {spec.name!r}"), view.dtype))
     if len(data) > _LONGEST_INLINE_DATA and len(view.shape) > 1:
         data = "[\n      " + data[1:-1].replace("], [", "],\n      [") + "\n    ]"
     return f'{_json({"name": key, **_declared(spec)})[:-1]}, "data": {data}}}'
