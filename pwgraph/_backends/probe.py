@@ -1,14 +1,23 @@
 """What can run on this machine, and why the rest cannot."""
 
+import enum
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from html import escape
+from typing import Any, NamedTuple, Self, TypeAlias
 
-from pwgraph._backends import probe_tables
 from pwgraph._backends.choice import NAMES, backend_named
-from pwgraph._backends.probe_tables import Status
-from pwgraph._core.dtypes import KIND, DataType, TypeLike, optional_dtype
+from pwgraph._core.dtypes import KIND, SHORT_NAME, DataType, TypeLike, optional_dtype
+from pwgraph._core.tabular import aligned, as_html
 from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._version import __version__
+
+_Question: TypeAlias = tuple[PointwiseMode, DataType]
+
+
+class Status(enum.Enum):
+    SUPPORTED = "supported"
+    UNSUPPORTED = "unsupported"
+    MISSES = "misses the contract"
 
 
 class _Finding(NamedTuple):
@@ -24,7 +33,7 @@ class ProbeReport:
     """
 
     def __init__(self) -> None:
-        self._findings: dict[str, dict[tuple[PointwiseMode, DataType], _Finding]] = {}
+        self._findings: dict[str, dict[_Question, _Finding]] = {}
 
     def supports(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> bool:
         """Whether a backend runs here: at all, or a mode, or on operands of a type."""
@@ -64,27 +73,33 @@ class ProbeReport:
         return {"pwgraph": __version__, "backends": backends}
 
     def __str__(self) -> str:
-        return probe_tables.as_text(*self._tables())
+        backends, modes, notes = self._tables()
+        return "\n\n".join([aligned(backends), aligned(modes), "\n".join(notes)])
 
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
-        return probe_tables.as_html(*self._tables())
+        backends, modes, notes = self._tables()
+        details = as_html(modes) + "".join(f"<p>{escape(note)}</p>" for note in notes)
+        return f"{as_html(backends)}<details><summary>Modes and types</summary>{details}</details>"
 
-    def _tables(self) -> tuple[list[probe_tables.Table], list[str]]:
+    def _tables(self) -> tuple[list[list[str]], list[list[str]], list[str]]:
+        """Return the table of backends and that of modes, each with its heading first, and the notes below them."""
+        backends = [["backend", "runs", "details"]]
+        for name, found in self.to_dict(modes=False)["backends"].items():
+            details = [found["reason"], ", ".join(f"{what} {version}" for what, version in found["versions"].items())]
+            backends.append([name, "yes" if found["runs"] else "no", "; ".join(filter(None, details))])
         untried = [name for name in _running() if backend_named(name).measured and name not in self._findings]
-        columns = {
-            name: {question: finding.status for question, finding in self._fill(name, progress=False).items()}
-            for name in _running()
-            if name not in untried
-        }
-        backends = probe_tables.backends({name: (self.reason(name), backend_named(name).versions()) for name in NAMES})
-        notes = probe_tables.legend(columns)
+        columns = {name: self._fill(name, progress=False) for name in _running() if name not in untried}
+        modes = [[mode.name, *(_cell(column, mode) for column in columns.values())] for mode in PointwiseMode]
+        notes = ["A cell lists the operand types that run; 'all' is every type that the mode is defined on."]
+        if any(finding.status is Status.MISSES for column in columns.values() for finding in column.values()):
+            notes.append("* cuDNN runs it but misses the contract, so only cudnn-raw takes it.")
         if untried:
             notes.append(f"Not tried yet: {', '.join(untried)}. Call complete(), or run `pwgraph probe`.")
-        return [backends, probe_tables.modes(columns)], notes
+        return backends, [["mode", *columns], *modes], notes
 
-    def _fill(self, name: str, progress: bool) -> dict[tuple[PointwiseMode, DataType], _Finding]:
+    def _fill(self, name: str, progress: bool) -> dict[_Question, _Finding]:
         if name not in self._findings:
             questions = [(mode, t) for mode in PointwiseMode for t in DataType if _is_defined(mode, t)]
             asked = _with_progress(questions, name) if progress and backend_named(name).measured else questions
@@ -114,9 +129,15 @@ def _finding(name: str, mode: PointwiseMode, dtype: DataType) -> _Finding:
     return _Finding(Status.UNSUPPORTED if reason else Status.SUPPORTED, reason)
 
 
-def _with_progress(
-    questions: list[tuple[PointwiseMode, DataType]], name: str
-) -> Iterable[tuple[PointwiseMode, DataType]]:
+def _cell(column: dict[_Question, _Finding], mode: PointwiseMode) -> str:
+    found = {dtype: column[mode, dtype].status for dtype in DataType if (mode, dtype) in column}
+    if set(found.values()) == {Status.SUPPORTED}:
+        return "all"
+    marks = {Status.SUPPORTED: "", Status.MISSES: "*"}
+    return " ".join(SHORT_NAME[dtype] + marks[status] for dtype, status in found.items() if status in marks) or "-"
+
+
+def _with_progress(questions: list[_Question], name: str) -> Iterable[_Question]:
     from rich.console import Console
     from rich.progress import track
 

@@ -94,6 +94,10 @@ DEFAULT_DTYPE = {Kind.BOOL: DataType.BOOL, Kind.INTEGER: DataType.INT64, Kind.FL
 ABBREVIATIONS = {name: t for t, name in SHORT_NAME.items() if name not in ("i8", "u8")}
 """The short names that a user may write. To NumPy, "i8" and "u8" have 8 bytes."""
 
+_IN_CUDNN = "FLOAT DOUBLE HALF BFLOAT16 INT8 UINT8 INT32 INT64 BOOLEAN FP8_E4M3 FP8_E5M2"
+CUDNN_NAME = {DataType[name]: name for name in _IN_CUDNN.split()}
+"""The dtypes that every release of cuDNN knows. Its readers take any other name for a dtype that is not set."""
+
 _SYMBOL_DTYPES = {"SymBool": DataType.BOOL, "SymInt": DataType.INT64, "SymFloat": DataType.FLOAT64}
 _BY_NAME = {name.lower(): t for name, t in DataType.__members__.items()} | ABBREVIATIONS
 

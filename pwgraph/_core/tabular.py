@@ -1,6 +1,7 @@
-"""Tables for a terminal or for a Markdown page."""
+"""Tables for a terminal, a Markdown page or a notebook."""
 
 from collections.abc import Sequence
+from html import escape
 
 
 def table(header: Sequence[str], body: Sequence[Sequence[str]], markdown: bool) -> str:
@@ -15,6 +16,15 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Return the rows as lines of text, with each column padded to its widest cell."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def as_html(rows: Sequence[Sequence[str]]) -> str:
+    """Return the rows as an HTML table, with the first as its heading."""
+
+    def row(cells: Sequence[str], tag: str = "td") -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells) + "</tr>"
+
+    return f"<table><thead>{row(rows[0], 'th')}</thead><tbody>{''.join(map(row, rows[1:]))}</tbody></table>"
 
 
 def percent(share: float) -> str:

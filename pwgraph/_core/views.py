@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,22 +82,11 @@ def packed_strides(shape: Shape, like: Sequence[View] = ()) -> tuple[int, ...]:
     return tuple(strides)
 
 
-class _Memory:
-    def __init__(self, interface: dict[str, object]) -> None:
-        self.__array_interface__ = interface
-
-
 def array_at(address: int, view: View) -> Array:
     """A NumPy array over memory that the caller keeps alive. A GPU's address serves for reasoning about overlap."""
     if 0 in view.shape:
         return np.empty(view.shape, view.dtype.numpy)
     size = view.dtype.itemsize
     strides = tuple(stride * size for stride in view.strides)
-    interface = {
-        "version": 3,
-        "data": (address, False),
-        "typestr": f"=u{size}",
-        "shape": view.shape,
-        "strides": strides,
-    }
-    return np.asarray(_Memory(interface)).view(view.dtype.numpy)
+    interface = {"version": 3, "data": (address, False), "typestr": f"=u{size}", "shape": view.shape}
+    return np.asarray(SimpleNamespace(__array_interface__=interface | {"strides": strides})).view(view.dtype.numpy)

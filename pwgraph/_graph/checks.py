@@ -3,8 +3,9 @@
 import numbers
 from collections.abc import Iterable, Mapping, Set
 
-from pwgraph._core.errors import GraphError
+from pwgraph._core.errors import GraphError, counted
 from pwgraph._core.shapes import MAX_RANK, Dims
+from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._ops.attributes import whole_number
 
 
@@ -38,12 +39,17 @@ def checked_stride(stride: object, owner: str) -> tuple[int, ...] | None:
 
 
 def checked_uid(uid: object, owner: str) -> int | None:
-    """cuDNN writes -1 for a uid that is not set."""
-    return (
-        None
-        if uid is None or (isinstance(uid, numbers.Integral) and int(uid) == -1)
-        else whole_number(uid, f"uid of {owner}", "from 0 up")
-    )
+    """Return a uid, or None for None and for cuDNN's -1, which is not set."""
+    if uid is None or (isinstance(uid, numbers.Integral) and int(uid) == -1):
+        return None
+    return whole_number(uid, f"uid of {owner}", "from 0 up")
+
+
+def check_operand_count(mode: PointwiseMode, count: int) -> None:
+    ports = OPS[mode].ports
+    if count != len(ports):
+        fix = "Add what is missing" if count < len(ports) else "Remove the rest, or chain several nodes"
+        raise GraphError(f"{mode} takes {counted(len(ports), 'operand')} ({', '.join(ports)}), got {count}. {fix}.")
 
 
 def checked_name(name: object, owner: str) -> str:

@@ -144,11 +144,14 @@ class Draft:
     def bind(self, array: object, by_value: bool = False) -> Entry:
         return self._by_array.get(id(array)) or self.add_input(TensorSpec(is_pass_by_value=by_value, bound=True), array)
 
-    def add_node(self, entry: Entry) -> None:
+    def add_node(self, node: NodeSpec) -> Entry:
+        entry = Entry()
+        entry.node = node
         for operand in entry.entries_read():
             operand.readers += 1
         self.nodes.append(entry)
         self._frozen = None
+        return entry
 
     def declare(self, entry: Entry, spec: TensorSpec) -> None:
         """Replace what is declared about a tensor."""
@@ -236,18 +239,15 @@ class Draft:
         return BoundProgram(program, {n: x.array for n, x in enumerate(self.inputs) if x.array is not UNBOUND}, values)
 
     @staticmethod
-    def of(program: Program, bound: dict[int, Any], marked: bool = False) -> Draft:
-        """Return a draft that freezes to `program`, with arrays for its bound inputs by index."""
+    def of(bound: BoundProgram, marked: bool = False) -> Draft:
+        """Return a draft that freezes to this program."""
+        program = bound.program
         draft = Draft(program._replace(inputs=(), nodes=(), outputs=()))
-        entries = [draft.add_input(spec, bound.get(index, UNBOUND)) for index, spec in enumerate(program.inputs)]
+        entries = list(map(draft.add_input, program.inputs, bound.inputs()))
         for node in program.nodes:
-            entry = Entry()
-            entry.node = node._replace(
-                operands=tuple(x if isinstance(x, Number) else entries[x] for x in node.operands)
-            )
-            draft.declare(entry, node.result)
-            draft.add_node(entry)
-            entries.append(entry)
+            operands = tuple(x if isinstance(x, Number) else entries[x] for x in node.operands)
+            entries.append(draft.add_node(node._replace(operands=operands)))
+            draft.declare(entries[-1], node.result)
         if marked or draft.freeze().program.outputs != program.outputs:
             for rank, value in enumerate(program.outputs, -len(program.outputs)):
                 entries[value].output_rank = rank

@@ -12,7 +12,7 @@ from pwgraph._backends.choice import requested
 from pwgraph._core.dtypes import DataType, TypeLike, as_dtype, optional_dtype
 from pwgraph._core.errors import GraphError, counted
 from pwgraph._graph.bound import BoundProgram
-from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, checked_uid
+from pwgraph._graph.checks import check_operand_count, checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph._graph.compiled import CompiledGraph
 from pwgraph._graph.draft import Draft
 from pwgraph._graph.methods import ALIASES, GraphMethods, Operand
@@ -60,10 +60,11 @@ class Graph(GraphMethods[Tensor]):
         """The inputs whose data came from a file. An input keeps its index through every edit."""
 
     @classmethod
-    def _of(cls, program: Program, bound: dict[int, Any], marked: bool = False, from_file: Iterable[int] = ()) -> Self:
-        """The graph of a program, with arrays for its bound inputs by index."""
+    def _of(cls, bound: BoundProgram, marked: bool = False, from_file: Iterable[int] | None = None) -> Self:
+        """Return the graph of a program. Its arrays count as a file's, unless `from_file` says which of them do."""
         graph = cls()
-        graph._draft, graph._from_file = Draft.of(program, bound, marked), frozenset(from_file)
+        graph._draft = Draft.of(bound, marked)
+        graph._from_file = frozenset(bound.arrays if from_file is None else from_file)
         return graph
 
     @property
@@ -130,10 +131,7 @@ class Graph(GraphMethods[Tensor]):
     ) -> Tensor:
         """Add a node of any mode."""
         mode = PointwiseMode(mode)
-        ports = OPS[mode].ports
-        if len(operands) != len(ports):
-            takes = counted(len(ports), "operand")
-            raise GraphError(f"{mode} takes {takes} ({', '.join(ports)}), got {len(operands)}.")
+        check_operand_count(mode, len(operands))
         return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(OPS[mode], attributes))
 
     def _node(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
@@ -207,8 +205,7 @@ class Graph(GraphMethods[Tensor]):
         """
         from pwgraph._graph import formats
 
-        program, bound, _ = formats.loads(text)
-        return cls._of(program, bound, from_file=bound)
+        return cls._of(formats.loads(text))
 
     def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool | None = None) -> None:
         """Write `to_json` to a file as UTF-8. If that fails, a file that was there stays whole."""
@@ -223,8 +220,7 @@ class Graph(GraphMethods[Tensor]):
         """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
         from pwgraph._graph import formats
 
-        program, bound, _ = formats.load(path)
-        return cls._of(program, bound, from_file=bound)
+        return cls._of(formats.load(path))
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
@@ -237,8 +233,7 @@ class Graph(GraphMethods[Tensor]):
         return as_svg(self._draft.freeze())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        frozen, marked = self._draft.freeze(), self._draft.marked > 0
-        return self._of, (frozen.program, frozen.arrays, marked, self._from_file)
+        return self._of, (self._draft.freeze()._replace(values={}), self._draft.marked > 0, self._from_file)
 
     def _frozen(self) -> BoundProgram:
         frozen = self._draft.freeze()

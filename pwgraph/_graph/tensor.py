@@ -50,10 +50,7 @@ def add_node(
     read = [
         x._entry if isinstance(x, Tensor) else Number.of(x) if is_python_number(x) else draft.bind(x) for x in operands
     ]
-    entry = Entry()
-    entry.node = NodeSpec(mode, tuple(read), attributes, compute, name)
-    draft.add_node(entry)
-    return Tensor(draft, entry)
+    return Tensor(draft, draft.add_node(NodeSpec(mode, tuple(read), attributes, compute, name)))
 
 
 def _is_data(value: object) -> bool:
@@ -107,9 +104,8 @@ class GraphContext(Context):
         return self.apply(ops.IDENTITY, [operand])
 
     def full_like(self, like: Any, operand: Any, dtype: DataType) -> Tensor:
-        return self.cast(
-            self.apply(ops.BINARY_SELECT, [self.cast(operand, dtype), self.cast(like, dtype), True]), dtype
-        )
+        choices = self.cast(operand, dtype), self.cast(like, dtype)
+        return self.cast(self.apply(ops.BINARY_SELECT, [*choices, True]), dtype)
 
     def check_writes(self) -> NoReturn:
         raise _NotWritableError(

@@ -2,10 +2,10 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, ParamSpec, TypeVar
 
+from pwgraph._core.caches import BoundedDict
 from pwgraph._core.dtypes import TypeLike
 from pwgraph.compat._enums import data_type, heur_mode
 from pwgraph.compat._handles import Handle
@@ -50,8 +50,7 @@ def graph_cache(key_fn: Callable[..., Hashable], maxsize: int = 256) -> Callable
     """Keeps a function's results by `key_fn` of its arguments. Beyond `maxsize` it drops the oldest."""
 
     def decorator(function: Callable[P, R]) -> Callable[P, R]:
-        kept: dict[Hashable, R] = {}
-        lock = threading.Lock()
+        kept: BoundedDict[Hashable, R] = BoundedDict(maxsize)
 
         @functools.wraps(function)
         def wrapper(*arguments: P.args, **named: P.kwargs) -> R:
@@ -59,10 +58,7 @@ def graph_cache(key_fn: Callable[..., Hashable], maxsize: int = 256) -> Callable
             with contextlib.suppress(KeyError):
                 return kept[key]
             result = function(*arguments, **named)
-            with lock:
-                kept[key] = result
-                if len(kept) > maxsize:
-                    del kept[next(iter(kept))]
+            kept.put(key, result)
             return result
 
         return wrapper

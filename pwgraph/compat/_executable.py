@@ -65,7 +65,7 @@ class Executable:
         frozen = self.graph._frozen()
         nodes = tuple(node._replace(result=freed(node.result)) for node in frozen.program.nodes)
         program = frozen.program._replace(inputs=tuple(map(freed, frozen.program.inputs)), nodes=nodes)
-        return pwgraph.Graph._of(program, frozen.arrays)
+        return pwgraph.Graph._of(frozen._replace(program=program))
 
 
 def _on_stream(buffers: Sequence[Buffer], stream: int | None) -> contextlib.ExitStack:

@@ -92,9 +92,8 @@ class pygraph(Methods[Tensor]):
         made = Tensor(self._registry, name or f"tensor_{len(self._registry.by_uid)}", bool(is_virtual)).set_dim(dim)
         made.set_stride(packed_strides(tuple(made.dim)) if stride is None else stride)
         made.set_data_type(first_set(as_cudnn_type(data_type), self._defaults.io))
-        made.set_is_pass_by_value(is_pass_by_value).set_ragged_offset(ragged_offset).set_reordering_type(
-            reordering_type
-        )
+        made.set_is_pass_by_value(is_pass_by_value).set_ragged_offset(ragged_offset)
+        made.set_reordering_type(reordering_type)
         self._registry.add(made, checked_uid(uid, repr(made.name)))
         return made
 
@@ -261,7 +260,8 @@ class pygraph(Methods[Tensor]):
 
     def select_plan(self, index: int) -> Self:
         """Has no effect, as there is one plan."""
-        self._check_index(index)
+        if not 0 <= index < self.get_execution_plan_count():
+            raise GraphError(f"there is no plan {index}: create_execution_plans() makes one, at index 0.")
         return self
 
     def get_behavior_notes(self) -> list[behavior_note]:
@@ -274,12 +274,12 @@ class pygraph(Methods[Tensor]):
 
     def get_plan_name_at_index(self, index: int) -> str:
         """The only plan's name."""
-        self._check_index(index)
+        self.select_plan(index)
         return "pwgraph"
 
     def get_workspace_size_plan_at_index(self, index: int, *others: object, **named: object) -> int:
         """Always 0."""
-        self._check_index(index)
+        self.select_plan(index)
         return 0
 
     @renamed("tensor_to_device_buffer", "tensor_dict")
@@ -293,12 +293,7 @@ class pygraph(Methods[Tensor]):
         **named: Any,
     ) -> None:
         """`execute`, with the only plan."""
-        self._check_index(index)
-        self.execute(tensor_dict, workspace, handle, *overrides, **named)
-
-    def _check_index(self, index: int) -> None:
-        if not 0 <= index < self.get_execution_plan_count():
-            raise GraphError(f"there is no plan {index}: create_execution_plans() makes one, at index 0.")
+        self.select_plan(index).execute(tensor_dict, workspace, handle, *overrides, **named)
 
     def deselect_engines(self, engine_names: Sequence[str]) -> Self:
         """Filters cuDNN's engines, so it has no effect here."""

@@ -1,16 +1,14 @@
 """Completes a `pygraph`'s declarations by cuDNN's rules, and writes it as a `pwgraph.Graph`."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any, NamedTuple, cast
 
 import pwgraph
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._core.overlap import overlaps_itself
 from pwgraph._core.scalars import checked_word, from_word
-from pwgraph._core.shapes import Shape
+from pwgraph._core.shapes import Shape, broadcast_dims
 from pwgraph._core.views import View, packed_strides
 from pwgraph._core.walk import dependencies
 from pwgraph._ir import TensorSpec
@@ -34,14 +32,8 @@ class Defaults(NamedTuple):
     compute: data_type
 
 
-class Translation(NamedTuple):
-    graph: pwgraph.Graph | None
-    """None where nothing is an output."""
-    views: dict[Tensor, View]
-    """What is declared or inferred about each tensor that a node reads or writes."""
-
-
-def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> Translation:
+def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> tuple[pwgraph.Graph | None, dict[Tensor, View]]:
+    """Return the graph, or None if nothing is an output, and the view of each tensor that a node reads or writes."""
     views: dict[Tensor, View] = {}
     for node in nodes:
         views |= {x: _input_view(x, defaults) for x in node.operands if x not in views}
@@ -49,19 +41,17 @@ def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> Translati
     operands = {node.result: node.operands for node in nodes}
     needed = set(dependencies([x for x in operands if not x.is_virtual], lambda x: operands.get(x, ())))
     if not needed:
-        return Translation(None, views)
+        return None, views
     writer = _Writer(name, views)
     ranks: dict[Tensor, int] = {}
     for node in nodes:
         rank = max(len(node.result.dim), *(ranks.get(x, len(views[x].shape)) for x in node.operands))
         ranks[node.result] = rank
         if node.result in needed:
-            writer.add(
-                _without_leading_axes(node, rank - len(views[node.result].shape)),
-                first_set(node.compute, defaults.compute),
-            )
+            extra = rank - len(views[node.result].shape)
+            writer.add(_without_leading_axes(node, extra), first_set(node.compute, defaults.compute))
     writer.graph.validate()
-    return Translation(writer.graph, views)
+    return writer.graph, views
 
 
 def _type_of(tensor: Tensor, default: data_type) -> DataType:
@@ -92,10 +82,9 @@ def _result_view(node: Node, operands: list[View], defaults: Defaults) -> View:
     if tensor.is_pass_by_value:
         raise GraphError(f"{tensor.name!r} is a result, so it cannot be passed by value: only inputs can.")
     try:
-        shape: Shape = np.broadcast_shapes(*(view.shape for view in operands))
-    except ValueError:
-        found = " with ".join(f"{x.name!r} {list(view.shape)}" for x, view in zip(node.operands, operands, strict=True))
-        raise GraphError(f"{node.name!r} cannot broadcast {found}. Make each axis equal, or 1.") from None
+        shape = cast(Shape, broadcast_dims([view.shape for view in operands], lambda n: repr(node.operands[n].name)))
+    except GraphError as error:
+        raise GraphError(f"{node.name!r} {error}") from None
     extra = max(len(tensor.dim) - len(shape), 0)
     if tensor.dim and tuple(tensor.dim) != (1,) * extra + shape:
         raise GraphError(f"{tensor.name!r} is declared with dim {tensor.dim}, but its operands give {list(shape)}.")

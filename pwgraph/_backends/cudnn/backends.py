@@ -1,5 +1,6 @@
 """`cudnn-raw` runs whatever cuDNN builds; `cudnn` runs only what the probe has seen keep the contract."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pwgraph._backends.cudnn import contract, findings, installation, trials
@@ -56,25 +57,15 @@ class RawCudnnBackend(Backend):
         return {} if isinstance(found, str) or found.why_no_handle() else found.versions(found.current_device())
 
     def why_not(self, kernel: Kernel) -> str | None:
-        try:
-            self._build(kernel)
-        except Refusal as refusal:
-            return str(refusal)
-        return None
+        return _refusal(lambda: self._build(kernel))
 
     def why_not_mode(self, mode: PointwiseMode | None, dtype: DataType | None) -> str | None:
-        if mode is None and dtype is None:
-            return None
-        try:
-            self._check_supported(_kernel_for(mode, dtype))
-        except Refusal as refusal:
-            return str(refusal)
-        return None
+        return _refusal(lambda: self._check_supported(_kernel_for(mode, dtype))) if mode or dtype else None
 
     def misses_contract(self, mode: PointwiseMode, dtype: DataType) -> str | None:
         try:
             kernel = _kernel_for(mode, dtype)
-            self._check_runs(kernel)
+            RawCudnnBackend._check_supported(self, kernel)
             self._check_conformance(kernel, composite=False)
         except Refusal as refusal:
             return str(refusal) if isinstance(refusal, _Miss) else None
@@ -130,18 +121,12 @@ class RawCudnnBackend(Backend):
             engine = verdict.engine
         return engine
 
-    def _check_runs(self, kernel: Kernel) -> None:
-        """Raises `Refusal` unless cuDNN runs a kernel of the probe's node for node."""
-        RawCudnnBackend._options(self, kernel)
-        self._run_trial(
-            kernel,
-            Trial.of(kernel.ir),
-            f"{kernel.ir.label(kernel.ir.outputs[0])} on {kernel.ir.nodes[-1 if kernel.indices else 0].dtype}",
-        )
-
     def _check_supported(self, kernel: Kernel) -> None:
-        """Raises `Refusal` unless this backend runs a kernel of the probe's."""
-        self._check_runs(kernel)
+        """Raise `Refusal` unless this backend runs a kernel of the probe's. The raw one runs it node for node."""
+        RawCudnnBackend._options(self, kernel)
+        ir = kernel.ir
+        dtype = ir.nodes[-1 if kernel.indices else 0].dtype
+        self._run_trial(kernel, Trial.of(ir), f"{ir.label(ir.outputs[0])} on {dtype}")
 
 
 class CudnnBackend(RawCudnnBackend):
@@ -153,13 +138,10 @@ class CudnnBackend(RawCudnnBackend):
         """All that can be said without loading cuDNN comes first."""
         if not kernel.fixed_shapes:
             return "cuDNN builds anew for each shape, and this graph's shapes are not fixed"
-        try:
-            _check_plain(kernel)
-            if _floor_mods(kernel) and self.unavailable() is None and (why := self._why_composite(kernel)):
-                return f"{why}. The RawKernel is faster than the exact composite, which backend='cudnn' runs"
-        except Refusal as refusal:
-            return str(refusal)
-        return None
+        reason = _refusal(lambda: _check_plain(kernel))
+        if not reason and _floor_mods(kernel) and self.unavailable() is None and (why := self._why_composite(kernel)):
+            return f"{why}. The RawKernel is faster than the exact composite, which backend='cudnn' runs"
+        return reason
 
     def _check_supported(self, kernel: Kernel) -> None:
         self._options(kernel)
@@ -167,28 +149,34 @@ class CudnnBackend(RawCudnnBackend):
     def _options(self, kernel: Kernel) -> _BuildOptions:
         if not lower(kernel):
             return _BuildOptions()
-        why = self._why_composite(kernel) if _floor_mods(kernel) else None
+        if not _floor_mods(kernel):
+            return _BuildOptions(False, self._check_conformance(kernel, False))
+        why = self._why_composite(kernel)
         if why:
             lower(kernel, composite=True)
-            return _BuildOptions(
-                True, self._check_conformance(kernel, True), (f"FLOOR_MOD is the exact composite of MOD, as {why}",)
-            )
-        notes = ("FLOOR_MOD is CUDNN_POINTWISE_FLOOR_MOD",) if _floor_mods(kernel) else ()
-        return _BuildOptions(False, self._check_conformance(kernel, False), notes)
+        note = f"FLOOR_MOD is the exact composite of MOD, as {why}" if why else "FLOOR_MOD is CUDNN_POINTWISE_FLOOR_MOD"
+        return _BuildOptions(bool(why), self._check_conformance(kernel, bool(why)), (note,))
 
     def _why_composite(self, kernel: Kernel) -> str | None:
         try:
             self._check_native_floor_mod()
             for node in _floor_mods(kernel):
                 for dtype in dict.fromkeys([DataType.FLOAT32 if node.dtype in FLOAT16S else node.dtype, node.dtype]):
-                    verdict = self._run_trial(
-                        kernel, Trial.of(trials.alone(node, dtype)), "its own FLOOR_MOD on this GPU"
-                    )
-                    if verdict.missed:
-                        return f"cuDNN's own FLOOR_MOD misses the contract: {verdict.missed}"
+                    trial = Trial.of(trials.alone(node, dtype))
+                    if missed := self._run_trial(kernel, trial, "its own FLOOR_MOD on this GPU").missed:
+                        return f"cuDNN's own FLOOR_MOD misses the contract: {missed}"
         except Refusal as refusal:
             return str(refusal)
         return None
+
+
+def _refusal(attempt: Callable[[], object]) -> str | None:
+    """Return the reason of the `Refusal` that a call raises, if it raises one."""
+    try:
+        attempt()
+    except Refusal as refusal:
+        return str(refusal)
+    return None
 
 
 def _found() -> Installation:

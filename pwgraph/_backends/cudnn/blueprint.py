@@ -4,31 +4,9 @@ import enum
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from pwgraph._core.dtypes import DataType
+from pwgraph._core.dtypes import CUDNN_NAME, DataType
 from pwgraph._core.shapes import Shape
 from pwgraph._ops import Op
-
-
-class CudnnType(NamedTuple):
-    name: str
-    """In the frontend's `data_type`."""
-    number: int
-    """In libcudnn's `cudnnDataType_t`."""
-
-
-TYPES = {
-    DataType.FLOAT32: CudnnType("FLOAT", 0),
-    DataType.FLOAT64: CudnnType("DOUBLE", 1),
-    DataType.FLOAT16: CudnnType("HALF", 2),
-    DataType.INT8: CudnnType("INT8", 3),
-    DataType.INT32: CudnnType("INT32", 4),
-    DataType.UINT8: CudnnType("UINT8", 6),
-    DataType.BFLOAT16: CudnnType("BFLOAT16", 9),
-    DataType.INT64: CudnnType("INT64", 10),
-    DataType.BOOL: CudnnType("BOOLEAN", 11),
-    DataType.FLOAT8_E4M3FN: CudnnType("FP8_E4M3", 12),
-    DataType.FLOAT8_E5M2: CudnnType("FP8_E5M2", 13),
-}
 
 
 class Role(enum.Enum):
@@ -68,13 +46,13 @@ class Blueprint(NamedTuple):
         def declared(index: int) -> str:
             role, dtype, dims, strides = self.tensors[index]
             layout = f" dim={list(dims)} stride={list(strides)}" if role in (Role.INPUT, Role.OUTPUT) else ""
-            return f"{role.value} {TYPES[dtype].name}{layout}"
+            return f"{role.value} {CUDNN_NAME[dtype]}{layout}"
 
         results = {op.result for op in self.ops}
         lines = [f"t{index + 1}: {declared(index)}" for index in range(len(self.tensors)) if index not in results]
         for op in self.ops:
             given = [f"t{index + 1}" for index in op.operands] + [f"{name}={value}" for name, value in op.attributes]
-            call = f"CUDNN_POINTWISE_{op.mode}({', '.join(given)}) in {TYPES[op.compute].name}"
+            call = f"CUDNN_POINTWISE_{op.mode}({', '.join(given)}) in {CUDNN_NAME[op.compute]}"
             lines.append(f"t{op.result + 1}: {declared(op.result)} = {call}")
         return "\n".join(lines)
 

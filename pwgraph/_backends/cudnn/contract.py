@@ -1,7 +1,6 @@
 """Which trials cuDNN must pass before it may run a kernel under the contract."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.conversions import result_casts
@@ -21,12 +20,6 @@ _MOVES = frozenset(
 )
 
 
-class Requirement(NamedTuple):
-    subject: str
-    """How a reason names what is tried."""
-    trial: Trial
-
-
 def check_untriable(kernel: Kernel) -> None:
     """Raise `Refusal` for errors that are too rare, or too far out, for a trial to meet."""
     ir = kernel.ir
@@ -44,33 +37,33 @@ def check_untriable(kernel: Kernel) -> None:
                 raise Refusal(f"cuDNN would round {source} twice on the way to {target} ({ir.label(index)})")
 
 
-def requirements(kernel: Kernel, composite: bool) -> Iterator[Requirement]:
-    """Yield the smallest trials first, so that a reason names the node. The last is the whole graph, as it will run."""
+def requirements(kernel: Kernel, composite: bool) -> Iterator[tuple[str, Trial]]:
+    """Yield each trial, with its subject for a reason: first single nodes, and last the whole graph as it will run."""
     ir, casts = kernel.ir, result_casts(kernel.ir)
     for index, node in enumerate(ir.nodes):
         if not node.op.is_mode or node.op is ops.GEN_INDEX:
             continue
         subject, compute = f"{node.op} ({ir.label(index)})", ir.compute_dtype(node)
         if is_approximate(node):
-            yield Requirement(f"{compute} {subject}", Trial.of(alone(node, compute)))
+            yield f"{compute} {subject}", Trial.of(alone(node, compute))
             continue
         if compute in FLOAT16S:
             # Rounding to 16 bits hides nearly every float32 error from a trial, but not every one.
             wide = Trial.of(alone(node, DataType.FLOAT32), composite)
-            yield Requirement(f"float32 {subject}, through which it computes {compute}", wide)
+            yield f"float32 {subject}, through which it computes {compute}", wide
         operands = [
             ir.compute_dtype(x) if (x := ir.nodes[arg]).op is ops.CAST and arg not in casts.values() else x.dtype
             for arg in node.args
         ]
         result = ir.nodes[casts.get(index, index)].dtype
-        yield Requirement(f"{compute} {subject}", Trial.of(alone(node, compute, operands, result), composite))
+        yield f"{compute} {subject}", Trial.of(alone(node, compute, operands, result), composite)
     for product, total in _products_in_sums(ir):
         dtype = ir.nodes[product].dtype
         subject = f"{dtype} multiply-add ({ir.label(product)} feeds {ir.label(total)}), which it may fuse into an FMA"
-        yield Requirement(subject, Trial.of(_multiply_add(dtype)))
-    yield Requirement("fusion of this graph", Trial.of(ir, composite))
+        yield subject, Trial.of(_multiply_add(dtype))
+    yield "fusion of this graph", Trial.of(ir, composite)
     if shapes := _broadcasts(kernel):
-        yield Requirement("broadcast of this graph", Trial.of(ir, composite, shapes))
+        yield "broadcast of this graph", Trial.of(ir, composite, shapes)
 
 
 def _broadcasts(kernel: Kernel) -> tuple[Shape, ...]:

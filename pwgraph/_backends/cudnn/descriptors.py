@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, CudnnTensor, Operation, Plan, Refusal, Role
+from pwgraph._backends.cudnn.blueprint import Blueprint, CudnnTensor, Operation, Plan, Refusal, Role
+from pwgraph._core.dtypes import CUDNN_NAME
 from pwgraph._core.views import VECTOR_BYTES
 
 
@@ -34,7 +35,7 @@ class _Attribute(NamedTuple):
     """`cudnnBackendAttributeName_t`."""
     type: int
     """`cudnnBackendAttributeType_t`."""
-    element: Any
+    ctype: Any
 
 
 _HANDLE, _POINTER, _DESCRIPTOR = (0, ctypes.c_void_p), (6, ctypes.c_void_p), (15, ctypes.c_void_p)
@@ -62,6 +63,8 @@ _TENSOR_TYPE, _VIRTUAL, _BY_VALUE = _Attribute(901, *_DATA_TYPE), _Attribute(907
 _PACK_UIDS, _PACK_ADDRESSES = _Attribute(1000, *_INT64), _Attribute(1001, *_POINTER)
 _PACK_WORKSPACE = _Attribute(1003, *_POINTER)
 
+_TYPE_NUMBERS = {"FLOAT": 0, "DOUBLE": 1, "HALF": 2, "INT8": 3, "INT32": 4, "UINT8": 6, "BFLOAT16": 9, "INT64": 10}
+_TYPE_NUMBERS |= {"BOOLEAN": 11, "FP8_E4M3": 12, "FP8_E5M2": 13}  # cudnnDataType_t
 _HEURISTICS_A, _HEURISTICS_FALLBACK = 3, 2
 _MAX_CONFIGS = 8
 
@@ -112,12 +115,12 @@ class _Descriptor:
 
 
 def _array(attribute: _Attribute, values: Sequence[Any]) -> Any:
-    return (attribute.element * len(values))(*(x.pointer if isinstance(x, _Descriptor) else x for x in values))
+    return (attribute.ctype * len(values))(*(x.pointer if isinstance(x, _Descriptor) else x for x in values))
 
 
 def _tensor(uid: int, tensor: CudnnTensor) -> _Descriptor:
     settings = {
-        _TENSOR_TYPE: TYPES[tensor.dtype].number,
+        _TENSOR_TYPE: _TYPE_NUMBERS[CUDNN_NAME[tensor.dtype]],
         _DIMS: tensor.dims,
         _STRIDES: tensor.strides,
         _UID: uid,
@@ -129,7 +132,7 @@ def _tensor(uid: int, tensor: CudnnTensor) -> _Descriptor:
 
 
 def _operation(op: Operation, tensors: list[_Descriptor]) -> _Descriptor:
-    settings: dict[_Attribute, Any] = {_MODE: op.mode.cudnn, _MATH_PRECISION: TYPES[op.compute].number}
+    settings: dict[_Attribute, Any] = {_MODE: op.mode.cudnn, _MATH_PRECISION: _TYPE_NUMBERS[CUDNN_NAME[op.compute]]}
     settings |= {_MODE_ATTRIBUTES[name]: value for name, value in op.attributes}
     inputs, output = ((_DY, _X), _DX) if op.mode.is_backward else ((_X, _B, _T), _Y)
     ports = {port: tensors[index] for port, index in zip(inputs, op.operands, strict=False)}

@@ -6,7 +6,8 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, Plan, Refusal, Role
+from pwgraph._backends.cudnn.blueprint import Blueprint, Plan, Refusal, Role
+from pwgraph._core.dtypes import CUDNN_NAME
 
 _WITHOUT_KEYWORD = frozenset({"elu_alpha", "softplus_beta"})
 _LONGEST_MESSAGE = 240
@@ -22,7 +23,7 @@ def can_name(cudnn: Any, blueprint: Blueprint) -> bool:
 
 def describe(cudnn: Any, handle: Any, blueprint: Blueprint) -> Any:
     """The blueprint as a `cudnn.pygraph`."""
-    types = {ours: getattr(cudnn.data_type, theirs.name) for ours, theirs in TYPES.items()}
+    types = {ours: getattr(cudnn.data_type, theirs) for ours, theirs in CUDNN_NAME.items()}
     graph = cudnn.pygraph(name="pwgraph", handle=handle)
     made = {
         index: graph.tensor(

@@ -14,14 +14,12 @@ from pwgraph._core.scalars import from_word
 
 def launcher(parts: Sequence[Part], executes: Sequence[Execute]) -> Launch:
     launches = [_PartLaunch(part, execute) for part, execute in zip(parts, executes, strict=True)]
-    if len(launches) == 1:
-        return launches[0]
 
     def launch(addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
         for one in launches:
             one(addresses, scalars, stream)
 
-    return launch
+    return launches[0] if len(launches) == 1 else launch
 
 
 class _PartLaunch:

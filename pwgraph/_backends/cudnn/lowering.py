@@ -6,11 +6,11 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from pwgraph._backends.cudnn.blueprint import TYPES, Blueprint, CudnnTensor, Operation, Refusal, Role
+from pwgraph._backends.cudnn.blueprint import Blueprint, CudnnTensor, Operation, Refusal, Role
 from pwgraph._backends.cudnn.conversions import carrier, converts_operand, result_casts
 from pwgraph._backends.cudnn.layout import Piece, arrange, described
 from pwgraph._codegen.kernel import Kernel
-from pwgraph._core.dtypes import KIND, DataType, Kind, float_limits
+from pwgraph._core.dtypes import CUDNN_NAME, KIND, DataType, Kind, float_limits
 from pwgraph._core.scalars import to_word
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import packed_strides
@@ -65,7 +65,7 @@ def check_vocabulary(ir: IR) -> None:
         if node.op.is_mode and _cudnn_op(ir, node).cudnn is None:
             raise Refusal(f"cuDNN has no {node.op} ({ir.label(index)})")
     for index, dtype in stored_dtypes(ir):
-        if dtype not in TYPES:
+        if dtype not in CUDNN_NAME:
             raise Refusal(f"cuDNN has no {dtype} ({ir.label(index)})")
 
 

@@ -10,8 +10,12 @@ import numpy as np
 from pwgraph._core.dtypes import Array, DataType
 from pwgraph._core.errors import FormatError, suggestion
 from pwgraph._graph.bound import BoundProgram
-from pwgraph._graph.formats import cudnn, native
+from pwgraph._graph.formats.cudnn.models import VERSIONS
+from pwgraph._graph.formats.cudnn.reader import read_cudnn
+from pwgraph._graph.formats.cudnn.writer import write_cudnn
 from pwgraph._graph.formats.limits import MAX_BYTES
+from pwgraph._graph.formats.native.reader import read_native
+from pwgraph._graph.formats.native.writer import write_native
 from pwgraph._graph.formats.numbers import read_array
 from pwgraph._graph.formats.problems import Problem, shown, spelt
 from pwgraph._graph.formats.text import Unparsable, decoded, line_of, parsed
@@ -20,7 +24,7 @@ from pwgraph._ir import TensorSpec
 T = TypeVar("T")
 
 NATIVE = "pwgraph"
-FORMATS = (NATIVE, *(f"cudnn-{version}" for version in cudnn.VERSIONS))
+FORMATS = (NATIVE, *(f"cudnn-{version}" for version in VERSIONS))
 
 _LONGEST_MESSAGE = 1000
 _FILE_NAME = re.compile(r"[^{\n]{1,500}\.json")
@@ -56,9 +60,9 @@ def dumps(bound: BoundProgram, format: str, include_data: bool | None, from_file
     kept = {*with_data, *(n for n, array in bound.arrays.items() if _is_constant(bound.program.inputs[n], array))}
     try:
         if format == NATIVE:
-            text = native.write(bound, kept, from_file)
+            text = write_native(bound, kept, from_file)
         else:
-            text = cudnn.write(bound, format.removeprefix("cudnn-"), kept)
+            text = write_cudnn(bound, format.removeprefix("cudnn-"), kept)
         _read(decoded(text))
     except Problem as problem:
         place = f"{spelt(problem.place)}: " if problem.place else ""
@@ -88,7 +92,8 @@ def _read(text: str) -> BoundProgram:
     document = parsed(text)
     if not isinstance(document, dict):
         raise Problem((), f'a graph is an object with a list of "nodes", got {shown(document)}.')
-    return cudnn.read(document) if cudnn.recognises(document) else native.read(document)
+    is_cudnns = "json_version" in document or ("tensors" in document and "context" in document)
+    return read_cudnn(document) if is_cudnns else read_native(document)
 
 
 def _clipped(message: str) -> str:

@@ -16,7 +16,7 @@ from pydantic import (
 
 from pwgraph._core.dtypes import ABBREVIATIONS, DataType, optional_dtype
 from pwgraph._core.shapes import MAX_RANK
-from pwgraph._graph.formats.limits import MAX_NAME_LENGTH
+from pwgraph._graph.formats.limits import MAX_NAME_LENGTH, MAX_NODES
 from pwgraph._graph.formats.numbers import as_integer
 from pwgraph._graph.formats.problems import Problem, nearest, shown, unquoting
 from pwgraph._ops import OPS, PointwiseMode
@@ -41,12 +41,6 @@ _SHORTHANDS = {
     "leaky_relu_backward": "RELU_BWD, with the attribute negative_slope",
     "cast": "IDENTITY, and give its output a data_type",
 }
-
-
-class _UnknownField(ValueError):
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
 
 
 class Model(BaseModel):
@@ -82,7 +76,7 @@ class Model(BaseModel):
                 if key not in known:
                     advice = cls._advice(key) or nearest(key, known)
                     message = f"unknown field {shown(key)}.{advice} The fields are {', '.join(known)}."
-                    raise _UnknownField(key, message) from None
+                    raise Problem((key,), message) from None
             raise
 
 
@@ -91,7 +85,7 @@ def _problem(error: ValidationError) -> Problem:
     place, kind, context = first["loc"], first["type"], first.get("ctx", {})
     cause = context.get("error")
     if isinstance(cause, ValueError):
-        return Problem((*place, cause.key) if isinstance(cause, _UnknownField) else place, str(cause))
+        return Problem((*place, *cause.place) if isinstance(cause, Problem) else place, str(cause))
     if kind == "missing":
         return Problem(place[:-1], f"the field {place[-1]!r} is missing. Add it.")
     if kind == "too_short":
@@ -152,4 +146,6 @@ Mode = Annotated[PointwiseMode, PlainValidator(_mode), WithJsonSchema({"enum": M
 OptionalType = Annotated[DataType | None, PlainValidator(optional_type), WithJsonSchema({"enum": [*TYPE_NAMES, None]})]
 Integer = Annotated[int, BeforeValidator(as_integer)]
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(as_integer)]
+Nodes = Annotated[list[T], Field(min_length=1, max_length=MAX_NODES, fail_fast=True), at_most(MAX_NODES)]
+"""A list with an entry for each node, or for some of them."""
 Axes = Annotated[list[T], Field(max_length=MAX_RANK), at_most(MAX_RANK)]

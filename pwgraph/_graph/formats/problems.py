@@ -13,7 +13,7 @@ _SHOWN_LENGTH = 80
 _MOST_CHOICES = 5000
 
 
-class Problem(Exception):
+class Problem(ValueError):
     """Becomes a `FormatError` once the file's name and the line are added."""
 
     def __init__(self, place: Place, message: str) -> None:

@@ -5,13 +5,12 @@ import heapq
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from pwgraph._core.errors import GraphError, counted
+from pwgraph._core.errors import GraphError
 from pwgraph._core.scalars import Number
 from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.problems import Place, Problem, shown, spelt
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS, PointwiseMode
 
 
 class LooseInput(NamedTuple):
@@ -29,14 +28,6 @@ class LooseNode(NamedTuple):
     node: NodeSpec
     """All but its operands."""
     place: Place
-
-
-def check_operand_count(mode: PointwiseMode, count: int, place: Place) -> None:
-    ports = OPS[mode].ports
-    if count != len(ports):
-        takes = f"{counted(len(ports), 'operand')} ({', '.join(ports)})"
-        fix = "Add what is missing" if count < len(ports) else "Remove the rest, or chain several nodes"
-        raise Problem(place, f"{mode} takes {takes}, got {count}. {fix}.")
 
 
 def wire(settings: Program, inputs: list[LooseInput], nodes: list[LooseNode], outputs: list[str]) -> BoundProgram:

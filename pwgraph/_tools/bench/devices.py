@@ -52,8 +52,8 @@ class Device(ABC):
     def from_numpy(self, array: Array) -> Any:
         """A copy on the device."""
 
-    @abstractmethod
-    def copy(self, array: Any) -> Any: ...
+    def copy(self, array: Any) -> Any:
+        return array.copy()
 
     @abstractmethod
     def seconds(self, call: Call, count: int, lead_in: Call) -> float:
@@ -97,9 +97,6 @@ class Host(Device):
         return values.astype(dtype, copy=False)
 
     def from_numpy(self, array: Array) -> Any:
-        return array.copy()
-
-    def copy(self, array: Any) -> Any:
         return array.copy()
 
     def seconds(self, call: Call, count: int, lead_in: Call) -> float:
@@ -232,9 +229,6 @@ class CupyGpu(_Gpu):
 
     def from_numpy(self, array: Array) -> Any:
         return self._cupy.asarray(array.view(f"u{array.itemsize}"), blocking=True).view(array.dtype)
-
-    def copy(self, array: Any) -> Any:
-        return array.copy()
 
     def to_torch(self, array: Any) -> Any:
         raise NotSupportedError("it needs a torch that sees the GPU")

@@ -11,10 +11,6 @@ def _bytes_in(path: str, field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path(path).read_text())[0])
 
 
-def _peak() -> int:
-    return _bytes_in("/proc/self/status", "VmHWM")
-
-
 def free_bytes() -> int | None:
     """Linux grants more than it has, and then kills the process, so this must be asked beforehand."""
     limits = []
@@ -29,7 +25,7 @@ def with_peak_growth(call: Callable[[], Any]) -> tuple[Any, int | None]:
     """A call's result, and by how many bytes resident memory rose during it; None where the system does not say."""
     try:
         Path("/proc/self/clear_refs").write_text("5")  # Linux: the peak starts again from the present size.
-        before = _peak()
+        before = _bytes_in("/proc/self/status", "VmHWM")
     except (OSError, IndexError):
         return call(), None
-    return call(), _peak() - before
+    return call(), _bytes_in("/proc/self/status", "VmHWM") - before

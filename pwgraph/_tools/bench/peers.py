@@ -6,8 +6,11 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
+
+import numpy as np
 
 import pwgraph
 from pwgraph import CompiledGraph, DataType, Graph, NotSupportedError
@@ -34,11 +37,15 @@ def _functions(module: Any, **others: Callable[..., Any]) -> Any:
     return SimpleNamespace(mod=module.fmod, **{name: getattr(module, name) for name in _PLAIN}, **others)
 
 
-def _spelled_out(module: Any, erfc: Callable[[Any], Any]) -> Any:
-    """For libraries that have no activations. `1 + erf` would lose the digits of GELU's left tail."""
-    return _functions(
-        module, gelu=lambda x: 0.5 * x * erfc(x * -math.sqrt(0.5)), swish=lambda x: x / (1 + module.exp(-x))
-    )
+def _spelled_out(module: Any, special: str) -> Any:
+    """Return the functions of a library that has no activations. `special` names the module that has its `erfc`."""
+
+    def gelu(x: Any) -> Any:
+        if module is np and not installed("scipy"):
+            raise NotSupportedError("NumPy has no erfc, and SciPy is not installed")
+        return 0.5 * x * import_module(special).erfc(x * -math.sqrt(0.5))  # `1 + erf` loses the left tail's digits.
+
+    return _functions(module, gelu=gelu, swish=lambda x: x / (1 + module.exp(-x)))
 
 
 def _narrowed(row: Row, call: Call, dtype: Any) -> Call:
@@ -134,13 +141,7 @@ class Cupy(Peer):
         import cupy
 
         self._fuse = cupy.fuse if fusing else None
-        self._functions = _spelled_out(cupy, self._erfc)
-
-    @staticmethod
-    def _erfc(x: Any) -> Any:
-        from cupyx.scipy.special import erfc
-
-        return erfc(x)
+        self._functions = _spelled_out(cupy, "cupyx.scipy.special")
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
         operands: list[Any] = [*row.views(*map(self.device.to_cupy, arrays)), *row.numbers]
@@ -214,17 +215,7 @@ class Jax(Peer):
 class Numpy(Peer):
     def __init__(self, device: Device) -> None:
         super().__init__(device)
-        import numpy
-
-        self._functions = _spelled_out(numpy, self._erfc)
-
-    @staticmethod
-    def _erfc(x: Any) -> Any:
-        if not installed("scipy"):
-            raise NotSupportedError("NumPy has no erfc, and SciPy is not installed")
-        from scipy.special import erfc
-
-        return erfc(x)
+        self._functions = _spelled_out(np, "scipy.special")
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
         call = partial(row.formula, self._functions, *row.views(*arrays), *row.numbers)

@@ -12,6 +12,7 @@ from pwgraph._graph.formats.fields import (
     Mode,
     Model,
     Name,
+    Nodes,
     Whole,
     at_most,
     checked_name,
@@ -145,11 +146,7 @@ class _Graph(Model):
     cudnn_frontend_version: Integer = 0
     cudnn_backend_version: str = ""
     context: Context = Field(default_factory=Context)
-    nodes: Annotated[
-        list[Annotated[Node, BeforeValidator(_pointwise)]],
-        Field(min_length=1, max_length=MAX_NODES, fail_fast=True),
-        at_most(MAX_NODES),
-    ]
+    nodes: Nodes[Annotated[Node, BeforeValidator(_pointwise)]]
 
 
 class Form1(_Graph):

@@ -4,11 +4,12 @@ from typing import Any, NamedTuple
 
 from pwgraph._core.dtypes import DataType
 from pwgraph._graph.bound import BoundProgram
+from pwgraph._graph.checks import check_operand_count
 from pwgraph._graph.formats.cudnn import models, scalars
 from pwgraph._graph.formats.cudnn.names import UniqueNames
 from pwgraph._graph.formats.numbers import embedded
 from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt
-from pwgraph._graph.formats.wiring import LooseInput, LooseNode, check_operand_count, ordered, wire
+from pwgraph._graph.formats.wiring import LooseInput, LooseNode, ordered, wire
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, Attributes, PointwiseMode
@@ -22,11 +23,7 @@ class _Entry(NamedTuple):
     place: Place
 
 
-def recognises(document: dict[str, Any]) -> bool:
-    return "json_version" in document or ("tensors" in document and "context" in document)
-
-
-def read(document: dict[str, Any]) -> BoundProgram:
+def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     graph = (models.Form1 if _version(document) == "1.0" else models.Form2).read(document)
     table = _Table(graph)
     writers: dict[str, Place] = {}
@@ -136,7 +133,8 @@ class _Table:
 
 def _operands(node: models.Node, table: _Table, place: Place) -> list[_Entry]:
     given = {port: reference for port in models.PORTS if (reference := getattr(node.inputs, port)) is not None}
-    check_operand_count(node.mode, len(given), (*place, "inputs"))
+    with at((*place, "inputs")):
+        check_operand_count(node.mode, len(given))
     if tuple(given) != models.PORTS[: len(given)]:
         raise Problem((*place, "inputs"), "IN_2 is set, but IN_1 is not. Number the operands from IN_0.")
     return [table.find(reference, (*place, "inputs", port)) for port, reference in given.items()]

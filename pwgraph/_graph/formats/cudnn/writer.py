@@ -4,7 +4,7 @@ import itertools
 import json
 from typing import Any, cast
 
-from pwgraph._core.dtypes import DataType, PythonNumber
+from pwgraph._core.dtypes import CUDNN_NAME, DataType, PythonNumber
 from pwgraph._core.fenv import exact_arithmetic
 from pwgraph._core.scalars import Number, checked_word, from_word
 from pwgraph._core.shapes import MAX_RANK, Shape
@@ -19,16 +19,11 @@ from pwgraph._graph.program import NodeSpec
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, PointwiseMode, ops
 
-# Those that every release knows. A reader takes a name that it does not know for a type that is not set.
-_TYPE_NAMES = {
-    DataType[name]: name
-    for name in ("FLOAT", "DOUBLE", "HALF", "BFLOAT16", "INT8", "UINT8", "INT32", "INT64", "BOOLEAN")
-} | {DataType.FP8_E4M3: "FP8_E4M3", DataType.FP8_E5M2: "FP8_E5M2"}
 _BACKEND_ONLY = frozenset({PointwiseMode.FLOOR_MOD, PointwiseMode.ATAN2})
 _OUR_FORMAT = "Save the graph in pwgraph's own format"
 
 
-def write(bound: BoundProgram, version: str, kept: set[int]) -> str:
+def write_cudnn(bound: BoundProgram, version: str, kept: set[int]) -> str:
     """`kept` holds the inputs whose data is written."""
     try:
         document = _Writer(bound, version, kept).document()
@@ -64,7 +59,7 @@ class _Writer:
             self._references.append(self._input(index))
         nodes = [node for value, mode in zip(values, modes, strict=True) for node in self._nodes(value, mode)]
         defaults = ("io_data_type", "intermediate_data_type", "compute_data_type")
-        context = {field: _TYPE_NAMES.get(getattr(program, field)) for field in defaults}
+        context = {field: CUDNN_NAME.get(getattr(program, field)) for field in defaults}
         document = {
             "json_version": self._version,
             "context": {**context, "name": program.name, "sm_count": -1},
@@ -129,7 +124,7 @@ class _Writer:
         nodes = [_node(mode, name, inputs, reference, _type_name(compute, label)) | _attributes(node, compute, label)]
         if copied:
             output = self._tensor(node.result, data_type, shape, label)
-            copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, _TYPE_NAMES[data_type])
+            copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, CUDNN_NAME[data_type])
             nodes.append(copy)
         return nodes
 
@@ -187,9 +182,9 @@ def _node(mode: PointwiseMode, name: str, inputs: object, output: object, comput
 
 
 def _type_name(data_type: DataType, label: str) -> str:
-    if data_type not in _TYPE_NAMES:
+    if data_type not in CUDNN_NAME:
         raise ValueError(f"{label} uses {data_type}, which cuDNN's readers may silently drop. {_OUR_FORMAT}.")
-    return _TYPE_NAMES[data_type]
+    return CUDNN_NAME[data_type]
 
 
 def _rounded(number: PythonNumber, data_type: DataType, label: str) -> scalars.Scalar:

@@ -12,13 +12,14 @@ from pwgraph._graph.formats.fields import (
     Mode,
     Model,
     Name,
+    Nodes,
     OptionalType,
     Whole,
     at_most,
     checked_name,
     expected,
 )
-from pwgraph._graph.formats.limits import MAX_INPUTS, MAX_NODES
+from pwgraph._graph.formats.limits import MAX_INPUTS
 from pwgraph._graph.formats.numbers import NON_FINITE, as_integer, read_number
 from pwgraph._graph.formats.problems import shown
 from pwgraph._ops import OPS
@@ -165,10 +166,7 @@ class Graph(Model):
     """Lets approximate modes use hardware approximations."""
     inputs: Annotated[list[Input], Field(max_length=MAX_INPUTS, fail_fast=True), at_most(MAX_INPUTS)] | None = None
     """In order. If left out: the names that no node writes, in order of first use."""
-    nodes: Annotated[list[Node], Field(min_length=1, max_length=MAX_NODES, fail_fast=True), at_most(MAX_NODES)]
+    nodes: Nodes[Node]
     """In any order."""
-    outputs: (
-        Annotated[list[TensorName], Field(min_length=1, max_length=MAX_NODES, fail_fast=True), at_most(MAX_NODES)]
-        | None
-    ) = None
+    outputs: Nodes[TensorName] | None = None
     """In order. If left out: the results that no node reads."""

@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 
 from pwgraph._core.dtypes import Array, DataType
+from pwgraph._core.errors import GraphError
 from pwgraph._graph.bound import BoundProgram
+from pwgraph._graph.checks import check_operand_count
 from pwgraph._graph.formats.native import models
 from pwgraph._graph.formats.native.names import is_label, name_of
 from pwgraph._graph.formats.numbers import as_integer, embedded, read_array
 from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt, unquoting
-from pwgraph._graph.formats.wiring import LooseInput, LooseNode, check_operand_count, wire
+from pwgraph._graph.formats.wiring import LooseInput, LooseNode, wire
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, Attributes
@@ -19,7 +21,7 @@ from pwgraph._ops.attributes import checked_attributes
 from pwgraph._version import __version__
 
 
-def read(document: dict[str, Any]) -> BoundProgram:
+def read_native(document: dict[str, Any]) -> BoundProgram:
     _check_version(as_integer(document.get("format_version", 1)))
     graph = models.Graph.read(document)
     nodes = [_node(node, ("nodes", index)) for index, node in enumerate(graph.nodes)]
@@ -64,16 +66,12 @@ def _input(given: models.Input, io_data_type: DataType | None, place: Place) -> 
     array = read_array(given.data, spec.data_type, (*place, "data"))
     if given.dim and not array.size:
         array = _with_inner_axes(array, given.dim, (*place, "dim"))
-    if given.dim is not None and not _has_dim(array, given.dim):
-        raise Problem(
-            (*place, "data"),
-            f"its shape is {array.shape}, but dim is {spec.dim}. Nest the lists as dim says, or leave dim out.",
-        )
+    try:
+        spec._replace(stride=None).checked_dims(array.shape)
+    except GraphError:
+        fix = "Nest the lists as dim says, or leave dim out"
+        raise Problem((*place, "data"), f"its shape is {array.shape}, but dim is {spec.dim}. {fix}.") from None
     return LooseInput(given.name, spec, embedded(array), place)
-
-
-def _has_dim(array: Array, dim: list[int | None]) -> bool:
-    return len(dim) == array.ndim and all(size in (None, found) for size, found in zip(dim, array.shape, strict=True))
 
 
 def _with_inner_axes(empty: Array, dim: list[int | None], place: Place) -> Array:
@@ -85,7 +83,8 @@ def _with_inner_axes(empty: Array, dim: list[int | None], place: Place) -> Array
 
 
 def _node(given: models.Node, place: Place) -> LooseNode:
-    check_operand_count(given.mode, len(given.inputs), (*place, "inputs"))
+    with at((*place, "inputs")):
+        check_operand_count(given.mode, len(given.inputs))
     attributes: Attributes = ()
     if given.attributes or OPS[given.mode].attributes:
         values = {key: as_integer(value) if key == "axis" else value for key, value in given.attributes.items()}

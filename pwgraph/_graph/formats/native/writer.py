@@ -24,7 +24,7 @@ _NOT_ASCII = re.compile(r"[^ -~]")
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
 
 
-def write(bound: BoundProgram, kept: set[int], from_file: frozenset[int]) -> str:
+def write_native(bound: BoundProgram, kept: set[int], from_file: frozenset[int]) -> str:
     """`kept` holds the inputs whose data is written. Those that came from a file are declared as they were there."""
     program = bound.program
     labels = map(label, itertools.count(1))
