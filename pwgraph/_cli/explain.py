@@ -49,7 +49,7 @@ def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict
     indexed = (None,) * min(max(axes, default=0) + 1, MAX_RANK)
     common = _common_shape([*frozen.dims(), indexed, *(np.shape(value) for value in pack.values())])
     return {
-        spec.name: _stand_in(spec, program.input_type(index) or undeclared, common)
+        spec.name: _stand_in(spec, program.declared_type(spec) or undeclared, common)
         for index, spec in enumerate(program.inputs)
         if index not in bound and spec.name not in pack
     }

@@ -12,7 +12,7 @@ import typer
 from pwgraph import DataType, FormatError, Graph, GraphError
 from pwgraph._cli import array_files
 from pwgraph._core.dtypes import KIND, Array, Kind, PythonNumber
-from pwgraph._graph.formats import loads_array
+from pwgraph._graph.formats.documents import loads_array
 from pwgraph._graph.formats.numbers import NON_FINITE, as_integer, lost_in_float64
 from pwgraph._graph.packs import listed, no_such
 
@@ -35,7 +35,7 @@ _INTEGER = re.compile(r"\s*[+-]?[\d_]+\s*")
 def read_inputs(graph: Graph, arguments: list[str]) -> dict[str, Any]:
     """By name. It need not be complete."""
     program = graph._frozen().program
-    types = {spec.name: program.input_type(index) for index, spec in enumerate(program.inputs)}
+    types = {spec.name: program.declared_type(spec) for spec in program.inputs}
     given: dict[str, Any] = {}
     for argument in arguments:
         for name, value in _assignments(argument, types):

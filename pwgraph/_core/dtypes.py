@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import enum
 import re
-from functools import cache
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -57,21 +57,16 @@ class DataType(enum.Enum):
     def _missing_(cls, value: object) -> DataType | None:
         return optional_dtype(value)
 
-    @property
+    @cached_property
     def numpy(self) -> np.dtype[Any]:
         """The NumPy type; bfloat16 and the 8-bit floats are those of `ml_dtypes`."""
-        return _numpy_type(self)
+        scalar_class: type[np.generic] = getattr(_home(self), self.value)
+        return np.dtype(scalar_class)
 
     @property
     def itemsize(self) -> int:
         """Bytes per element."""
         return _ITEMSIZE[self]
-
-
-@cache
-def _numpy_type(dtype: DataType) -> np.dtype[Any]:
-    scalar_class: type[np.generic] = getattr(_home(dtype), dtype.value)
-    return np.dtype(scalar_class)
 
 
 def _home(dtype: DataType) -> Any:

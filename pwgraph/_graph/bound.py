@@ -30,8 +30,8 @@ class BoundProgram(NamedTuple):
 
     def types(self) -> list[Types]:
         """Return the types of every value, as far as they are known."""
-        program = self.program
-        return infer_types(program, [input_type(program.input_type(n), x) for n, x in enumerate(self.inputs())])
+        declared = map(self.program.declared_type, self.program.inputs)
+        return infer_types(self.program, list(map(input_type, declared, self.inputs())))
 
     def dims(self) -> list[Dims | None]:
         """Return the shape of every value, as far as it is known."""

@@ -192,9 +192,9 @@ class Graph(GraphMethods[Tensor]):
         `include_data=True` writes the data of both, and `False` of neither. A bound NumPy scalar is a constant, and is
         always written. What `from_json` would refuse raises `FormatError` here.
         """
-        from pwgraph._graph import formats
+        from pwgraph._graph.formats import documents
 
-        return formats.dumps(self._frozen(), format, include_data, self._from_file)
+        return documents.dumps(self._frozen(), format, include_data, self._from_file)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
@@ -203,9 +203,9 @@ class Graph(GraphMethods[Tensor]):
         >>> Graph.from_json('{"nodes": [{"mode": "floor_mod", "inputs": ["x", 3]}]}').execute({"x": -7})
         array(2)
         """
-        from pwgraph._graph import formats
+        from pwgraph._graph.formats import documents
 
-        return cls._of(formats.loads(text))
+        return cls._of(documents.loads(text))
 
     def save(self, path: str | os.PathLike[str], format: str = "pwgraph", *, include_data: bool | None = None) -> None:
         """Write `to_json` to a file as UTF-8. If that fails, a file that was there stays whole."""
@@ -218,9 +218,9 @@ class Graph(GraphMethods[Tensor]):
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
-        from pwgraph._graph import formats
+        from pwgraph._graph.formats import documents
 
-        return cls._of(formats.load(path))
+        return cls._of(documents.load(path))
 
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""

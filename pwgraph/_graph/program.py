@@ -46,9 +46,6 @@ class Program(NamedTuple):
     def node(self, value: int) -> NodeSpec:
         return self.nodes[value - len(self.inputs)]
 
-    def input_type(self, index: int) -> DataType | None:
-        return self.declared_type(self.inputs[index])
-
     def declared_type(self, spec: TensorSpec) -> DataType | None:
         """Return the dtype that an input must have, if any is declared."""
         return spec.data_type or (None if spec.bound else self.io_data_type)

@@ -66,7 +66,7 @@ class GraphSource(NamedTuple):
 
 
 def _input_type(program: Program, index: int, given: ValueType) -> ValueType:
-    declared = program.input_type(index)
+    declared = program.declared_type(program.inputs[index])
     if declared is None:
         return given
     if KIND[given.dtype] <= KIND[declared] if given.weak else given.dtype is declared:

@@ -12,6 +12,7 @@ from pwgraph._core.shapes import Shape
 from pwgraph._core.views import HOST, packed_strides
 from pwgraph._graph.checks import checked_name, checked_uid
 from pwgraph._graph.methods import ALIASES, Operand
+from pwgraph._graph.program import NodeSpec
 from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._ops.attributes import checked_attributes
 from pwgraph._runtime import is_array, view_of
@@ -30,7 +31,7 @@ from pwgraph.compat._handles import Handle
 from pwgraph.compat._methods import Methods
 from pwgraph.compat._older import renamed
 from pwgraph.compat._tensor import Registry, Tensor
-from pwgraph.compat._translation import Defaults, Node, translate
+from pwgraph.compat._translation import Defaults, translate
 
 _OTHER_OPS = (
     *("adalayernorm", "batchnorm", "block_scale", "concatenate", "conv_", "custom_reduction", "gdn", "gdp", "genstats"),
@@ -68,7 +69,7 @@ class pygraph(Methods[Tensor]):
         self._defaults = Defaults(io, *(first_set(given, io, _enums.data_type.FLOAT) for given in others))
         self._name, self._handle = checked_name(name, "a graph"), handle
         self._registry = Registry()
-        self._nodes: list[Node] = []
+        self._nodes: dict[Tensor, NodeSpec] = {}
         self._counts: Counter[str] = Counter()
         self._bound: dict[Tensor, Any] = {}
         self._executable: Executable | None = None
@@ -118,7 +119,7 @@ class pygraph(Methods[Tensor]):
     def _node(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
         self._registry.check_open(f"add {method}")
         mode, compute_type = PointwiseMode(ALIASES.get(method, method)), as_cudnn_type(compute)
-        checked_attributes(OPS[mode], attributes)
+        checked = checked_attributes(OPS[mode], attributes)
         for operand in operands:
             if isinstance(operand, Tensor) and operand._registry is not self._registry:
                 raise GraphError(f"{method}: {operand.name!r} is a tensor of another graph. Declare it in this one.")
@@ -134,7 +135,7 @@ class pygraph(Methods[Tensor]):
         )
         result = Tensor(self._registry, f"{name}::OUT_0", is_virtual=True)
         self._registry.add(result)
-        self._nodes.append(Node(name, mode, tensors, result, compute_type, attributes))
+        self._nodes[result], result._compute = NodeSpec(mode, tensors, checked, name=name), compute_type
         return result
 
     def _bind(self, array: object, name: str) -> Tensor:
@@ -247,7 +248,7 @@ class pygraph(Methods[Tensor]):
         """The results that are not virtual, in order of creation."""
         if self._executable and not self._nodes:  # It was deserialized.
             return [self._registry.by_uid[uid] for uid, port in self._executable.ports.items() if port.is_output]
-        return [node.result for node in self._nodes if not node.result.is_virtual]
+        return [result for result in self._nodes if not result.is_virtual]
 
     def get_execution_plan_count(self) -> int:
         """1 once plans are created, and 0 before."""

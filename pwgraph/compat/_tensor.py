@@ -19,7 +19,7 @@ class Registry:
 
     def __init__(self) -> None:
         self.by_uid: dict[int, Tensor] = {}
-        self.in_order: list[Tensor] = []
+        self.in_order: dict[Tensor, None] = {}
         self.frozen = False
         self._next_uid = 1
 
@@ -27,18 +27,14 @@ class Registry:
         if self.frozen:
             raise RuntimeError(f"cannot {action} after validate(): the graph is frozen. Build a new one.")
 
-    def add(self, tensor: Tensor, uid: int | None = None) -> None:
-        self.place(tensor, uid)
-        self.in_order.append(tensor)
-
     def named(self, name: object) -> Tensor | None:
         found = [tensor for tensor in self.in_order if tensor.name == name]
         if len(found) > 1:
             raise GraphError(f"several tensors are named {name!r}. Refer to one by tensor or uid.")
         return found[0] if found else None
 
-    def place(self, tensor: Tensor, uid: int | None = None) -> None:
-        """A tensor whose uid was not chosen by the user moves aside."""
+    def add(self, tensor: Tensor, uid: int | None = None) -> None:
+        """Enter a tensor under a uid, or move it there. One whose uid was not chosen by the user moves aside."""
         holder = None if uid is None else self.by_uid.get(uid)
         if holder is not None and holder is not tensor and holder.uid_assigned:
             raise GraphError(f"the uid {uid} is already given to {holder.name!r}. Give each tensor its own.")
@@ -47,9 +43,9 @@ class Registry:
         while self._next_uid in self.by_uid:
             self._next_uid += 1
         tensor.uid, tensor.uid_assigned = self._next_uid if uid is None else uid, uid is not None
-        self.by_uid[tensor.uid] = tensor
+        self.by_uid[tensor.uid], self.in_order[tensor] = tensor, None
         if holder is not None and holder is not tensor:
-            self.place(holder)
+            self.add(holder)
 
 
 class Tensor:
@@ -69,6 +65,7 @@ class Tensor:
         self.pass_by_value: int | float | None = None
         self.uid = 0
         self.uid_assigned = False
+        self._compute = _enums.data_type.NOT_SET  # The op that writes it computes in this type.
 
     def set_output(self, value: bool) -> Self:
         """Make a result an output: the opposite of virtual."""
@@ -101,7 +98,7 @@ class Tensor:
     def set_uid(self, uid: int) -> Self:
         """The number by which a variant pack can refer to it."""
         self._registry.check_open("change a tensor")
-        self._registry.place(self, checked_uid(uid, repr(self.name)))
+        self._registry.add(self, checked_uid(uid, repr(self.name)))
         return self
 
     def set_is_pass_by_value(self, value: bool) -> Self:

@@ -1,29 +1,21 @@
 """Completes a `pygraph`'s declarations by cuDNN's rules, and writes it as a `pwgraph.Graph`."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import pwgraph
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._core.overlap import overlaps_itself
-from pwgraph._core.scalars import checked_word, from_word
+from pwgraph._core.scalars import Number, checked_word, from_word
 from pwgraph._core.shapes import Shape, broadcast_dims
 from pwgraph._core.views import View, packed_strides
 from pwgraph._core.walk import dependencies
+from pwgraph._graph.program import NodeSpec
+from pwgraph._graph.tensor import add_node
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, PointwiseMode
 from pwgraph.compat._enums import as_our_type, data_type, first_set
 from pwgraph.compat._tensor import Tensor
-
-
-class Node(NamedTuple):
-    name: str
-    mode: PointwiseMode
-    operands: tuple[Tensor, ...]
-    result: Tensor
-    compute: data_type
-    attributes: dict[str, Any]
 
 
 class Defaults(NamedTuple):
@@ -32,24 +24,25 @@ class Defaults(NamedTuple):
     compute: data_type
 
 
-def translate(name: str, nodes: Sequence[Node], defaults: Defaults) -> tuple[pwgraph.Graph | None, dict[Tensor, View]]:
-    """Return the graph, or None if nothing is an output, and the view of each tensor that a node reads or writes."""
+def translate(
+    name: str, nodes: dict[Tensor, NodeSpec], defaults: Defaults
+) -> tuple[pwgraph.Graph | None, dict[Tensor, View]]:
+    """Return the graph, or None if nothing is an output, and each tensor's view. `nodes` is keyed by result."""
     views: dict[Tensor, View] = {}
-    for node in nodes:
+    for result, node in nodes.items():
         views |= {x: _input_view(x, defaults) for x in node.operands if x not in views}
-        views[node.result] = _result_view(node, [views[x] for x in node.operands], defaults)
-    operands = {node.result: node.operands for node in nodes}
-    needed = set(dependencies([x for x in operands if not x.is_virtual], lambda x: operands.get(x, ())))
+        views[result] = _result_view(result, node, [views[x] for x in node.operands], defaults)
+    outputs = [result for result in nodes if not result.is_virtual]
+    needed = set(dependencies(outputs, lambda x: nodes[x].operands if x in nodes else ()))
     if not needed:
         return None, views
     writer = _Writer(name, views)
     ranks: dict[Tensor, int] = {}
-    for node in nodes:
-        rank = max(len(node.result.dim), *(ranks.get(x, len(views[x].shape)) for x in node.operands))
-        ranks[node.result] = rank
-        if node.result in needed:
-            extra = rank - len(views[node.result].shape)
-            writer.add(_without_leading_axes(node, extra), first_set(node.compute, defaults.compute))
+    for result, node in nodes.items():
+        ranks[result] = max(len(result.dim), *(ranks.get(x, len(views[x].shape)) for x in node.operands))
+        if result in needed:
+            node = _without_leading_axes(node, ranks[result] - len(views[result].shape))
+            writer.add(result, node, first_set(result._compute, defaults.compute))
     writer.graph.validate()
     return writer.graph, views
 
@@ -76,9 +69,8 @@ def _input_view(tensor: Tensor, defaults: Defaults) -> View:
     return View(element, shape, _declared_strides(tensor, shape) if tensor.stride else packed_strides(shape))
 
 
-def _result_view(node: Node, operands: list[View], defaults: Defaults) -> View:
+def _result_view(tensor: Tensor, node: NodeSpec, operands: list[View], defaults: Defaults) -> View:
     """Nothing is promoted, and the strides are those of the last operand that has the result's shape."""
-    tensor = node.result
     if tensor.is_pass_by_value:
         raise GraphError(f"{tensor.name!r} is a result, so it cannot be passed by value: only inputs can.")
     try:
@@ -95,17 +87,17 @@ def _result_view(node: Node, operands: list[View], defaults: Defaults) -> View:
     return View(element, shape, like[-1] if like else packed_strides(shape))
 
 
-def _without_leading_axes(node: Node, extra: int) -> Node:
+def _without_leading_axes(node: NodeSpec, extra: int) -> NodeSpec:
     """A view lacks the leading ones that a result was declared with, but GEN_INDEX counts them."""
     if node.mode is not PointwiseMode.GEN_INDEX or not extra:
         return node
-    axis = node.attributes["axis"]
+    axis = node.attributes[0][1].value
     if axis < extra:
         raise GraphError(
             f"{node.name!r} counts along axis {axis}, which no input has: it comes from a result's declared dim. "
             "Declare the inputs with as many axes."
         )
-    return node._replace(attributes={"axis": axis - extra})
+    return node._replace(attributes=(("axis", Number.of(axis - extra)),))
 
 
 class _Writer:
@@ -115,13 +107,13 @@ class _Writer:
         self._made: dict[Tensor, pwgraph.Tensor] = {}
         self._names = {"out"}
 
-    def add(self, node: Node, compute: data_type) -> None:
+    def add(self, result: Tensor, node: NodeSpec, compute: data_type) -> None:
         wanted: DataType | None = as_our_type(compute, f"the compute type of {node.name!r}")
         if wanted is DataType.BOOL and OPS[node.mode].rule.by_value:
             wanted = None  # On a comparison, BOOLEAN names the result; the operands are not reduced to truth values.
-        operands = [self._made[x] if x in self._made else self._input(x) for x in node.operands]
-        made = self.graph.pointwise(node.mode, *operands, name=node.name, compute_data_type=wanted, **node.attributes)
-        self._declare(node.result, made).set_output(not node.result.is_virtual)
+        operands = tuple(self._made[x] if x in self._made else self._input(x) for x in node.operands)
+        made = add_node(self.graph._draft, node.mode, operands, node.name, wanted, node.attributes)
+        self._declare(result, made).set_output(not result.is_virtual)
 
     def _input(self, tensor: Tensor) -> pwgraph.Tensor:
         if tensor.pass_by_value is None:

@@ -61,11 +61,13 @@ class Graph:
             return found
 
         def op(*arguments: Any, **named: Any) -> Tensor:
-            found(*map(self._declared, arguments), **{key: self._declared(x) for key, x in named.items()})
-            node, keys = self._graph._nodes[-1], list(inspect.signature(found).parameters)
+            result: Tensor = found(
+                *map(self._declared, arguments), **{key: self._declared(x) for key, x in named.items()}
+            )
+            node, keys = self._graph._nodes[result], list(inspect.signature(found).parameters)
             for position, tensor in enumerate(node.operands):
                 self._parameters |= {f"{node.name}::{keys[position]}": tensor, f"{node.name}::{position}": tensor}
-            return node.result
+            return result
 
         return op
 

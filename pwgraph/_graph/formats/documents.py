@@ -81,7 +81,7 @@ def _located(source: str | bytes, origin: str, read: Callable[[str], T]) -> T:
         text = decoded(source)
         return read(text)
     except Unparsable as error:
-        message = f"{origin}, line {error.line}, column {error.column}: {error}"
+        message = f"{origin}, {error}"
     except Problem as problem:
         place = f", line {line_of(text, problem.place)}, at {spelt(problem.place)}" if problem.place else ""
         message = f"{origin}{place}: {problem}"

@@ -21,9 +21,9 @@ _BINARY_FILES = {b"\x93NUMPY": "a .npy file", b"PK\x03\x04": "a zip archive or .
 class Unparsable(Exception):
     """Text that is not JSON."""
 
-    def __init__(self, line: int, column: int, message: str) -> None:
-        super().__init__(message)
-        self.line, self.column = line, column
+    def __init__(self, before: str, message: str) -> None:
+        line, column = before.count("\n") + 1, len(before) - before.rfind("\n")
+        super().__init__(f"line {line}, column {column}: {message}")
 
 
 class _Refused(NamedTuple):
@@ -45,8 +45,8 @@ def decoded(source: str | bytes) -> str:
     try:
         return source.decode(json.detect_encoding(source)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
-        line, column = source.count(b"\n", 0, error.start) + 1, error.start - source.rfind(b"\n", 0, error.start)
-        raise Unparsable(line, column, f"this is not {error.encoding.upper()} text. Save the file as UTF-8.") from None
+        message = f"this is not {error.encoding.upper()} text. Save the file as UTF-8."
+        raise Unparsable(source[: error.start].decode("latin-1"), message) from None
 
 
 def too_large() -> Problem:
@@ -169,5 +169,4 @@ def _syntax_error(text: str, error: json.JSONDecodeError) -> Unparsable:
     else:
         fault = error.msg.removesuffix(" at").removesuffix(" starting")
         cause = f"{fault[0].lower()}{fault[1:]} at {shown(rest.splitlines()[0] or rest[0])}"
-    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    return Unparsable(line, column, f"not valid JSON: {cause}.")
+    return Unparsable(text[:position], f"not valid JSON: {cause}.")

@@ -213,9 +213,7 @@ class Jax(Peer):
 
 
 class Numpy(Peer):
-    def __init__(self, device: Device) -> None:
-        super().__init__(device)
-        self._functions = _spelled_out(np, "scipy.special")
+    _functions = _spelled_out(np, "scipy.special")
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
         call = partial(row.formula, self._functions, *row.views(*arrays), *row.numbers)

@@ -64,8 +64,8 @@ GRAPHS = {
 def assert_computes_the_same(copy, graph):
     program, rng = program_of(graph), np.random.default_rng(0)
     pack = {
-        spec.name: ordinary(program.input_type(index).value, spec.dim, rng)
-        for index, spec in enumerate(program.inputs)
+        spec.name: ordinary(program.declared_type(spec).value, spec.dim, rng)
+        for spec in program.inputs
         if not spec.bound
     }
     assert_same_outputs(outputs_of(copy, pack), outputs_of(graph, pack))
