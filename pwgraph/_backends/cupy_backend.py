@@ -103,7 +103,7 @@ class _Arguments(threading.local):
 
 @cache
 def _why_unavailable() -> str | None:
-    """A broken install can raise nearly anything."""
+    """Say why CuPy cannot be used. A broken install can raise nearly anything."""
     try:
         import cupy
 
@@ -148,7 +148,7 @@ def _binary(source: str, ordinal: int) -> Path:
 
 @cache
 def _raw_kernel(binary: Path, ordinal: int) -> Any:
-    """Never unloaded: queued work, or a captured CUDA graph, may still need it."""
+    """Load a kernel for good: queued work, or a captured CUDA graph, may still need it."""
     import cupy
 
     return cupy.RawModule(path=str(binary)).get_function(ENTRY)
@@ -156,7 +156,7 @@ def _raw_kernel(binary: Path, ordinal: int) -> Any:
 
 @cache
 def _uploaded(table: Table, ordinal: int) -> Any:
-    """Like a kernel's code, a table stays for the life of the process: a captured CUDA graph may point to it.
+    """Upload a table for the life of the process, as a captured CUDA graph may point to it.
 
     It goes up on a stream of its own, so that nothing waits for the caller's work.
     """

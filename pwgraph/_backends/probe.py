@@ -36,11 +36,11 @@ class ProbeReport:
         self._findings: dict[str, dict[_Question, _Finding]] = {}
 
     def supports(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> bool:
-        """Whether a backend runs here: at all, or a mode, or on operands of a type."""
+        """Return whether a backend runs here: at all, or a mode, or on operands of a type."""
         return self.reason(backend, mode, data_type) is None
 
     def reason(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> str | None:
-        """Why `supports` says no; None where it says yes."""
+        """Return why `supports` says no, or None if it says yes."""
         found = backend_named(backend)
         asked_mode, asked_type = None if mode is None else PointwiseMode(mode), optional_dtype(data_type)
         if asked_mode and asked_type and not _is_defined(asked_mode, asked_type):
@@ -57,7 +57,7 @@ class ProbeReport:
         return self
 
     def to_dict(self, *, modes: bool = True) -> dict[str, Any]:
-        """The report as data for JSON. With `modes` it is completed first.
+        """Return the report as data for JSON. With `modes` it is completed first.
 
         Each backend has `runs`, `reason` and `versions`. One that runs also has `modes`: by mode and then type, a
         `status` ("supported", "unsupported" or "misses the contract") and the `reason`.
@@ -108,7 +108,7 @@ class ProbeReport:
 
 
 def probe() -> ProbeReport:
-    """What can run on this machine. A missing driver or library is a reason in the report, never an error."""
+    """Report what can run on this machine. A missing driver or library is a reason in the report, never an error."""
     return ProbeReport()
 
 

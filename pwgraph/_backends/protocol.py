@@ -34,30 +34,30 @@ class Backend(ABC):
 
     @abstractmethod
     def unavailable(self) -> str | None:
-        """Why it cannot run on this machine at all. It never raises."""
+        """Say why it cannot run on this machine at all. It never raises."""
 
     def versions(self) -> dict[str, str]:
-        """The libraries, compilers and devices that it found. It never raises."""
+        """Return the libraries, compilers and devices that it found. It never raises."""
         return {}
 
     def why_not_mode(self, mode: PointwiseMode | None, dtype: DataType | None) -> str | None:
-        """Why, though available, it cannot run a mode or a type that the contract defines."""
+        """Say why, though available, it cannot run a mode or a type that the contract defines."""
         return None
 
     def misses_contract(self, mode: PointwiseMode, dtype: DataType) -> str | None:
-        """How its library, though it runs a mode on a type, breaks the contract."""
+        """Say how its library, though it runs a mode on a type, breaks the contract."""
         return None
 
     def why_not(self, kernel: Kernel) -> str | None:
-        """Why, though available, it cannot run a kernel."""
+        """Say why, though available, it cannot run a kernel."""
         return None
 
     def why_not_by_default(self, kernel: Kernel) -> str | None:
-        """Why `auto` passes it over for a kernel, whether or not it could run it. Asked before the other questions."""
+        """Say why `auto` passes it over for a kernel, even if it could run it. This is asked first."""
         return None
 
     def writes_in_place(self, kernel: Kernel) -> bool:
-        """Whether an output may be exactly an input."""
+        """Return whether an output may be exactly an input."""
         return True
 
     def outline(self, kernel: Kernel) -> Outline:

@@ -27,12 +27,12 @@ _PATH_CHARACTERS = re.compile(r"[/\\\x00-\x1f\x7f-\x9f]|%(?=[0-9A-F]{2})")
 
 
 def member_name(name: str) -> str:
-    """A tensor's key in an .npz file. An archive's member is a path once unpacked, so separators are %-encoded."""
+    """Return a tensor's key in an .npz file. A member becomes a path when unpacked, so separators are %-encoded."""
     return _PATH_CHARACTERS.sub(lambda found: quote(found[0], safe=""), name)
 
 
 def read(path: Path) -> Array | Mapping[str, Array]:
-    """A .npy file is memory-mapped. The members of an .npz file are read as they are asked for."""
+    """Memory-map a .npy file, or open an .npz file, whose members are read as they are asked for."""
     with open(path, "rb") as file:
         if not path.is_file():
             raise FormatError(f"{path} is a pipe or a device, which cannot be memory-mapped. Save it as a file.")
@@ -44,7 +44,7 @@ def read(path: Path) -> Array | Mapping[str, Array]:
 
 
 def restored(name: str, array: Array, declared: DataType | None) -> Array:
-    """In the type that the file could not record: from raw bytes, or from float32 that holds its values exactly."""
+    """Restore a dtype that the file could not name, from raw bytes or from float32 that holds the values exactly."""
     if array.dtype == np.dtype("V2"):
         return array.view(DataType.BFLOAT16.numpy)
     if array.dtype == np.dtype("V1"):
@@ -63,7 +63,7 @@ def restored(name: str, array: Array, declared: DataType | None) -> Array:
 
 
 def storable(array: Array) -> Array:
-    """As float32 where `numpy.load` would not know the type. No value changes."""
+    """Convert to float32 if `numpy.load` would not know the dtype. No value changes."""
     with exact_arithmetic():
         return array.astype(np.float32) if DataType(array.dtype) in NOT_IN_NUMPY else array
 
@@ -73,7 +73,7 @@ def write_npy(file: BinaryIO, array: Array) -> None:
 
 
 def write_npz(file: BinaryIO, arrays: Mapping[str, Array]) -> None:
-    """`numpy.savez` would take an array named `file` or `allow_pickle` for its own argument."""
+    """Write an archive. `numpy.savez` would take an array named `file` or `allow_pickle` for its own argument."""
     # /dev/null claims that it can seek, so whatever is not a plain file is handed over as a bare stream.
     plain = stat.S_ISREG(os.fstat(file.fileno()).st_mode)
     stream: Any = file if plain else SimpleNamespace(write=file.write, flush=file.flush)
@@ -107,7 +107,7 @@ class _Archive(Mapping[str, Array]):
 
 @contextmanager
 def _reading(where: str) -> Iterator[None]:
-    """A damaged file can make NumPy, and the parsers and decompressors below it, raise nearly anything."""
+    """Turn any error into a `FormatError`: a damaged file can make NumPy and its decompressors raise anything."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -29,9 +29,7 @@ def _elements(text: str) -> int:
     match = re.fullmatch(r"(\d{1,15})|2(?:\^|\*\*)(\d{1,2})", text)
     size = 0 if match is None else int(match[1]) if match[1] else 2 ** int(match[2])
     if not SMALLEST <= size <= LARGEST:
-        raise typer.BadParameter(
-            f"give a count from 2^10 to 2^40, as in 1000000 or 2^20, not {text!r}.", param_hint="--size"
-        )
+        raise typer.BadParameter(f"expected 2^10 to 2^40, as in 1000000 or 2^20, got {text!r}.", param_hint="--size")
     return size
 
 
@@ -63,8 +61,8 @@ def _check_files(json_file: Path | None, chart: Path | None) -> None:
         raise typer.BadParameter("it needs matplotlib: pip install matplotlib.", param_hint="--chart")
 
 
-def _place(where: Where, backend: str | None) -> "tuple[Device, str]":
-    """The arrays must lie where the backend runs, or the figures would be those of moving them."""
+def _device_and_backend(where: Where, backend: str | None) -> "tuple[Device, str]":
+    """Return the device and the backend. The arrays must lie where it runs, or moving them would be timed."""
     from pwgraph import probe
     from pwgraph._backends.choice import backend_named
     from pwgraph._tools.bench.devices import device_for
@@ -150,16 +148,16 @@ def bench(
             "latency has no rows, so leave out --row, --peer, --size and --chart.", param_hint="--only"
         )
     _check_files(json_file, chart)
-    place, backend = _place(device, backend)
-    names = _peers(names, place, backend)
-    elements = elements or (2**27 if place.on_gpu else 2**25)
+    target, backend = _device_and_backend(device, backend)
+    names = _peers(names, target, backend)
+    elements = elements or (2**27 if target.on_gpu else 2**25)
     rows = [] if only is Part.LATENCY else _rows(row, elements)
     if rows:
-        _check_memory(place, rows, elements)
+        _check_memory(target, rows, elements)
 
-    report = run.empty_report(place, backend, elements)
+    report = run.empty_report(target, backend, elements)
     try:
-        run.run(report, place, rows, names, only is Part.LATENCY or not (only or row), json_file)
+        run.run(report, target, rows, names, only is Part.LATENCY or not (only or row), json_file)
     finally:
         if report.rows or report.latency:
             print(tables.text(report, markdown), flush=True)

@@ -29,8 +29,8 @@ def explain(graph_file: GraphFile, inputs: Assignments = None, backend: BackendN
     graph = Graph.load(graph_file)
     pack = read_inputs(graph, inputs or [])
     errors = []
-    for data_type in _UNDECLARED_TYPES:
-        assumed = _stand_ins(graph, pack, data_type)
+    for dtype in _UNDECLARED_TYPES:
+        assumed = _stand_ins(graph, pack, dtype)
         try:
             explanation = graph.explain(pack | assumed, backend=backend)
         except GraphError as error:
@@ -56,7 +56,7 @@ def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict
 
 
 def _common_shape(known: list[Dims | None]) -> Shape:
-    """One that broadcasts with all that is known."""
+    """Return a shape that broadcasts with all that is known."""
     sizes: dict[int, int] = {}
     for dims in known:
         sizes |= {axis: size for axis, size in enumerate(reversed(dims or ())) if size is not None and size != 1}
@@ -64,16 +64,16 @@ def _common_shape(known: list[Dims | None]) -> Shape:
     return tuple(sizes.get(axis, _FREE_SIZE if axis < 2 else 2) for axis in reversed(range(rank)))
 
 
-def _stand_in(spec: TensorSpec, data_type: DataType, common: Shape) -> Array:
-    """It has no memory behind it, and is only looked at."""
+def _stand_in(spec: TensorSpec, dtype: DataType, common: Shape) -> Array:
+    """Return an array for an input that was not given. It has no memory behind it, and is only looked at."""
     dims = spec.dim
     if dims is None:
         dims = () if spec.is_pass_by_value else (None,) * len(common if spec.stride is None else spec.stride)
     padded = (1,) * len(dims) + common
     shape = tuple(padded[axis] if size is None else size for axis, size in enumerate(dims, -len(dims)))
-    strides = [step * data_type.itemsize for step in spec.stride or packed_strides(shape)]
+    strides = [step * dtype.itemsize for step in spec.stride or packed_strides(shape)]
     try:
-        raw = np.lib.stride_tricks.as_strided(np.zeros(1, f"u{data_type.itemsize}"), shape, strides, writeable=False)
+        raw = np.lib.stride_tricks.as_strided(np.zeros(1, f"u{dtype.itemsize}"), shape, strides, writeable=False)
     except (OverflowError, ValueError):
         raise GraphError(f"input {spec.name!r} is declared larger than any array can be. Correct its dim.") from None
-    return raw.view(data_type.numpy)
+    return raw.view(dtype.numpy)

@@ -33,7 +33,7 @@ _INTEGER = re.compile(r"\s*[+-]?[\d_]+\s*")
 
 
 def read_inputs(graph: Graph, arguments: list[str]) -> dict[str, Any]:
-    """By name. It need not be complete."""
+    """Return the inputs that the arguments give, by name. Some may be missing."""
     program = graph._frozen().program
     types = {spec.name: program.declared_type(spec) for spec in program.inputs}
     given: dict[str, Any] = {}
@@ -46,7 +46,7 @@ def read_inputs(graph: Graph, arguments: list[str]) -> dict[str, Any]:
 
 
 def _assignments(argument: str, types: dict[str, DataType | None]) -> Iterator[tuple[str, Any]]:
-    """A name or a path may hold an equals sign too."""
+    """Yield the names and values in one argument. A name or a path may hold an equals sign too."""
     splits = [(argument[: sign.start()], argument[sign.end() :]) for sign in re.finditer("=", argument)]
     for name, text in reversed(splits):
         if name in types:

@@ -18,7 +18,7 @@ class Where(enum.StrEnum):
 
 
 def chosen(given: Sequence[str] | None, known: Sequence[str], option: str) -> list[str]:
-    """The names in an option that may be repeated, or hold several with commas."""
+    """Return the names in an option that may be repeated, or hold several with commas."""
     names = [name.strip().lower() for entry in given or () for name in entry.split(",")]
     for name in names:
         if name not in known:

@@ -74,7 +74,7 @@ def _is_npy(output: Path, names: tuple[str, ...]) -> bool:
 
 
 def _printed(array: Array) -> str:
-    """Each float has the digits that tell it from its neighbours, where NumPy would stop at eight."""
+    """Format an array. Each float has the digits that tell it from its neighbours, where NumPy would stop at eight."""
     array = array_files.storable(array)
     formatter: Any = {"all": str} if KIND[DataType(array.dtype)] is Kind.FLOAT else None
     return np.array2string(array, max_line_width=120, separator=", ", formatter=formatter)

@@ -14,5 +14,5 @@ def described(error: Exception) -> str:
 
 
 def tell(message: str) -> None:
-    """A line, or several, on standard error."""
+    """Print a line, or several, on standard error."""
     print("pwgraph: " + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)

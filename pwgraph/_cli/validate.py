@@ -18,9 +18,9 @@ from pwgraph._ir import ValueType
 from pwgraph._ir.lowering import lower
 
 _ARRAY_TYPES = dict.fromkeys([DataType.FLOAT64, DataType.INT64, *DataType])  # The widest hold the most numbers.
-_WAYS_TO_ARRIVE = [
-    *(ValueType(data_type) for data_type in _ARRAY_TYPES),
-    *(ValueType(data_type, weak=True) for data_type in DEFAULT_DTYPE.values()),
+_INPUT_TYPES = [
+    *(ValueType(dtype) for dtype in _ARRAY_TYPES),
+    *(ValueType(dtype, weak=True) for dtype in DEFAULT_DTYPE.values()),
 ]
 _SEARCH_BUDGET = 100_000
 """Tries times tensors: a second or two."""
@@ -68,20 +68,20 @@ def _report(path: Path) -> str:
 
 
 def _check_types(program: Program, declared: list[DataType | None]) -> str:
-    """Looks for types of the untyped inputs under which every node and number fits, and raises if there are none.
+    """Look for dtypes of the untyped inputs under which every node and number fits, and raise if there are none.
 
     Where there are too many to try, and none of those tried will do, it gives the first fault.
     """
-    untyped = [spec.name for spec, data_type in zip(program.inputs, declared, strict=True) if not data_type]
-    alike = [(way,) * len(untyped) for way in _WAYS_TO_ARRIVE] if len(untyped) > 1 else []
-    most_tries = max(len(_WAYS_TO_ARRIVE), _SEARCH_BUDGET // (len(program.inputs) + len(program.nodes)))
+    untyped = [spec.name for spec, dtype in zip(program.inputs, declared, strict=True) if not dtype]
+    alike = [(of,) * len(untyped) for of in _INPUT_TYPES] if len(untyped) > 1 else []
+    most_tries = max(len(_INPUT_TYPES), _SEARCH_BUDGET // (len(program.inputs) + len(program.nodes)))
     fault = ""
-    for tries, mix in enumerate(itertools.chain(alike, itertools.product(_WAYS_TO_ARRIVE, repeat=len(untyped)))):
+    for tries, mix in enumerate(itertools.chain(alike, itertools.product(_INPUT_TYPES, repeat=len(untyped)))):
         if tries == most_tries:
             return fault
-        ways = iter(mix)
+        chosen = iter(mix)
         try:
-            types = [ValueType(found) if found else next(ways) for found in declared]
+            types = [ValueType(found) if found else next(chosen) for found in declared]
             lower(GraphSource(program).specialize(tuple(x._replace(rank=MAX_RANK) for x in types)))
         except GraphError as error:
             fault = fault or str(error)
@@ -90,5 +90,5 @@ def _check_types(program: Program, declared: list[DataType | None]) -> str:
     raise GraphError(f"no types of {listed(untyped)} let it run. With float64: {fault}" if untyped else fault)
 
 
-def _tensor(data_type: DataType | None, dims: Dims | None) -> str:
-    return f"{data_type or 'any type'}, {'any shape' if dims is None else dims}"
+def _tensor(dtype: DataType | None, dims: Dims | None) -> str:
+    return f"{dtype or 'any type'}, {'any shape' if dims is None else dims}"

@@ -1,4 +1,4 @@
-"""The reference conversions between element types. Each rounds once. And the comparison by bits."""
+"""The reference conversions between dtypes, each of which rounds once, and the comparison of arrays by bits."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from pwgraph._core.dtypes import FLOAT8S, KIND, Array, DataType, Kind, float_lim
 
 
 def convert(values: Array, source: DataType, target: DataType) -> Array:
-    """`values` in the target type; the same array where the types are equal. Call it with NumPy's warnings off."""
+    """Return the values in the target dtype, or the same array if they have it. Call it with NumPy's warnings off."""
     if source is target:
         return values
     values = values.astype(widened(source).numpy, copy=False)
@@ -27,7 +27,7 @@ def _saturate(values: Array, target: DataType) -> Array:
 
 
 def _to_float64_keeping_ties(values: Array) -> Array:
-    """Long integers fold their low 12 bits into one odd bit, so a later rounding still sees which side they lie on."""
+    """Convert to float64. A long integer folds its low 12 bits into an odd one, so a later rounding sees its side."""
     if values.dtype.kind in "iu" and values.itemsize == 8:
         low = values & 0xFFF
         folded = np.where(low != 0, values - low + 0x800, values)
@@ -46,6 +46,6 @@ def _round_to_narrow_float(values: Array, target: DataType) -> Array:
 
 
 def bits_differ(first: Array, second: Array) -> Array:
-    """Where two arrays of one type do. Any NaN matches any NaN. Call it with NumPy's warnings off."""
+    """Return where two arrays of one dtype differ by bits. All NaNs are equal. Call it with NumPy's warnings off."""
     bits = f"u{first.itemsize}"
     return np.asarray((first.view(bits) != second.view(bits)) & ~((first != first) & (second != second)))

@@ -1,4 +1,4 @@
-"""Element types, the ways to name them, and their promotion."""
+"""The dtypes, the ways to name them, and their promotion."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Kind(enum.IntEnum):
 
 
 class DataType(enum.Enum):
-    """An element type. `DataType(x)` takes a name, or a NumPy, torch or cuDNN type. cuDNN's names are aliases."""
+    """A dtype. `DataType(x)` takes a name, or a NumPy, torch or cuDNN dtype. cuDNN's names are aliases."""
 
     BOOL = BOOLEAN = "bool"
     INT8 = "int8"
@@ -70,7 +70,7 @@ class DataType(enum.Enum):
 
 
 def _home(dtype: DataType) -> Any:
-    """The module that defines a type. `ml_dtypes` can take a second to import, so it waits until it is needed."""
+    """Return the module that defines a dtype. `ml_dtypes` can take a second to import, so that is done late."""
     if dtype is not DataType.BFLOAT16 and dtype not in FLOAT8S:
         return np
     import ml_dtypes
@@ -134,12 +134,12 @@ def _name_of(spec: object) -> str:
 
 
 def float_limits(dtype: DataType) -> Any:
-    """`numpy.finfo`, for every floating type."""
+    """Return `numpy.finfo` of any floating dtype."""
     return _home(dtype).finfo(dtype.numpy)
 
 
 def number_dtype(number: PythonNumber) -> DataType:
-    """The type in which a Python number is worked out on its own."""
+    """Return the type in which a Python number is worked out on its own."""
     if isinstance(number, bool):
         return DataType.BOOL
     return DataType.INT64 if isinstance(number, int) else DataType.FLOAT64
@@ -151,17 +151,17 @@ def scalar_dtype(value: Any) -> DataType | None:
 
 
 def is_python_number(value: object) -> bool:
-    """NumPy's float64 derives from `float`, but like every NumPy scalar it is typed."""
+    """Return whether it is a bool, an int or a float. NumPy's float64 derives from `float`, but has a dtype."""
     return isinstance(value, int | float) and not isinstance(value, np.generic)
 
 
 def widened(compute: DataType) -> DataType:
-    """The type in which a compute type's arithmetic is carried out."""
+    """Return the type in which a compute type's arithmetic is carried out."""
     return DataType.FLOAT32 if compute in FLOAT16S or compute in FLOAT8S else compute
 
 
 def promote(types: set[DataType]) -> DataType:
-    """The type in which operands of these types meet."""
+    """Return the type in which operands of these types meet."""
     kind = max(KIND[t] for t in types)
     top = {DataType.FLOAT32 if t in FLOAT8S else t for t in types if KIND[t] is kind}
     size = max(t.itemsize for t in top)

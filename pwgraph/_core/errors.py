@@ -44,7 +44,7 @@ class BackendError(Error):
 
 
 def warn(message: str) -> None:
-    """Warns at the first line outside pwgraph, where the user can act on it."""
+    """Warn at the first line outside pwgraph, where the user can act on it."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pwgraph":
         frame, level = frame.f_back, level + 1
@@ -52,22 +52,22 @@ def warn(message: str) -> None:
 
 
 def one_line(error: BaseException) -> str:
-    """The start of another library's message, to quote inside one of ours."""
+    """Return the start of another library's message, to quote inside one of ours."""
     return " ".join(str(error).split())[:300]
 
 
 def counted(count: int, noun: str) -> str:
-    """As in "1 node" and "2 nodes"."""
+    """Return a count with its noun, as in "1 node" and "2 nodes"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def printable(text: str) -> str:
-    """With control and invisible characters, newlines too, written as escapes."""
+    """Return the text with control and invisible characters, newlines too, written as escapes."""
     return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def closest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The choice nearest to a misspelt word, in any case."""
+    """Return the choice nearest to a misspelt word, in any case."""
     import difflib
 
     by_folded = {choice.casefold(): choice for choice in choices}
@@ -76,6 +76,6 @@ def closest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | 
 
 
 def suggestion(word: object, choices: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the closest choice; else nothing."""
+    """Return a sentence, with a leading space, that offers the closest choice, or "" if none is close."""
     near = closest(word, choices)
     return "" if near is None else f" Did you mean {near!r}?"

@@ -11,13 +11,13 @@ _SUBNORMAL = 5e-324
 
 
 def flushes_subnormals() -> bool:
-    """Whether this thread treats subnormal operands or results as zero."""
+    """Return whether this thread treats subnormal operands or results as zero."""
     return _SUBNORMAL + _SUBNORMAL == 0.0
 
 
 @contextlib.contextmanager
 def exact_arithmetic() -> Iterator[None]:
-    """IEEE 754's default environment, with NumPy's warnings off."""
+    """Run a block in IEEE 754's default environment, with NumPy's warnings off."""
     with np.errstate(all="ignore"):
         if not flushes_subnormals():
             yield
@@ -33,7 +33,7 @@ def exact_arithmetic() -> Iterator[None]:
 
 
 def _c_library() -> tuple[ctypes.CDLL, object]:
-    """The library that has `fesetenv`, and its FE_DFL_ENV."""
+    """Return the library that has `fesetenv`, and its FE_DFL_ENV."""
     if sys.platform == "win32":
         return ctypes.CDLL("ucrtbase"), ctypes.create_string_buffer(b"\x3f\x00\x00\x3f", 8)
     libm = ctypes.CDLL(None)

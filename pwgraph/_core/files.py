@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` when the block ends well. Links and permissions stay as they were."""
+    """Yield a file that replaces `path` if the block ends well. Links and permissions stay as they were."""
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as device:  # A pipe or a device has no old contents, and must not be replaced.
             yield device

@@ -12,7 +12,7 @@ _EFFORT = 100_000
 
 
 def may_share(address: int, view: View, other_address: int, other: View) -> bool:
-    """False only where no byte belongs to both."""
+    """Return whether two views may share a byte. False is certain."""
     try:
         return bool(np.shares_memory(array_at(address, view), array_at(other_address, other), max_work=_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -20,7 +20,7 @@ def may_share(address: int, view: View, other_address: int, other: View) -> bool
 
 
 def same_elements(view: View, output: View) -> bool:
-    """Whether, from one address, each element of `output` is the element of `view` that it is computed from."""
+    """Return whether, from one address, each element of `output` is the one of `view` that it is computed from."""
     return (
         view.dtype.itemsize == output.dtype.itemsize
         and len(view.shape) <= len(output.shape)
@@ -31,7 +31,7 @@ def same_elements(view: View, output: View) -> bool:
 
 
 def overlaps_itself(view: View) -> bool:
-    """Whether two of its elements may lie at one address."""
+    """Return whether two of its elements may lie at one address."""
     axes = sorted(((abs(stride), size) for size, stride in view.axes() if size != 1), reverse=True)
     if view.size == 0:
         return False
@@ -48,7 +48,7 @@ def overlaps_itself(view: View) -> bool:
     return False
 
 
-class _Placed(NamedTuple):
+class _Extent(NamedTuple):
     start: int
     end: int
     key: int
@@ -56,35 +56,35 @@ class _Placed(NamedTuple):
     view: View
 
 
-def _placed(key: int, address: int, view: View) -> _Placed:
+def _extent(key: int, address: int, view: View) -> _Extent:
     low, high = view.reach
-    return _Placed(address + low, address + high, key, address, view)
+    return _Extent(address + low, address + high, key, address, view)
 
 
 def overlap_groups(views: Sequence[tuple[int, int, View]]) -> Iterator[list[int]]:
-    """Takes a key and an address with each view, and groups the keys. Views of different groups share no byte."""
-    for run in _runs([_placed(*view) for view in views]):
+    """Group the keys of (key, address, view) triples, so that views of different groups share no byte."""
+    for run in _runs([_extent(*view) for view in views]):
         folded = _folded(run) if len(run) > 2 else None
         if folded:
             yield from overlap_groups(folded)
         else:
-            yield [placed.key for placed in run]
+            yield [extent.key for extent in run]
 
 
-def _runs(views: list[_Placed]) -> list[list[_Placed]]:
+def _runs(views: list[_Extent]) -> list[list[_Extent]]:
     """Cut wherever no view reaches across."""
-    runs: list[list[_Placed]] = []
+    runs: list[list[_Extent]] = []
     end = 0
-    for placed in sorted(views):
-        if not runs or placed.start >= end:
+    for extent in sorted(views):
+        if not runs or extent.start >= end:
             runs.append([])
-        runs[-1].append(placed)
-        end = max(end, placed.end)
+        runs[-1].append(extent)
+        end = max(end, extent.end)
     return runs
 
 
-def _folded(run: list[_Placed]) -> list[tuple[int, int, View]] | None:
-    """The views modulo a period of their outermost axes, which parts the columns of one matrix, say.
+def _folded(run: list[_Extent]) -> list[tuple[int, int, View]] | None:
+    """Return the views modulo a period of their outermost axes, which parts the columns of one matrix, say.
 
     Views that share a byte still do. None where there is no such period, or a view would wrap around it.
     """
@@ -93,9 +93,9 @@ def _folded(run: list[_Placed]) -> list[tuple[int, int, View]] | None:
     if not period:
         return None
     folded = []
-    for placed, own in zip(run, steps, strict=True):
-        shape = tuple(size if step % period else 1 for size, step in zip(placed.view.shape, own, strict=True))
-        inner = _placed(placed.key, (placed.address - run[0].start) % period, placed.view._replace(shape=shape))
+    for extent, own in zip(run, steps, strict=True):
+        shape = tuple(size if step % period else 1 for size, step in zip(extent.view.shape, own, strict=True))
+        inner = _extent(extent.key, (extent.address - run[0].start) % period, extent.view._replace(shape=shape))
         if inner.start < 0 or inner.end > period:
             return None
         folded.append((inner.key, inner.address, inner.view))

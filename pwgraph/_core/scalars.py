@@ -73,19 +73,19 @@ def fits(number: PythonNumber, dtype: DataType) -> bool:
 
 
 def vanishes(number: PythonNumber, dtype: DataType) -> bool:
-    """Whether a number that is not zero would round to zero."""
+    """Return whether a number that is not zero would round to zero."""
     return 0 < abs(number) <= _range(dtype).too_small
 
 
 def clamped(number: PythonNumber, dtype: DataType) -> PythonNumber:
-    """The number, or the finite value of the type that is nearest to one that does not fit."""
+    """Return the number, or the finite value of the type that is nearest to one that does not fit."""
     if fits(number, dtype):
         return number
     return _range(dtype).highest if number > 0 else _range(dtype).lowest
 
 
 def to_word(number: PythonNumber, dtype: DataType) -> int:
-    """The bits of a number that fits a type, rounded once, in the low end of a signed 64-bit word."""
+    """Return the bits of a number that fits a type, rounded once, in the low end of a signed 64-bit word."""
     limits = _range(dtype)
     if not limits.digits:
         return int(number) - (number >= 2**63) * 2**64
@@ -109,7 +109,7 @@ def _round_integer(number: int, digits: int) -> int:
 
 
 def from_word(word: int, dtype: DataType) -> Array:
-    """The 0-d array that a word stands for."""
+    """Return the 0-d array that a word stands for."""
     return np.frombuffer(word.to_bytes(8, "little", signed=True), dtype.numpy, count=1).reshape(())
 
 
@@ -119,7 +119,7 @@ def rounded(number: PythonNumber, dtype: DataType) -> Array:
 
 
 def checked_word(where: str, dtype: DataType, number: PythonNumber) -> int:
-    """As `to_word`, for a user's Python number."""
+    """Return `to_word` of a user's number. Raise if it does not fit, and warn if it rounds to zero."""
     if not fits(number, dtype):
         limits = _range(dtype)
         shown = repr(number) if abs(number) < 1e300 or isinstance(number, float) else "a huge integer"
@@ -133,6 +133,6 @@ def checked_word(where: str, dtype: DataType, number: PythonNumber) -> int:
 
 
 def divisor_inverse(word: int, dtype: DataType) -> int:
-    """floor((2**64 - 1) / |divisor|) for a 64-bit integer, with which a kernel divides by multiplying."""
+    """Return floor((2**64 - 1) / |divisor|) for a 64-bit integer, with which a kernel divides by multiplying."""
     magnitude = abs(word) if dtype in SIGNED else word % 2**64
     return to_word((2**64 - 1) // (magnitude or 1), DataType.UINT64)

@@ -16,14 +16,14 @@ class _Foreign:
 
 @lru_cache(maxsize=256)
 def cupy_stream(handle: int) -> Any:
-    """Any library's stream as CuPy takes it. It does not own the stream."""
+    """Return any library's stream as CuPy takes it. The result does not own the stream."""
     import cupy
 
     return cupy.cuda.Stream.from_external(_Foreign(handle)) if handle else cupy.cuda.Stream.null
 
 
 def wait_for(device: Device, waiting: int, awaited: int) -> None:
-    """What is queued on `waiting` from now on runs after what is on `awaited` so far."""
+    """Make what is queued on `waiting` from now on run after what is on `awaited` so far."""
     import cupy
 
     runtime = cupy.cuda.runtime

@@ -5,7 +5,7 @@ from html import escape
 
 
 def table(header: Sequence[str], body: Sequence[Sequence[str]], markdown: bool) -> str:
-    """Cells are never wrapped or cut, whatever the terminal's width."""
+    """Return a table as text. Cells are never wrapped or cut, whatever the terminal's width."""
     if markdown:
         lines = [header, ["---"] * len(header), *body]
         return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
@@ -28,7 +28,7 @@ def as_html(rows: Sequence[Sequence[str]]) -> str:
 
 
 def percent(share: float) -> str:
-    """Two significant digits, so that a rare miss does not read as none and one hit in many does not read as all."""
+    """Format a share with two significant digits, so that nearly none does not read as none, nor nearly all as all."""
     if share in (0, 1):
         return f"{share:.0%}"
     return ">99%" if share > 0.99 else f"{100 * share:.2g}%"

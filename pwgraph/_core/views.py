@@ -55,7 +55,7 @@ class View(NamedTuple):
         return list(zip(self.shape, self.strides, strict=True))
 
     def broadcast_strides(self, shape: Shape) -> tuple[int, ...]:
-        """Its strides as an operand of a result of `shape`: 0 along the axes that it does not span."""
+        """Return its strides as an operand of a result of `shape`: 0 along the axes that it does not span."""
         return (0,) * (len(shape) - len(self.shape)) + tuple(0 if size == 1 else step for size, step in self.axes())
 
 
@@ -64,7 +64,7 @@ def alignment_of(address: int) -> int:
 
 
 def packed_strides(shape: Shape, like: Sequence[View] = ()) -> tuple[int, ...]:
-    """Strides without gaps, in the axis order of the first view that spans the shape; else row-major."""
+    """Return strides without gaps, in the axis order of the first view that spans the shape, or else row-major."""
     long_axes = [axis for axis, size in enumerate(shape) if size != 1]
     order = list(range(len(shape)))
     for view in like:
@@ -83,7 +83,7 @@ def packed_strides(shape: Shape, like: Sequence[View] = ()) -> tuple[int, ...]:
 
 
 def array_at(address: int, view: View) -> Array:
-    """A NumPy array over memory that the caller keeps alive. A GPU's address serves for reasoning about overlap."""
+    """Return a NumPy array over memory that the caller keeps alive. A GPU's address serves for overlap checks."""
     if 0 in view.shape:
         return np.empty(view.shape, view.dtype.numpy)
     size = view.dtype.itemsize

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Iterable, Mapping, Set
+from typing import Any
 
 from pwgraph._core.errors import GraphError, counted
 from pwgraph._core.shapes import MAX_RANK, Dims
@@ -9,16 +10,13 @@ from pwgraph._ops import OPS, PointwiseMode
 from pwgraph._ops.attributes import whole_number
 
 
-def _entries(values: object, where: str) -> tuple[object, ...]:
-    if (
-        isinstance(values, str | bytes | Set | Mapping)
-        or not isinstance(values, Iterable)
-        or getattr(values, "ndim", 1) == 0
-    ):
-        raise GraphError(f"{where} must be a list with an entry for each axis, got {values!r}.")
+def _entries(values: Any, where: str) -> tuple[object, ...]:
+    is_iterable = isinstance(values, Iterable) and getattr(values, "ndim", 1) != 0
+    if not is_iterable or isinstance(values, str | bytes | Set | Mapping):
+        raise GraphError(f"{where}: expected a list with an entry for each axis, got {values!r}.")
     entries = tuple(values)
     if len(entries) > MAX_RANK:
-        raise GraphError(f"{where} has {len(entries)} axes, and the limit is {MAX_RANK}.")
+        raise GraphError(f"{where}: expected at most {MAX_RANK} axes, got {len(entries)}.")
     return entries
 
 
@@ -49,10 +47,10 @@ def check_operand_count(mode: PointwiseMode, count: int) -> None:
     ports = OPS[mode].ports
     if count != len(ports):
         fix = "Add what is missing" if count < len(ports) else "Remove the rest, or chain several nodes"
-        raise GraphError(f"{mode} takes {counted(len(ports), 'operand')} ({', '.join(ports)}), got {count}. {fix}.")
+        raise GraphError(f"{mode}: expected {counted(len(ports), 'operand')} ({', '.join(ports)}), got {count}. {fix}.")
 
 
 def checked_name(name: object, owner: str) -> str:
     if not isinstance(name, str):
-        raise GraphError(f"the name of {owner} must be a string, got {name!r}.")
+        raise GraphError(f"the name of {owner}: expected a string, got {name!r}.")
     return name

@@ -49,7 +49,7 @@ class CompiledGraph:
         return results[0] if self._single else tuple(results)
 
     def explain(self, /, *inputs: Any, out: Any = None, **named: Any) -> Explanation:
-        """How a call with these arguments would run."""
+        """Say how a call with these arguments would run."""
         return self._executable.explain(self._inputs(inputs, named), None if out is None else self._outs(out))
 
     def __reduce__(self) -> tuple[Any, ...]:

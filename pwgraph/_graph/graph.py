@@ -177,7 +177,7 @@ class Graph(GraphMethods[Tensor]):
         return results[0] if len(results) == 1 else tuple(results)
 
     def compile(self, backend: str = "auto") -> CompiledGraph:
-        """The graph as a function `f(*inputs, out=None)`: the cheapest way to call it again and again."""
+        """Return the graph as a function `f(*inputs, out=None)`: the cheapest way to call it again and again."""
         return CompiledGraph(self._frozen(), requested(backend))
 
     def explain(self, variant_pack: VariantPack | None = None, *, backend: str = "auto") -> Explanation:
@@ -186,7 +186,7 @@ class Graph(GraphMethods[Tensor]):
         return executable.explain(*reader.read(variant_pack))
 
     def to_json(self, format: str = "pwgraph", *, include_data: bool | None = None) -> str:
-        """The graph as JSON text, in our format or as "cudnn-1.0" or "cudnn-2.0".
+        """Return the graph as JSON text, in our format or as "cudnn-1.0" or "cudnn-2.0".
 
         Data that came from a file is written back, and an array that you bound is written as an input of its type.
         `include_data=True` writes the data of both, and `False` of neither. A bound NumPy scalar is a constant, and is
@@ -198,7 +198,7 @@ class Graph(GraphMethods[Tensor]):
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """The graph of a JSON text, in our format or cuDNN frontend's. A wrong text raises `FormatError`.
+        """Read a graph from JSON text, in our format or cuDNN frontend's. A wrong text raises `FormatError`.
 
         >>> Graph.from_json('{"nodes": [{"mode": "floor_mod", "inputs": ["x", 3]}]}').execute({"x": -7})
         array(2)
@@ -217,7 +217,7 @@ class Graph(GraphMethods[Tensor]):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """The graph of a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
+        """Read a graph from a file, in our format or cuDNN frontend's. A wrong file raises `FormatError`."""
         from pwgraph._graph.formats import documents
 
         return cls._of(documents.load(path))
@@ -227,7 +227,7 @@ class Graph(GraphMethods[Tensor]):
         return f"<Graph{name}: {counted(len(self._draft.inputs), 'input')}, {counted(len(self._draft.nodes), 'node')}>"
 
     def _repr_svg_(self) -> str:
-        """The diagram that a notebook shows."""
+        """Return the diagram that a notebook shows."""
         from pwgraph._graph.diagram.svg import as_svg
 
         return as_svg(self._draft.freeze())
@@ -243,7 +243,7 @@ class Graph(GraphMethods[Tensor]):
 
     @dynamo.run_while_tracing
     def _get_ready(self, backend: str) -> bool:
-        """Leaves torch.compile nothing to trace but lookups. It does not see what the traced code has added."""
+        """Leave torch.compile nothing to trace but lookups. It does not see what the traced code has added."""
         return bool(self._draft.nodes and self._ready(backend)[0].find_positions())
 
     @dynamo.never_traced

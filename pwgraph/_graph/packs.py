@@ -25,12 +25,12 @@ class PackReader:
         self._positions: dict[object, int] = {}
 
     def read(self, pack: VariantPack | None) -> tuple[Any, list[Any] | None]:
-        """Every input, and None or an entry for each output."""
+        """Return every input, and None or an entry for each output."""
         program, bound = self.frozen.program, self._inputs
         if pack is None and not self._unbound:
             return bound, None
         if pack is not None and type(pack) is not dict and not isinstance(pack, Mapping):
-            raise GraphError(f"the variant pack must be a dict by tensor, name or uid, got {type(pack).__name__}.")
+            raise GraphError(f"expected a variant pack as a dict by tensor, name or uid, got {type(pack).__name__}.")
         given: dict[int, Any] = {}
         for key, value in (pack or {}).items():
             position = self._position(key)
@@ -42,7 +42,7 @@ class PackReader:
         for index in self._unbound:
             if inputs[index] is UNBOUND:
                 raise missing_inputs(program, inputs, "Add it to the variant pack.")
-        return inputs, [given.get(len(bound) + slot) for slot in range(len(program.outputs))] if given else None
+        return inputs, [given.get(len(bound) + position) for position in range(len(program.outputs))] if given else None
 
     def _position(self, key: object) -> int:
         positions = self._positions or self.find_positions()
@@ -87,7 +87,7 @@ def missing_inputs(program: Program, inputs: list[Any], way_out: str) -> GraphEr
 
 
 def _likely_typo(program: Program, missing: list[str]) -> str:
-    """In a file that does not list its inputs, a misspelt operand becomes one, with nothing declared but its name."""
+    """Suggest a misspelt operand: in a file that lists no inputs it becomes one, with nothing but a name."""
     specs = program.specs()
     if len(specs) > _LONGEST_SEARCH:
         return ""

@@ -139,7 +139,7 @@ class Tensor(Symbolic):
         return self
 
     def set_is_virtual(self, is_virtual: bool) -> Tensor:
-        """For a result, the opposite of `set_output`."""
+        """Make a result virtual, which is the opposite of `set_output`."""
         if self._entry.node is not None:
             return self.set_output(not is_virtual)
         if is_virtual:
@@ -147,7 +147,7 @@ class Tensor(Symbolic):
         return self
 
     def set_data_type(self, data_type: TypeLike) -> Tensor:
-        """An input must have this type; a result is converted to it."""
+        """Declare the dtype. An input must have it, and a result is converted to it."""
         return self._declare(data_type=optional_dtype(data_type))
 
     def set_dim(self, dim: Iterable[int | None] | None) -> Tensor:
@@ -175,37 +175,37 @@ class Tensor(Symbolic):
         return self._declare(is_pass_by_value=bool(is_pass_by_value))
 
     def get_data_type(self) -> DataType | None:
-        """Its type, where that follows from the declarations and the bound arrays."""
+        """Return its type, where that follows from the declarations and the bound arrays."""
         return known_type(self._draft, self._entry)
 
     def get_dim(self) -> list[int | None] | None:
-        """Its shape, as far as that follows from the declarations and the bound arrays."""
+        """Return its shape, as far as that follows from the declarations and the bound arrays."""
         dim = known_dim(self._draft, self._entry)
         return None if dim is None else list(dim)
 
     def get_stride(self) -> list[int] | None:
-        """Its declared strides."""
+        """Return its declared strides."""
         stride = self._entry.spec.stride
         return None if stride is None else list(stride)
 
     def get_name(self) -> str:
-        """Its name. Unnamed inputs and outputs are `input_0`, `output_0` and so on."""
+        """Return its name. Unnamed inputs and outputs are `input_0`, `output_0` and so on."""
         if self._entry.spec.name or self.get_is_virtual():
             return self._entry.spec.name
         return self._draft.name_of(self._entry)
 
     def get_uid(self) -> int:
-        """Its uid. One that has none gets a free one."""
+        """Return its uid. One that has none gets a free one."""
         while self._entry.spec.uid is None:
             self._draft.assign_uid(self._entry)
         return self._entry.spec.uid
 
     def get_is_virtual(self) -> bool:
-        """Whether it is a result that is not an output."""
+        """Return whether it is a result that is not an output."""
         return self._entry.node is not None and not self._draft.is_output(self._entry)
 
     def get_is_pass_by_value(self) -> bool:
-        """Whether it is declared as passed by value."""
+        """Return whether it is declared as passed by value."""
         return self._entry.spec.is_pass_by_value
 
     def _declare(self, **changes: Any) -> Tensor:

@@ -39,17 +39,17 @@ tensor = Tensor
 
 
 def backend_version() -> int:
-    """The API level that is offered: 9.27 is the first with FLOOR_MOD. It says nothing about an installed cuDNN."""
+    """Return the API level that is offered, not that of an installed cuDNN. 9.27 is the first with FLOOR_MOD."""
     return 92700
 
 
 def backend_version_string() -> str:
-    """`backend_version` as text."""
+    """Return `backend_version` as text."""
     return "9.27.0"
 
 
 def create_kernel_cache() -> object:
-    """A token for `pygraph(kernel_cache=...)`. Kernels are shared between graphs and shapes without one."""
+    """Return a token for `pygraph(kernel_cache=...)`. Kernels are shared between graphs and shapes without one."""
     return object()
 
 

@@ -39,22 +39,22 @@ def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffe
     _, _, adapter, description = examine_array(f"the buffer for {label}", given)
     found = description.view
     if found.dtype is not declared.dtype and found.dtype not in _BYTES:
-        raise GraphError(f"{label} is declared as {declared.dtype}, but its buffer is {found.dtype}.")
+        raise GraphError(f"the buffer for {label}: expected {declared.dtype}, as declared, got {found.dtype}.")
     if not description.addressable or (is_output and not description.writable):
         fault = "is read-only" if description.addressable else "does not hold its values plainly"
         raise GraphError(f"the buffer for {label} {fault}. Pass a copy.")
     given = np.asarray(given) if isinstance(given, np.generic) else given
     address = adapter.address(given)
-    if declared.reach[1] > found.reach[1] and declared.reach[1] > (room := _room(given, address)):
+    if declared.reach[1] > found.reach[1] and declared.reach[1] > (available := _bytes_available(given, address)):
         raise GraphError(
             f"{label}, with dim {list(declared.shape)} and stride {list(declared.strides)}, needs "
-            f"{declared.reach[1]} bytes, but its buffer has {room}."
+            f"{declared.reach[1]} bytes, but its buffer has {available}."
         )
     return Buffer(_array_at(label, address, declared, found.device), found.device, adapter, given)
 
 
-def _room(array: Any, address: int) -> int:
-    """The bytes from an array's first element to the end of the memory that it is a view of."""
+def _bytes_available(array: Any, address: int) -> int:
+    """Return the bytes from an array's first element to the end of the memory that it is a view of."""
     if isinstance(array, np.ndarray):
         while isinstance(array.base, np.ndarray):
             array = array.base

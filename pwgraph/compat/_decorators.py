@@ -25,14 +25,14 @@ def graph(
     compute_data_type: TypeLike = data_type.FLOAT,
     **graph_kwargs: Any,
 ) -> Iterator[tuple[pygraph, list[Tensor]]]:
-    """Yields a new graph and an empty list, and builds nothing. Note that `io_data_type` defaults to HALF."""
+    """Yield a new graph and an empty list, and build nothing. Note that `io_data_type` defaults to HALF."""
     yield pygraph(name, io_data_type, intermediate_data_type, compute_data_type, handle, **graph_kwargs), []
 
 
 def jit(
     heur_modes: heur_mode | Sequence[heur_mode] = heur_mode.A, **kwargs: Any
 ) -> Callable[[Callable[P, tuple[pygraph, Sequence[Tensor]]]], Callable[P, tuple[pygraph, list[int]]]]:
-    """For a function that returns a graph and tensors: builds the graph, and returns it with the tensors' uids."""
+    """Make a function that returns a graph and tensors return the built graph and the tensors' uids."""
 
     def decorator(function: Callable[P, tuple[pygraph, Sequence[Tensor]]]) -> Callable[P, tuple[pygraph, list[int]]]:
         @functools.wraps(function)
@@ -47,7 +47,7 @@ def jit(
 
 
 def graph_cache(key_fn: Callable[..., Hashable], maxsize: int = 256) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Keeps a function's results by `key_fn` of its arguments. Beyond `maxsize` it drops the oldest."""
+    """Keep a function's results by `key_fn` of its arguments, and drop the oldest beyond `maxsize`."""
 
     def decorator(function: Callable[P, R]) -> Callable[P, R]:
         kept: BoundedDict[Hashable, R] = BoundedDict(maxsize)

@@ -12,7 +12,7 @@ class _Enum(enum.Enum):
 
 
 class data_type(_Enum):
-    """An element type. The vectorised types, and those of fewer than 8 bits, are named but cannot be run."""
+    """A dtype. The vectorised ones, and those of fewer than 8 bits, are named but cannot be run."""
 
     NOT_SET = 0
     FLOAT = 1
@@ -105,7 +105,7 @@ _OURS = {theirs: ours for ours, theirs in _THEIRS.items()} | {
 
 
 def as_cudnn_type(given: TypeLike) -> data_type:
-    """From a member, None, or a NumPy, torch or pwgraph type."""
+    """Return the member for a member, None, or a NumPy, torch or pwgraph dtype."""
     if isinstance(given, data_type):
         return given
     found = optional_dtype(given)

@@ -34,15 +34,15 @@ class Executable:
         self.ports: dict[int, Port] = {}
         for value in values:
             spec, is_output = program.spec(value), value in program.outputs
-            element, shape = types[value].stored, dims[value]
-            if shape is None or None in shape or element is None:
+            dtype, shape = types[value].stored, dims[value]
+            if shape is None or None in shape or dtype is None:
                 raise GraphError(f"{spec.name!r} has no fixed dims or type. Load this graph with pwgraph.Graph.")
-            view = View(element, cast(Shape, shape), spec.stride or packed_strides(cast(Shape, shape)))
+            view = View(dtype, cast(Shape, shape), spec.stride or packed_strides(cast(Shape, shape)))
             uid = next(free) if spec.uid is None else spec.uid
             self.ports[uid] = Port(spec.name, view, is_output, value in frozen.arrays)
 
     def run(self, pack: Mapping[int, Any], stream: int | None, overrides: Mapping[int, tuple[Shape, Shape]]) -> None:
-        """With no stream, work runs on the current one of the buffers' library."""
+        """Run on the buffers. With no stream, work runs on the current one of their library."""
         missing = [
             f"{p.name!r} (uid {uid})" for uid, p in self.ports.items() if pack.get(uid) is None and not p.is_embedded
         ]

@@ -12,26 +12,26 @@ class Handle:
 
 
 def create_handle() -> Handle:
-    """A handle on the default stream."""
+    """Return a handle on the default stream."""
     return Handle(0, None, 0)
 
 
 def destroy_handle(handle: Handle) -> None:
-    """The handle cannot be used afterwards."""
+    """Destroy a handle, which cannot be used afterwards."""
     checked(handle, "destroy_handle").backend_handle = handle.stream = None
 
 
 def set_stream(handle: Handle, stream: int) -> None:
-    """`stream` is the raw address, as `torch.cuda.current_stream().cuda_stream` gives it."""
+    """Set the handle's stream by its raw address, as `torch.cuda.current_stream().cuda_stream` gives it."""
     checked(handle, "set_stream").stream = operator.index(stream)
 
 
 def get_stream(handle: Handle) -> int | None:
-    """The raw address of the handle's stream."""
+    """Return the raw address of the handle's stream."""
     return checked(handle, "get_stream").stream
 
 
 def checked(handle: object, function: str) -> Handle:
     if not isinstance(handle, Handle):
-        raise TypeError(f"{function} takes a handle from create_handle(), got {type(handle).__name__}.")
+        raise TypeError(f"{function}: expected a handle from create_handle(), got {type(handle).__name__}.")
     return handle

@@ -12,7 +12,7 @@ C = TypeVar("C", bound=type)
 
 
 def renamed(former: str, present: str) -> Callable[[F], F]:
-    """A parameter may be passed by its former name."""
+    """Let a parameter be passed by its former name."""
 
     def decorator(method: F) -> F:
         @functools.wraps(method)
@@ -34,16 +34,16 @@ def with_positional_types(methods: C) -> C:
 
 
 def _with_positional_type(method: Callable[..., Any]) -> Callable[..., Any]:
-    """The type's place differed between releases, but no other argument can be a `data_type`."""
+    """Wrap a method. The type's position differed between releases, but no other argument can be a `data_type`."""
     required = sum(x.default is x.empty for x in inspect.signature(method).parameters.values())
 
     @functools.wraps(method)
     def wrapper(*arguments: Any, **named: Any) -> Any:
-        place = next((n for n in range(required, len(arguments)) if isinstance(arguments[n], data_type)), None)
-        if place is None:
+        position = next((n for n in range(required, len(arguments)) if isinstance(arguments[n], data_type)), None)
+        if position is None:
             return method(*arguments, **named)
-        after = list(arguments[place + 1 :])
+        after = list(arguments[position + 1 :])
         moved = {"name": after.pop()} if after and isinstance(after[-1], str) else {}
-        return method(*arguments[:place], *after, compute_data_type=arguments[place], **moved, **named)
+        return method(*arguments[:position], *after, compute_data_type=arguments[position], **moved, **named)
 
     return wrapper

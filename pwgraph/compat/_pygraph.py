@@ -108,11 +108,11 @@ class pygraph(Methods[Tensor]):
         return self.tensor(view.shape, view.strides, view.dtype, is_virtual, view.device == HOST, name=name)
 
     def tensor_scalar(self, value: float, scalar_type: _enums.scalar_type, name: str = "") -> Tensor:
-        """A constant: FLOAT for a float, INT32 for an integer. A variant pack need not hold it."""
+        """Declare a constant: FLOAT for a float, INT32 for an integer. A variant pack need not hold it."""
         if not is_python_number(value):
-            raise GraphError(f"tensor_scalar takes a Python number, got {type(value).__name__}.")
-        element = "float32" if isinstance(value, float) else "int32" if -(2**31) <= value < 2**31 else "int64"
-        made = self.tensor([1] * 4, None, element, False, True, name=name or f"scalar_{len(self._registry.by_uid)}")
+            raise GraphError(f"tensor_scalar: expected a Python number, got {type(value).__name__}.")
+        dtype = "float32" if isinstance(value, float) else "int32" if -(2**31) <= value < 2**31 else "int64"
+        made = self.tensor([1] * 4, None, dtype, False, True, name=name or f"scalar_{len(self._registry.by_uid)}")
         made.pass_by_value = value
         return made
 
@@ -125,7 +125,7 @@ class pygraph(Methods[Tensor]):
                 raise GraphError(f"{method}: {operand.name!r} is a tensor of another graph. Declare it in this one.")
             if not isinstance(operand, Tensor) and not is_array(operand):
                 raise TypeError(
-                    f"{method} takes tensors, got {type(operand).__name__}. For a number, use tensor_scalar."
+                    f"{method}: expected a tensor, got {type(operand).__name__}. For a number, use tensor_scalar."
                 )
         if not checked_name(name, "a node"):
             name = f"{method}.{self._counts[method]}"
@@ -156,31 +156,31 @@ class pygraph(Methods[Tensor]):
         self._registry.frozen = True
 
     def build_operation_graph(self) -> None:
-        """The second step of `build`."""
+        """Take the second step of `build`."""
         self.validate()
 
     def create_execution_plans(self, heuristics: Sequence[heur_mode] | None = None) -> None:
-        """The third step of `build`. There is one plan, whatever the heuristics."""
+        """Take the third step of `build`. There is one plan, whatever the heuristics."""
         self.validate()
         self._planned = True
 
     def check_support(self) -> None:
-        """The fourth step of `build`. Every valid graph that has an output is supported."""
+        """Take the fourth step of `build`. Every valid graph that has an output is supported."""
         self.validate()
         if self._executable is None:
             raise cudnnGraphNotSupportedError("the graph has no output. Call set_output(True) on a result.")
 
     def build_plans(self, policy: build_plan_policy = build_plan_policy.HEURISTICS_CHOICE) -> None:
-        """The last step of `build`. The kernel is compiled by the first `execute`, which knows the device."""
+        """Take the last step of `build`. The kernel is compiled by the first `execute`, which knows the device."""
         self.check_support()
         self._planned = self._built = True
 
     def build(self, heuristics: Sequence[heur_mode] | None = None) -> None:
-        """Every step from `validate` to `build_plans`."""
+        """Take every step from `validate` to `build_plans`."""
         self.build_plans()
 
     def get_workspace_size(self, handle: Handle | None = None, *overrides: object, **named: object) -> int:
-        """Always 0."""
+        """Return 0: no workspace is needed."""
         if not self._built:
             raise RuntimeError("the workspace's size is known once the graph is built. Call build() first.")
         return 0
@@ -228,58 +228,58 @@ class pygraph(Methods[Tensor]):
         return found.uid
 
     def find_tensor(self, name_or_uid: str | int) -> Tensor | None:
-        """The tensor of a name or a uid; None if there is none."""
+        """Return the tensor of a name or a uid, or None if there is none."""
         if isinstance(name_or_uid, str):
             return self._registry.named(name_or_uid)
         return self._registry.by_uid.get(name_or_uid)
 
     def query_tensor_attributes_of_uid(self, uid: int) -> Tensor:
-        """The tensor of a uid, as after `deserialize` or `jit`."""
+        """Return the tensor of a uid, as after `deserialize` or `jit`."""
         if uid not in self._registry.by_uid:
             raise GraphError(f"the graph has no tensor of uid {uid!r}. Its uids are {sorted(self._registry.by_uid)}.")
         return self._registry.by_uid[uid]
 
     def get_inputs(self) -> list[Tensor]:
-        """The tensors that no op writes, in order of creation."""
+        """Return the tensors that no op writes, in order of creation."""
         outputs = set(self.get_outputs())
         return [tensor for tensor in self._registry.in_order if not tensor.is_virtual and tensor not in outputs]
 
     def get_outputs(self) -> list[Tensor]:
-        """The results that are not virtual, in order of creation."""
+        """Return the results that are not virtual, in order of creation."""
         if self._executable and not self._nodes:  # It was deserialized.
             return [self._registry.by_uid[uid] for uid, port in self._executable.ports.items() if port.is_output]
         return [result for result in self._nodes if not result.is_virtual]
 
     def get_execution_plan_count(self) -> int:
-        """1 once plans are created, and 0 before."""
+        """Return 1 once plans are created, and 0 before."""
         return int(self._planned)
 
     def build_plan_at_index(self, index: int) -> Self:
-        """`build_plans`, for the only plan."""
+        """Call `build_plans`, for the only plan."""
         self.select_plan(index).build_plans()
         return self
 
     def select_plan(self, index: int) -> Self:
-        """Has no effect, as there is one plan."""
+        """Check the index, and do no more, as there is one plan."""
         if not 0 <= index < self.get_execution_plan_count():
             raise GraphError(f"there is no plan {index}: create_execution_plans() makes one, at index 0.")
         return self
 
     def get_behavior_notes(self) -> list[behavior_note]:
-        """The plan has none, so a program that asks for cuDNN's own CUDA graph calls takes its other path."""
+        """Return no notes, so that a program that asks for cuDNN's own CUDA graph calls takes its other path."""
         return []
 
     def get_behavior_notes_for_plan_at_index(self, index: int) -> list[behavior_note]:
-        """`get_behavior_notes`, for the only plan."""
+        """Return `get_behavior_notes`, for the only plan."""
         return self.select_plan(index).get_behavior_notes()
 
     def get_plan_name_at_index(self, index: int) -> str:
-        """The only plan's name."""
+        """Return the only plan's name."""
         self.select_plan(index)
         return "pwgraph"
 
     def get_workspace_size_plan_at_index(self, index: int, *others: object, **named: object) -> int:
-        """Always 0."""
+        """Return 0: no workspace is needed."""
         self.select_plan(index)
         return 0
 
@@ -293,25 +293,25 @@ class pygraph(Methods[Tensor]):
         *overrides: Any,
         **named: Any,
     ) -> None:
-        """`execute`, with the only plan."""
+        """Call `execute`, with the only plan."""
         self.select_plan(index).execute(tensor_dict, workspace, handle, *overrides, **named)
 
     def deselect_engines(self, engine_names: Sequence[str]) -> Self:
-        """Filters cuDNN's engines, so it has no effect here."""
+        """Do nothing: this filters cuDNN's engines."""
         return self
 
     def deselect_workspace_greater_than(self, workspace_limit: int) -> Self:
-        """Has no effect: the plan needs no workspace."""
+        """Do nothing: the plan needs no workspace."""
         return self
 
     def _by_notes(self, notes: Sequence[object]) -> Self:
-        """Filters cuDNN's engines, so it has no effect here."""
+        """Do nothing: this filters cuDNN's engines."""
         return self
 
     select_behavior_notes = deselect_behavior_notes = select_numeric_notes = deselect_numeric_notes = _by_notes
 
     def serialize(self, *, as_bytes: bool = False) -> list[int] | bytes:
-        """The built graph as a list of byte values, or as bytes, for `deserialize`. cuDNN cannot read it."""
+        """Return the built graph as a list of byte values, or as bytes, for `deserialize`. cuDNN cannot read it."""
         if not self._built or self._executable is None:
             raise cudnnGraphNotSupportedError("only a built graph can be serialized. Call build() first.")
         data = self._executable.graph.to_json().encode()
@@ -320,7 +320,7 @@ class pygraph(Methods[Tensor]):
     def deserialize(self, *arguments: Any) -> None:
         """Fill an empty graph from what `serialize` gave, or from JSON text: `(data)` or `(handle, data)`."""
         if len(arguments) not in (1, 2):
-            raise TypeError(f"deserialize takes (data) or (handle, data), got {len(arguments)} arguments.")
+            raise TypeError(f"deserialize: expected (data) or (handle, data), got {len(arguments)} arguments.")
         if self._registry.by_uid:
             raise RuntimeError("deserialize fills an empty graph. Make a new pygraph.")
         *handles, data = arguments
@@ -334,7 +334,7 @@ class pygraph(Methods[Tensor]):
         self._registry.frozen = self._planned = self._built = True
 
     def __repr__(self) -> str:
-        """cuDNN's JSON, or pwgraph's for a graph that cuDNN's cannot hold."""
+        """Return cuDNN's JSON, or pwgraph's for a graph that cuDNN's cannot hold."""
         try:
             graph = (
                 self._executable.graph if self._executable else translate(self._name, self._nodes, self._defaults)[0]
@@ -367,7 +367,7 @@ def _entries(pack: Any, uids: Sequence[int] | None) -> Iterable[tuple[object, ob
     if uids is None and isinstance(pack, Mapping):
         return pack.items()
     if uids is None or isinstance(pack, Mapping) or len(pack) != len(uids):
-        raise GraphError("the variant pack must be a dict, or a list with a buffer for each of tensor_uids.")
+        raise GraphError("expected a variant pack as a dict, or as a list with a buffer for each of tensor_uids.")
     return zip(uids, pack, strict=True)
 
 
@@ -375,9 +375,7 @@ def _overrides(
     uids: Sequence[int], shapes: Sequence[Sequence[int]], strides: Sequence[Sequence[int]]
 ) -> dict[int, tuple[Shape, Shape]]:
     if len(uids) != len(shapes) or list(map(len, shapes)) != list(map(len, strides)):
-        raise GraphError(
-            "override_shapes and override_strides must hold a shape and its strides for each of override_uids."
-        )
+        raise GraphError("expected one of override_shapes, with as many override_strides, for each of override_uids.")
     if any(entry < 0 for entries in (*shapes, *strides) for entry in entries):
         raise GraphError("override_shapes and override_strides cannot hold negative numbers.")
     return {uid: (tuple(shape), tuple(steps)) for uid, shape, steps in zip(uids, shapes, strides, strict=True)}

@@ -1,4 +1,4 @@
-"""The frontend's tensor: a record of declarations, which `validate` completes."""
+"""The frontend's tensor: a set of declarations, which `validate` completes."""
 
 from __future__ import annotations
 
@@ -72,95 +72,93 @@ class Tensor:
         return self._set(is_virtual=not value)
 
     def set_is_virtual(self, value: bool) -> Self:
-        """The opposite of `set_output`."""
+        """Make a result virtual, which is the opposite of `set_output`."""
         return self._set(is_virtual=bool(value))
 
     @renamed("data_type", "dtype")
     def set_data_type(self, dtype: TypeLike) -> Self:
-        """A `data_type`, or a torch or NumPy type."""
+        """Set the dtype, as a `data_type` or as torch's or NumPy's."""
         return self._set(data_type=as_cudnn_type(dtype))
 
     def set_dim(self, dim: Iterable[int]) -> Self:
-        """The shape."""
+        """Set the shape."""
         sizes = checked_dim(dim, repr(self.name))
         if sizes is None or None in sizes:
-            raise GraphError(f"dim of {self.name!r} must be a list of sizes, got {dim!r}.")
+            raise GraphError(f"dim of {self.name!r}: expected a list of sizes, got {dim!r}.")
         return self._set(dim=list(sizes))
 
     def set_stride(self, stride: Iterable[int]) -> Self:
-        """The strides, in elements."""
+        """Set the strides, in elements."""
         return self._set(stride=list(checked_stride(stride, repr(self.name)) or ()))
 
     def set_name(self, name: str) -> Self:
-        """Several tensors may share a name, which then is no key for a variant pack."""
+        """Set the name. Several tensors may share one, which then is no key for a variant pack."""
         return self._set(name=checked_name(name, "a tensor"))
 
     def set_uid(self, uid: int) -> Self:
-        """The number by which a variant pack can refer to it."""
+        """Set the number by which a variant pack can refer to it."""
         self._registry.check_open("change a tensor")
         self._registry.add(self, checked_uid(uid, repr(self.name)))
         return self
 
     def set_is_pass_by_value(self, value: bool) -> Self:
-        """Its one element is given in host memory."""
+        """Declare that its one element is given in host memory."""
         return self._set(is_pass_by_value=bool(value))
 
     def set_alignment(self, value: int) -> Self:
-        """Has no effect: each buffer's own alignment is used."""
+        """Do nothing: each buffer's own alignment is used."""
         return self._set()
 
     def set_alignment_value(self, value: int) -> Self:
-        """Has no effect: no pointwise op reads it."""
+        """Do nothing: no pointwise op reads this value."""
         return self._set()
 
     def set_reordering_type(self, reordering_type: tensor_reordering | None) -> Self:
-        """Only `NONE` can be run."""
+        """Refuse any reordering but `NONE`."""
         if reordering_type not in (None, tensor_reordering.NONE):
-            raise cudnnGraphNotSupportedError(
-                f"{self.name!r} is reordered as {reordering_type}; only strides can be run."
-            )
+            raise cudnnGraphNotSupportedError(f"{self.name!r} is reordered as {reordering_type}, which cannot be run.")
         return self._set()
 
     def set_ragged_offset(self, ragged_offset: Tensor | None) -> Self:
-        """Ragged tensors cannot be run."""
+        """Refuse a ragged offset: such tensors cannot be run."""
         if ragged_offset is not None:
             raise cudnnGraphNotSupportedError(f"{self.name!r} has a ragged offset, which no pointwise op takes.")
         return self._set()
 
     def set_ragged_offset_multiplier(self, multiplier: int) -> Self:
-        """Has no effect, as no tensor is ragged."""
+        """Do nothing, as no tensor is ragged."""
         return self._set()
 
     def get_dim(self) -> list[int]:
-        """The shape."""
+        """Return the shape."""
         return list(self.dim)
 
     def get_stride(self) -> list[int]:
-        """The strides, in elements."""
+        """Return the strides, in elements."""
         return list(self.stride)
 
     def get_data_type(self) -> _enums.data_type:
-        """The type."""
+        """Return the dtype."""
         return self.data_type
 
     def get_name(self) -> str:
-        """The name. A result's is `<node>::OUT_0` unless it is set."""
+        """Return the name. A result's is `<node>::OUT_0` unless it is set."""
         return self.name
 
     def get_uid(self) -> int:
-        """The uid. They count from 1, in order of creation, unless they are set."""
+        """Return the uid. They count from 1, in order of creation, unless they are set."""
         return self.uid
 
     def get_is_virtual(self) -> bool:
-        """Whether it is a result that is not an output."""
+        """Return whether it is a result that is not an output."""
         return self.is_virtual
 
     def get_is_pass_by_value(self) -> bool:
-        """Whether it is given in host memory."""
+        """Return whether it is given in host memory."""
         return self.is_pass_by_value
 
     def get_reordering_type(self) -> tensor_reordering:
-        """Always `NONE`."""
+        """Return `NONE`, the only reordering that can be run."""
         return tensor_reordering.NONE
 
     def __repr__(self) -> str:

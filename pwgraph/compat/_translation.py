@@ -56,21 +56,21 @@ def _type_of(tensor: Tensor, default: data_type) -> DataType:
 
 def _declared_strides(tensor: Tensor, shape: Shape) -> tuple[int, ...]:
     if len(tensor.stride) != len(shape):
-        raise GraphError(f"{tensor.name!r} has dim {list(shape)} but stride {tensor.stride}. Give one for each axis.")
+        raise GraphError(f"{tensor.name!r}: expected a stride for each axis of {list(shape)}, got {tensor.stride}.")
     return tuple(tensor.stride)
 
 
 def _input_view(tensor: Tensor, defaults: Defaults) -> View:
     if tensor.is_virtual:
         raise GraphError(f"{tensor.name!r} is virtual, but no op writes it. Only results can be virtual.")
-    element, shape = _type_of(tensor, defaults.io), tuple(tensor.dim)
+    dtype, shape = _type_of(tensor, defaults.io), tuple(tensor.dim)
     if tensor.pass_by_value is not None:  # It takes the rank of whatever reads it.
-        return View(element, (), ())
-    return View(element, shape, _declared_strides(tensor, shape) if tensor.stride else packed_strides(shape))
+        return View(dtype, (), ())
+    return View(dtype, shape, _declared_strides(tensor, shape) if tensor.stride else packed_strides(shape))
 
 
 def _result_view(tensor: Tensor, node: NodeSpec, operands: list[View], defaults: Defaults) -> View:
-    """Nothing is promoted, and the strides are those of the last operand that has the result's shape."""
+    """Return a result's view. Nothing is promoted, and the strides are those of the last operand of its shape."""
     if tensor.is_pass_by_value:
         raise GraphError(f"{tensor.name!r} is a result, so it cannot be passed by value: only inputs can.")
     try:
@@ -79,16 +79,16 @@ def _result_view(tensor: Tensor, node: NodeSpec, operands: list[View], defaults:
         raise GraphError(f"{node.name!r} {error}") from None
     extra = max(len(tensor.dim) - len(shape), 0)
     if tensor.dim and tuple(tensor.dim) != (1,) * extra + shape:
-        raise GraphError(f"{tensor.name!r} is declared with dim {tensor.dim}, but its operands give {list(shape)}.")
-    element = _type_of(tensor, defaults.intermediate if tensor.is_virtual else defaults.io)
+        raise GraphError(f"{tensor.name!r}: expected the dim {list(shape)} that its operands give, got {tensor.dim}.")
+    dtype = _type_of(tensor, defaults.intermediate if tensor.is_virtual else defaults.io)
     if tensor.stride:
-        return View(element, shape, _declared_strides(tensor, (1,) * extra + shape)[extra:])
+        return View(dtype, shape, _declared_strides(tensor, (1,) * extra + shape)[extra:])
     like = [view.strides for view in operands if view.shape == shape and not overlaps_itself(view)]
-    return View(element, shape, like[-1] if like else packed_strides(shape))
+    return View(dtype, shape, like[-1] if like else packed_strides(shape))
 
 
 def _without_leading_axes(node: NodeSpec, extra: int) -> NodeSpec:
-    """A view lacks the leading ones that a result was declared with, but GEN_INDEX counts them."""
+    """Move GEN_INDEX's axis past the leading ones that its result was declared with, which a view lacks."""
     if node.mode is not PointwiseMode.GEN_INDEX or not extra:
         return node
     axis = node.attributes[0][1].value
@@ -118,8 +118,8 @@ class _Writer:
     def _input(self, tensor: Tensor) -> pwgraph.Tensor:
         if tensor.pass_by_value is None:
             return self._declare(tensor, self.graph.tensor(is_pass_by_value=tensor.is_pass_by_value))
-        element, draft = self._views[tensor].dtype, self.graph._draft
-        value = from_word(checked_word(repr(tensor.name), element, tensor.pass_by_value), element)
+        dtype, draft = self._views[tensor].dtype, self.graph._draft
+        value = from_word(checked_word(repr(tensor.name), dtype, tensor.pass_by_value), dtype)
         return self._declare(tensor, pwgraph.Tensor(draft, draft.add_input(TensorSpec(bound=True), value[()])))
 
     def _declare(self, tensor: Tensor, made: pwgraph.Tensor) -> pwgraph.Tensor:

@@ -18,6 +18,10 @@ from pwgraph.compat._pygraph import pygraph
 from pwgraph.compat._tensor import Tensor
 
 
+def _names(tensors: Sequence[Tensor]) -> list[str]:
+    return [tensor.name for tensor in tensors]
+
+
 class Graph:
     """Records ops inside a `with` block, builds the graph on leaving it, and is then called like a function.
 
@@ -61,9 +65,8 @@ class Graph:
             return found
 
         def op(*arguments: Any, **named: Any) -> Tensor:
-            result: Tensor = found(
-                *map(self._declared, arguments), **{key: self._declared(x) for key, x in named.items()}
-            )
+            named = {key: self._declared(x) for key, x in named.items()}
+            result: Tensor = found(*map(self._declared, arguments), **named)
             node, keys = self._graph._nodes[result], list(inspect.signature(found).parameters)
             for position, tensor in enumerate(node.operands):
                 self._parameters |= {f"{node.name}::{keys[position]}": tensor, f"{node.name}::{position}": tensor}
@@ -79,16 +82,13 @@ class Graph:
         if self._graph._executable is not None:
             found = [list(map(self._find, keys)) for keys in self._order]
             for tensors, is_output in zip(found, (False, True), strict=True):
-                wanted = self._ports(is_output)
+                wanted, role = self._ports(is_output), "outputs" if is_output else "inputs"
                 if sorted(x.uid for x in tensors) != sorted(x.uid for x in wanted):
-                    raise GraphError(
-                        f"the {'outputs' if is_output else 'inputs'} must list {[x.name for x in wanted]}, each once, "
-                        f"but they list {[x.name for x in tensors]}."
-                    )
+                    raise GraphError(f"expected the {role} {_names(wanted)}, each once, got {_names(tensors)}.")
             self._inputs, self._outputs = found
 
     def __call__(self, *arguments: Any, handle: Handle | None = None, workspace: object = None) -> Any:
-        """With arrays in order: gives the output, or a list of several. With a dict: adds the missing outputs to it."""
+        """Return the output, or a list of several, for arrays in order. Add the missing outputs to a dict."""
         if self._graph._executable is None:
             raise RuntimeError("the graph can be called once its `with` block has ended.")
         if len(arguments) == 1 and isinstance(arguments[0], dict):
@@ -100,15 +100,13 @@ class Graph:
         if not self._outputs:
             raise GraphError("the order of the arguments is not known. Call set_io_tuples(), or pass a dict.")
         if len(arguments) != len(self._inputs):
-            raise GraphError(
-                f"expected an argument for each of {[x.name for x in self._inputs]}, got {len(arguments)}."
-            )
+            raise GraphError(f"expected an argument for each of {_names(self._inputs)}, got {len(arguments)}.")
         fresh = self._run(dict(zip(self._inputs, arguments, strict=True)), handle)
         results = [fresh[tensor] for tensor in self._outputs]
         return results[0] if len(results) == 1 else results
 
     def _run(self, pack: dict[Tensor, Any], handle: Handle | None) -> dict[Tensor, Any]:
-        """Gives the outputs that it allocated: in the adapter, and on the device, of the buffers."""
+        """Run, and return the outputs that were allocated, in the library and on the device of the buffers."""
         given = [examine_array(repr(t.name), dlpack.imported(x, repr(t.name))) for t, x in pack.items() if is_array(x)]
         like = max(given, key=lambda x: (x.view.device != HOST, x.adapter is not NUMPY), default=None)
         adapter, device = (like.adapter, like.view.device) if like else (NUMPY, HOST)
@@ -126,7 +124,7 @@ class Graph:
         return [tensors[uid] for uid, port in ports.items() if port.is_output == is_output and not port.is_embedded]
 
     def _declared(self, argument: object) -> object:
-        """The tensor for an array; any other argument as it is."""
+        """Return the tensor for an array, and any other argument as it is."""
         if not hasattr(argument, "__dlpack__"):
             return argument
         if id(argument) not in self._arrays:

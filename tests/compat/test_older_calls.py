@@ -48,7 +48,7 @@ def test_swish_had_its_type_before_its_beta(method, operands):
         (lambda g, x: g.neg(x, T.HALF, compute_data_type=T.FLOAT), "multiple values .* 'compute_data_type'"),
         (lambda g, x: g.neg(x, T.HALF, T.FLOAT), "positional arguments"),
         (lambda g, x: g.neg(x, x), "positional arguments"),
-        (lambda g, x: g.add(x, T.HALF), "takes tensors"),
+        (lambda g, x: g.add(x, T.HALF), "expected a tensor"),
         (lambda g, x: g.execute(tensor_dict={}, tensor_to_device_buffer={}), "multiple values .* 'tensor_dict'"),
     ],
 )

@@ -125,7 +125,7 @@ def test_names_may_repeat_and_unread_tensors_need_no_buffer():
     ("change", "message"),
     [
         ({"y": None}, "no buffer for 'y'"),
-        ({"a": A.astype(np.float64)}, "declared as float32, but its buffer is float64"),
+        ({"a": A.astype(np.float64)}, "expected float32, as declared, got float64"),
         ({"a": B.copy()}, "needs 24 bytes, but its buffer has 12"),
         ({"a": 0}, "address 0"),
         ({"a": [1.0]}, "must be an array"),
@@ -147,8 +147,8 @@ def test_a_wrong_variant_pack(change, message):
         (lambda g, a: g.add(a, 1.0), TypeError, "tensor_scalar"),
         (lambda g, a: g.add(a, g.tensor([4])), ValueError, "cannot broadcast"),
         (lambda g, a: g.add(a, cudnn.pygraph().tensor([3])), ValueError, "another graph"),
-        (lambda g, a: g.neg(a).set_dim([5]), ValueError, "declared with dim"),
-        (lambda g, a: g.neg(a.set_stride([1, 1])), ValueError, "one for each axis"),
+        (lambda g, a: g.neg(a).set_dim([5]), ValueError, "that its operands give"),
+        (lambda g, a: g.neg(a.set_stride([1, 1])), ValueError, "a stride for each axis"),
         (lambda g, a: g.neg(a.set_is_virtual(True)), ValueError, "no op writes it"),
         (lambda g, a: g.neg(a.set_uid(5)).set_uid(5), ValueError, "uid 5"),
         (lambda g, a: g.neg(a.set_data_type(T.INT4)), cudnn.cudnnGraphNotSupportedError, "INT4"),
@@ -216,7 +216,7 @@ def test_the_with_block():
     assert_same_bits(graph({"sum::0": A, "sum::b": B})["minus"], -(A + B))
     with pytest.raises(ValueError, match="set_io_tuples"):
         graph(A, B)
-    with pytest.raises(ValueError, match="the inputs must list"):
+    with pytest.raises(ValueError, match="expected the inputs"):
         graph.set_io_tuples([A], [total, "minus"])
     graph.set_io_tuples([B, A], ["minus", total.get_uid()])
     assert_same_bits(np.stack(graph(B * 2, A)), np.stack([-(A + B * 2), A + B * 2]))

@@ -32,7 +32,7 @@ BAD_BUILDS = {
     "Did you mean 'FLOOR_MOD'": lambda g, x: g.pointwise("flor_mod", x, x),
     "Did you mean 'float32'": lambda g, x: g.add(X, x, compute_data_type="flaot32"),
     "expected a data type": lambda g, x: g.cast(x, None),
-    r"MOD takes 2 operands \(input0, input1\), got 1": lambda g, x: g.pointwise("mod", x),
+    r"MOD: expected 2 operands \(input0, input1\), got 1": lambda g, x: g.pointwise("mod", x),
     "Did you mean 'negative_slope'": lambda g, x: g.pointwise("relu", x, negative_slop=0.1),
     "add has no attribute 'alpha'": lambda g, x: g.pointwise("add", x, x, alpha=2),
     "gen_index needs the attribute axis": lambda g, x: g.pointwise("gen_index", x),
@@ -44,11 +44,11 @@ BAD_BUILDS = {
     "each dim of 'y' must be a whole number": lambda g, x: g.tensor([2, -1], name="y"),
     "got 2.5": lambda g, x: g.tensor([2.5]),
     "each dim of a tensor must be": lambda g, x: g.tensor(X),
-    "dim of a tensor must be a list": lambda g, x: g.tensor("y"),
-    "must be a list with an entry for each axis": lambda g, x: g.tensor(np.array(3)),
+    "dim of a tensor: expected a list": lambda g, x: g.tensor("y"),
+    "expected a list with an entry for each axis": lambda g, x: g.tensor(np.array(3)),
     r"each axis, got \{2, 3\}": lambda g, x: g.tensor({2, 3}),
     "uid of 'x' must be a whole number": lambda g, x: x.set_uid(np.arange(2)),
-    "must be a string": lambda g, x: g.tensor(name=3),
+    "expected a string": lambda g, x: g.tensor(name=3),
     "'x' is an input, so it cannot be an output": lambda g, x: x.set_output(True),
 }
 
@@ -144,7 +144,7 @@ def test_bad_packs():
     for pack, message in [
         (None, "missing input 'x', 'y'"),
         ({x: X}, "missing input 'y'"),
-        ([X, X], "must be a dict"),
+        ([X, X], "expected a variant pack as a dict"),
         ({x: X, y: X, "x": X}, "holds 'x' twice"),
         ({x: X, y: X, inner: X}, r"not an output. Call set_output\(True\)"),
         ({x: X, Graph().tensor(name="y"): X}, "'y', a tensor of another graph"),

@@ -111,7 +111,7 @@ class RawCudnnBackend(Backend):
         return verdict
 
     def _check_conformance(self, kernel: Kernel, composite: bool) -> int | None:
-        """The engine that passed every trial that the kernel demands."""
+        """Return the engine that passed every trial that the kernel demands."""
         contract.check_untriable(kernel)
         engine = None
         for subject, trial in contract.requirements(kernel, composite):
@@ -135,7 +135,7 @@ class CudnnBackend(RawCudnnBackend):
     oldest = 92600
 
     def why_not_by_default(self, kernel: Kernel) -> str | None:
-        """All that can be said without loading cuDNN comes first."""
+        """Say why `auto` passes cuDNN over. All that can be said without loading it comes first."""
         if not kernel.fixed_shapes:
             return "cuDNN builds anew for each shape, and this graph's shapes are not fixed"
         reason = _refusal(lambda: _check_plain(kernel))

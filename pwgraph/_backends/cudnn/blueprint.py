@@ -39,7 +39,7 @@ class Blueprint(NamedTuple):
     ops: tuple[Operation, ...]
 
     def pack_uids(self) -> list[int]:
-        """The tensors that a variant pack holds."""
+        """Return the tensors that a variant pack holds."""
         return [index + 1 for index, tensor in enumerate(self.tensors) if tensor.role is not Role.VIRTUAL]
 
     def __str__(self) -> str:

@@ -67,7 +67,7 @@ def requirements(kernel: Kernel, composite: bool) -> Iterator[tuple[str, Trial]]
 
 
 def _broadcasts(kernel: Kernel) -> tuple[Shape, ...]:
-    """Shapes of the samples' size that cuDNN sees broadcast as it sees the kernel's inputs; none if none is."""
+    """Return shapes of the samples' size that broadcast as the kernel's inputs do, or none if those do not."""
     dims, steps, *_ = arrange(kernel)[0]
     long_axes = [axis for axis, size in enumerate(dims) if size > 1]
     if all(strides[axis] for strides in steps for axis in long_axes):

@@ -71,7 +71,7 @@ _MAX_CONFIGS = 8
 
 @cache
 def library() -> ctypes.CDLL:
-    """The libcudnn that is loaded already: the loader finds it by name."""
+    """Return the libcudnn that is loaded already: the loader finds it by name."""
     loaded = ctypes.CDLL("cudnn64_9.dll" if sys.platform == "win32" else "libcudnn.so.9")
     pointer, whole = ctypes.c_void_p, ctypes.c_int
     loaded.cudnnBackendCreateDescriptor.argtypes = [whole, pointer]
@@ -93,7 +93,7 @@ class _Descriptor:
     """Owns one descriptor, and keeps alive those that it refers to."""
 
     def __init__(self, kind: _Kind, settings: dict[_Attribute, Any] | None = None) -> None:
-        """With settings it is finalized; without, it is an empty one for cuDNN to fill."""
+        """Make a finalized descriptor from settings, or without them an empty one for cuDNN to fill."""
         self._what = f"the {kind.name.lower().replace('_', ' ')} descriptor"
         self._settings = settings
         self.pointer = ctypes.c_void_p()
@@ -106,12 +106,12 @@ class _Descriptor:
                 _check(status, self._what)
             _check(library().cudnnBackendFinalize(self.pointer), self._what)
 
-    def get(self, attribute: _Attribute, room: Sequence[Any] = (0,)) -> list[Any]:
-        """An attribute's values. Where they are descriptors, it fills those of `room`, from the first."""
-        values, count = _array(attribute, room), ctypes.c_int64()
+    def get(self, attribute: _Attribute, empties: Sequence[Any] = (0,)) -> list[Any]:
+        """Return an attribute's values. Where they are descriptors, it fills those of `empties`, from the first."""
+        values, count = _array(attribute, empties), ctypes.c_int64()
         get = library().cudnnBackendGetAttribute
         _check(get(self.pointer, *attribute[:2], len(values), ctypes.byref(count), values), self._what)
-        return list(room if attribute.type == _DESCRIPTOR[0] else values)[: count.value]
+        return list(empties if attribute.type == _DESCRIPTOR[0] else values)[: count.value]
 
 
 def _array(attribute: _Attribute, values: Sequence[Any]) -> Any:
@@ -141,13 +141,13 @@ def _operation(op: Operation, tensors: list[_Descriptor]) -> _Descriptor:
 
 
 def operations(blueprint: Blueprint) -> list[_Descriptor]:
-    """The blueprint's ops as descriptors. This much needs no GPU."""
+    """Return the blueprint's ops as descriptors. This much needs no GPU."""
     tensors = [_tensor(index + 1, tensor) for index, tensor in enumerate(blueprint.tensors)]
     return [_operation(op, tensors) for op in blueprint.ops]
 
 
 def build(handle: int, blueprint: Blueprint, engine: int | None) -> Plan:
-    """The first plan that builds, of the given engine if there is one."""
+    """Return the first plan that builds, of the given engine if there is one."""
     try:
         graph = _Descriptor(_Kind.GRAPH, {_GRAPH_OPS: operations(blueprint), _GRAPH_HANDLE: handle})
         plan, found = _build_first(handle, graph, engine)
@@ -169,8 +169,8 @@ def _build_first(handle: int, graph: _Descriptor, engine: int | None) -> tuple[_
     for mode in (_HEURISTICS_A, _HEURISTICS_FALLBACK):
         try:
             heuristics = _Descriptor(_Kind.HEURISTICS, {_HEURISTICS_GRAPH: graph, _HEURISTICS_MODE: mode})
-            room = [_Descriptor(_Kind.ENGINE_CONFIG) for _ in range(_MAX_CONFIGS)]
-            configs = heuristics.get(_HEURISTICS_RESULTS, room)
+            empties = [_Descriptor(_Kind.ENGINE_CONFIG) for _ in range(_MAX_CONFIGS)]
+            configs = heuristics.get(_HEURISTICS_RESULTS, empties)
         except RuntimeError as error:
             failure, configs = f"no engine takes it ({error})", []
         for config in configs:

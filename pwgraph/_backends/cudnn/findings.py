@@ -23,7 +23,7 @@ _UNWRITTEN = 0x5A
 
 
 def verdict(installation: Installation, trial: Trial, device: Device) -> Verdict:
-    """A GPU that is full now may not be later, so that refusal is not remembered."""
+    """Return a trial's verdict. A GPU that is full now may not be later, so that refusal is not remembered."""
     try:
         return _remembered(installation, trial, device)
     except MemoryError as error:
@@ -32,7 +32,7 @@ def verdict(installation: Installation, trial: Trial, device: Device) -> Verdict
 
 @lru_cache(maxsize=4096)
 def _remembered(installation: Installation, trial: Trial, device: Device) -> Verdict:
-    """A refusal stays off the disk: it is quick to get again, and may come from a broken install."""
+    """Fetch a verdict from the disk. No refusal is stored: it is quick to get, and may come from a broken install."""
 
     def measured() -> bytes:
         found = measure(installation, trial, device)
@@ -50,7 +50,7 @@ def _remembered(installation: Installation, trial: Trial, device: Device) -> Ver
 
 
 def measure(installation: Installation, trial: Trial, device: Device) -> Verdict:
-    """A GPU that fails gives a refusal too. It raises only `MemoryError`."""
+    """Run a trial on the GPU. A GPU that fails gives a refusal too, so it raises only `MemoryError`."""
     import cupy
 
     engines = []

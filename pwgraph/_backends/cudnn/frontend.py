@@ -14,7 +14,7 @@ _LONGEST_MESSAGE = 240
 
 
 def can_name(cudnn: Any, blueprint: Blueprint) -> bool:
-    """Whether this release of the frontend has a method for every mode, and a keyword for every attribute."""
+    """Return whether this release of the frontend has a method for every mode, and a keyword for every attribute."""
     return all(
         hasattr(cudnn.pygraph, op.mode.function) and _WITHOUT_KEYWORD.isdisjoint(dict(op.attributes))
         for op in blueprint.ops
@@ -22,32 +22,32 @@ def can_name(cudnn: Any, blueprint: Blueprint) -> bool:
 
 
 def describe(cudnn: Any, handle: Any, blueprint: Blueprint) -> Any:
-    """The blueprint as a `cudnn.pygraph`."""
+    """Return the blueprint as a `cudnn.pygraph`."""
     types = {ours: getattr(cudnn.data_type, theirs) for ours, theirs in CUDNN_NAME.items()}
     graph = cudnn.pygraph(name="pwgraph", handle=handle)
     made = {
         index: graph.tensor(
             dim=list(dims),
             stride=list(strides),
-            data_type=types[data_type],
+            data_type=types[dtype],
             is_pass_by_value=role is Role.BY_VALUE,
             name=f"t{index + 1}",
             uid=index + 1,
         )
-        for index, (role, data_type, dims, strides) in enumerate(blueprint.tensors)
+        for index, (role, dtype, dims, strides) in enumerate(blueprint.tensors)
         if role in (Role.INPUT, Role.BY_VALUE)
     }
     for op in blueprint.ops:
-        role, data_type, dims, strides = blueprint.tensors[op.result]
+        role, dtype, dims, strides = blueprint.tensors[op.result]
         method = getattr(graph, op.mode.function)
         result = method(*(made[x] for x in op.operands), compute_data_type=types[op.compute], **dict(op.attributes))
-        result.set_data_type(types[data_type]).set_dim(list(dims)).set_stride(list(strides))
+        result.set_data_type(types[dtype]).set_dim(list(dims)).set_stride(list(strides))
         made[op.result] = result.set_output(role is Role.OUTPUT).set_uid(op.result + 1)
     return graph
 
 
 def build(cudnn: Any, handle: Any, blueprint: Blueprint, engine: int | None) -> Plan:
-    """The first plan that builds, of the given engine if there is one."""
+    """Return the first plan that builds, of the given engine if there is one."""
     try:
         graph = describe(cudnn, handle, blueprint)
         graph.validate()
@@ -86,7 +86,7 @@ _ALIVE: weakref.WeakSet[_Built] = weakref.WeakSet()
 
 @atexit.register
 def _release_all() -> None:
-    """The frontend prints a report of leaks for graphs that outlive the interpreter, as cached ones can."""
+    """Release every graph, as the frontend reports a leak for those that outlive the interpreter."""
     for built in list(_ALIVE):
         built.release()
 
@@ -106,7 +106,7 @@ def _build_first(cudnn: Any, graph: Any, engine: int | None) -> tuple[int, int]:
 
 
 def gist(message: str) -> str:
-    """One line of a library's message. cuDNN's lists every engine's objections, the most telling first."""
+    """Return the start of a library's message. cuDNN's lists every engine's objections, the most telling first."""
     line = re.sub(r"\s+", " ", message).strip()
     if first := re.search(r"(CUDNN_STATUS_\w+); Reason: (.*?)(?: at: | Warning: | \{|$)", line):
         line = f"{first[1]}: {first[2]}"

@@ -25,7 +25,7 @@ INSTALL_LIBCUDNN = "nvidia-cudnn-cu13 (with pwgraph[cuda12], nvidia-cudnn-cu12)"
 
 
 def dotted(version: int) -> str:
-    """92700 is "9.27.0"."""
+    """Return a version as text: 92700 is "9.27.0"."""
     return f"{version // 10000}.{version // 100 % 100}.{version % 100}"
 
 
@@ -44,7 +44,7 @@ class Installation:
         return Device("cuda", self._cupy.cuda.runtime.getDevice())
 
     def versions(self, device: Device) -> dict[str, str]:
-        """All that a result of cuDNN's may depend on."""
+        """Return all that a result of cuDNN's may depend on."""
         cuda = self._cupy.cuda
         found = self._properties(device.ordinal)
         return {
@@ -56,7 +56,7 @@ class Installation:
         }
 
     def handle(self, device: Device) -> tuple[Any, threading.Lock]:
-        """A device's handle, and the lock to hold while using it."""
+        """Return a device's handle, and the lock to hold while using it."""
         with self._lock:
             if device not in self._handles:
                 with self._cupy.cuda.Device(device.ordinal):
@@ -64,7 +64,7 @@ class Installation:
             return self._handles[device]
 
     def why_no_handle(self) -> str | None:
-        """Only a handle shows that cuDNN can be used."""
+        """Say why no handle can be made. Only a handle shows that cuDNN can be used."""
         try:
             self.handle(self.current_device())
         except Exception as error:
@@ -72,11 +72,11 @@ class Installation:
         return None
 
     def route(self, blueprint: Blueprint) -> str:
-        """What a blueprint is built through."""
+        """Return the name of the interface that builds a blueprint."""
         return "nvidia-cudnn-frontend" if frontend.can_name(self._cudnn, blueprint) else "libcudnn's descriptor API"
 
     def build(self, blueprint: Blueprint, device: Device, engine: int | None = None) -> tuple[int, Execute]:
-        """The engine that took the blueprint, and the function that runs it. Raises `Refusal`."""
+        """Return the engine that took the blueprint, and the function that runs it. Raises `Refusal`."""
         plan = self._plan(blueprint, device, engine, repr(blueprint.ops))
         if isinstance(plan, str):
             raise Refusal(plan)
@@ -101,12 +101,12 @@ class Installation:
         return plan.engine, execute
 
     def _workspace(self, size: int, stream: int) -> Any:
-        """CuPy's pool hands a block out again only on the stream that it was taken on."""
+        """Allocate a workspace. CuPy's pool hands a block out again only on the stream that it was taken on."""
         with cupy_stream(stream):
             return self._cupy.cuda.alloc(size)
 
     def _build(self, blueprint: Blueprint, device: Device, engine: int | None, text: str) -> Plan | str:
-        """`text` is for the cache's key: attributes of 0.0 and -0.0 compare equal."""
+        """Return a plan, or why there is none. `text` is for the cache's key, as 0.0 and -0.0 compare equal."""
         try:
             handle, lock = self.handle(device)
             with lock, self._cupy.cuda.Device(device.ordinal):
@@ -122,7 +122,7 @@ class Installation:
 
 @cache
 def find() -> Installation | str:
-    """The installation, or why there is none that works. A broken library can raise anything."""
+    """Return the installation, or why there is none that works. A broken library can raise anything."""
     if reason := CupyBackend().unavailable():  # CuPy holds the trials' arrays, and moves the caller's
         return reason
     import cupy
@@ -155,7 +155,7 @@ def _why_not_frontend(cudnn: Any) -> str | None:
 
 
 def _load_cudart() -> None:
-    """The frontend opens libcudart by name, which finds a wheel's only once it is loaded. CuPy does not load it."""
+    """Load libcudart. The frontend opens it by name, which finds a wheel's only if it is loaded, and CuPy's is not."""
     with contextlib.suppress(Exception):  # If there is none, the frontend says so when it builds.
         from cuda.pathfinder import load_nvidia_dynamic_lib
 

@@ -90,7 +90,7 @@ def _beyond_bound(node: Node, attributes: Sequence[float], inputs: list[Array], 
 
 
 def _bound(node: Node, attributes: Sequence[float], operands: list[Array], true: Array, result: Array) -> Array:
-    """The error in ulp that the contract allows at each element."""
+    """Return the error in ulp that the contract allows at each element."""
     accuracy = node.op.accuracy
     smallest = float(float_limits(widened(node.dtype)).smallest_normal)
     bound = np.full(true.shape, 1.0 if node.dtype in FLOAT16S else accuracy.max_ulp)

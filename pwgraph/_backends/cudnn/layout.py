@@ -47,7 +47,7 @@ class _Axis(NamedTuple):
 
 
 def arrange(kernel: Kernel) -> list[Piece]:
-    """No piece where the outputs are empty. Raises `Refusal`."""
+    """Return the pieces of a kernel, or none if its outputs are empty. Raise `Refusal` if cuDNN cannot take it."""
     shapes = {view.shape for view in kernel.outputs}
     if len(shapes) > 1:
         raise Refusal("the outputs differ in shape, and a cuDNN graph is one loop")
@@ -87,7 +87,7 @@ def _times(steps: tuple[int, ...], factor: int) -> tuple[int, ...]:
 
 
 def _folded(axis: _Axis) -> list[tuple[list[_Axis], tuple[int, ...]]]:
-    """A vector as rows, and what is left over. Each part comes with the element at which each array starts."""
+    """Cut a vector into rows and a remainder. Each part comes with the element at which each array starts."""
     first = _times(axis.steps, 0)
     if axis.size <= ROW:
         return [([axis], first)]
@@ -126,7 +126,7 @@ def _piece(kernel: Kernel, axes: list[_Axis], start: tuple[int, ...]) -> Piece:
 
 
 def _is_batch(batch: _Axis, rows: _Axis, columns: _Axis) -> bool:
-    """Whether each array is a single element, a packed row for each batch, or a matrix for each."""
+    """Return whether each array is a single element, a packed row for each batch, or a matrix for each."""
     return batch.size <= MAX_BATCH and all(
         steps in ((0, 0, 0), (columns.size, 0, 1)) or (steps[2] == 1 and steps[0] >= steps[1] * rows.size > 0)
         for steps in zip(batch.steps, rows.steps, columns.steps, strict=True)
@@ -134,7 +134,7 @@ def _is_batch(batch: _Axis, rows: _Axis, columns: _Axis) -> bool:
 
 
 def described(dims: Shape, steps: tuple[int, ...]) -> tuple[Shape, tuple[int, ...]]:
-    """A tensor's dims and strides. A broadcast axis has size 1, and the stride that a packed tensor would have."""
+    """Return a tensor's dims and strides. A broadcast axis has size 1, and the stride of a packed tensor."""
     sizes = tuple(size if step else 1 for size, step in zip(dims, steps, strict=True))
     strides, reach = list(steps), 1
     for axis in reversed(range(len(dims))):

@@ -34,7 +34,7 @@ class HostNumber(NamedTuple):
     wanted: DataType
     word: int = 0
     scalar: int | None = None
-    """The index of the run-time scalar that takes the place of `word`."""
+    """The index of the run-time scalar that replaces `word`."""
     function: np.ufunc | None = None
     """It is applied last."""
 

@@ -16,7 +16,7 @@ _SPECIAL_NUMBERS = (0.0, -0.0, 1.0, 1e-40, 3e38, math.inf, -math.inf, math.nan)
 
 
 def edges(dtype: DataType) -> Array:
-    """Zeros, limits, subnormals, infinities, NaN and a few plain values, with both signs."""
+    """Return zeros, limits, subnormals, infinities, NaN and a few plain values, with both signs."""
     if KIND[dtype] is Kind.FLOAT:
         limits = float_limits(dtype)
         tiny, normal, huge = float(limits.smallest_subnormal), float(limits.smallest_normal), float(limits.max)
@@ -29,11 +29,11 @@ def edges(dtype: DataType) -> Array:
     return np.array([x for size in near for x in (size, -size) if limits.min <= x <= limits.max], dtype.numpy)
 
 
-def operand(dtype: DataType, slot: int) -> Array:
-    """Any two neighbouring slots hold every pair of edges. A type of 16 bits or fewer shows every bit pattern."""
-    random, hard = np.random.default_rng(slot), edges(dtype)
+def operand(dtype: DataType, position: int) -> Array:
+    """Return an operand's values. Neighbouring positions pair all edges, and up to 16 bits every pattern occurs."""
+    random, hard = np.random.default_rng(position), edges(dtype)
     blocks = [
-        _crossed(hard, slot),
+        _crossed(hard, position),
         random.choice(hard, 8192),
         _patterns(dtype, random),
         _as(random.integers(-16, 17, 4096) / 2, dtype),
@@ -43,14 +43,14 @@ def operand(dtype: DataType, slot: int) -> Array:
     return np.concatenate([*blocks, _as(random.standard_normal(rest) * 4, dtype)]).reshape(SHAPE)
 
 
-def scalars(dtype: DataType, slot: int) -> Array:
-    """The values that a number takes, one for each launch."""
-    return _as(np.concatenate([np.roll(_PLAIN_NUMBERS, slot), np.roll(_SPECIAL_NUMBERS, slot)]), dtype)
+def scalars(dtype: DataType, position: int) -> Array:
+    """Return the values that a number takes, one for each launch."""
+    return _as(np.concatenate([np.roll(_PLAIN_NUMBERS, position), np.roll(_SPECIAL_NUMBERS, position)]), dtype)
 
 
-def _crossed(hard: Array, slot: int) -> Array:
+def _crossed(hard: Array, position: int) -> Array:
     padded = np.resize(hard, 64)
-    return np.tile(padded, 64) if slot % 2 else np.repeat(padded, 64)
+    return np.tile(padded, 64) if position % 2 else np.repeat(padded, 64)
 
 
 def _patterns(dtype: DataType, random: np.random.Generator) -> Array:

@@ -31,12 +31,12 @@ class Box(NamedTuple):
 
 
 def columns(text: str) -> int:
-    """The width of a text in a monospaced font."""
+    """Return the width of a text in a monospaced font."""
     return sum(2 if unicodedata.east_asian_width(character) in "WF" else 1 for character in text)
 
 
 def describe(frozen: BoundProgram) -> tuple[list[Box], list[str]]:
-    """The boxes, and the lines of the caption. A graph that is not valid is shown with its declarations."""
+    """Return the boxes, and the lines of the caption. A graph that is not valid is shown with its declarations."""
     program = frozen.program
     values = range(len(program.inputs) + len(program.nodes))
     name = f"{_shortened(program.name)}: " if program.name else ""
@@ -50,21 +50,21 @@ def describe(frozen: BoundProgram) -> tuple[list[Box], list[str]]:
     except Error as error:
         caption.append(_shortened(str(error), _LONGEST_CAPTION))
 
-    def box(value: int, places: dict[int, int]) -> Box:
+    def box(value: int, positions: dict[int, int]) -> Box:
         spec, typed = program.spec(value), _type_and_shape(types[value], dims[value])
         if value < len(program.inputs):
             return Box("input", _shortened(spec.name), _joined(typed, "bound" if value in frozen.arrays else ""))
         node = program.node(value)
-        label, sources = _shortened(spec.name or node.name), tuple(places[x] for x in node.values_read())
+        label, sources = _shortened(spec.name or node.name), tuple(positions[x] for x in node.values_read())
         return Box("output" if value in program.outputs else "node", _call(node), _joined(label, typed), sources)
 
     shown = values if len(values) <= _MOST_SHOWN else _excerpt(program)
-    places = {value: place for place, value in enumerate(shown)}
-    boxes = [box(value, places) for value in shown]
-    hidden = [value for value in values if value not in places]
+    positions = {value: position for position, value in enumerate(shown)}
+    boxes = [box(value, positions) for value in shown]
+    hidden = [value for value in values if value not in positions]
     if hidden:
-        boxes.append(_rest(program, hidden, places))
-        outputs = [value for value in program.outputs if value not in places][:_OUTPUTS_OF_EXCERPT]
+        boxes.append(_rest(program, hidden, positions))
+        outputs = [value for value in program.outputs if value not in positions][:_OUTPUTS_OF_EXCERPT]
         boxes += [
             Box("output", _shortened(program.spec(x).name), _type_and_shape(types[x], dims[x]), (len(shown),))
             for x in outputs
@@ -73,15 +73,15 @@ def describe(frozen: BoundProgram) -> tuple[list[Box], list[str]]:
 
 
 def _excerpt(program: Program) -> list[int]:
-    """The first nodes, and the inputs that they read."""
+    """Return the first nodes, and the inputs that they read."""
     nodes = [len(program.inputs) + index for index in range(min(len(program.nodes), _NODES_OF_EXCERPT))]
     return sorted({*nodes, *(operand for value in nodes for operand in program.node(value).values_read())})
 
 
-def _rest(program: Program, hidden: Sequence[int], places: dict[int, int]) -> Box:
+def _rest(program: Program, hidden: Sequence[int], positions: dict[int, int]) -> Box:
     nodes = [value for value in hidden if value >= len(program.inputs)]
-    outputs = [value for value in program.outputs if value not in places]
-    read = {places[operand] for value in nodes for operand in program.node(value).values_read() if operand in places}
+    outputs = [value for value in program.outputs if value not in positions]
+    read = {positions[x] for value in nodes for x in program.node(value).values_read() if x in positions}
     counts = {"more input": len(hidden) - len(nodes), "output": len(outputs)}
     detail = ", ".join(counted(number, noun) for noun, number in counts.items() if number)
     return Box("rest", counted(len(nodes), "more node"), detail, tuple(sorted(read)))
@@ -101,13 +101,13 @@ def _number(number: Number) -> str:
     return repr(value) if value.bit_length() <= 64 else _shortened(hex(value), 12)
 
 
-def _type_and_shape(data_type: DataType | None, dims: Dims | None) -> str:
+def _type_and_shape(dtype: DataType | None, dims: Dims | None) -> str:
     sizes = ", ".join("?" if size is None else str(size) for size in dims or ())
-    return f"{data_type or ''}{'' if dims is None else f'[{_shortened(sizes)}]'}"
+    return f"{dtype or ''}{'' if dims is None else f'[{_shortened(sizes)}]'}"
 
 
 def _shortened(text: str, longest: int = _LONGEST_NAME) -> str:
-    """With escapes for what XML cannot hold or a reader cannot see."""
+    """Shorten a text, and escape what XML cannot hold or a reader cannot see."""
     visible = printable(text)
     return visible if len(visible) <= longest else f"{visible[: longest - 1]}…"
 

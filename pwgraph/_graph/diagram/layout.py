@@ -9,49 +9,49 @@ _SWEEPS = 4
 
 
 @dataclass(eq=False)
-class Slot:
-    """A box's place, or with no width the place where an arrow crosses a row."""
+class Cell:
+    """The space that a box takes in a row, or with no width the point where an arrow crosses the row."""
 
     row: int
     width: float = 0.0
     x: float = 0.0
     """Its centre."""
-    above: list[tuple["Slot", float]] = field(default_factory=list)
+    above: list[tuple["Cell", float]] = field(default_factory=list)
     """Where each of its arrows comes from, and how far from the centre that ends."""
-    below: list[tuple["Slot", float]] = field(default_factory=list)
+    below: list[tuple["Cell", float]] = field(default_factory=list)
 
 
-def arrange(widths: Sequence[float], arrows: Sequence[Sequence[tuple[int, float]]]) -> tuple[list[Slot], list[Slot]]:
-    """The slots of the boxes and of the crossings, from x = 0 on.
+def arrange(widths: Sequence[float], arrows: Sequence[Sequence[tuple[int, float]]]) -> tuple[list[Cell], list[Cell]]:
+    """Return the cells of the boxes and of the crossings, from x = 0 on.
 
     For each box, `arrows` has the earlier boxes that it reads, and how far from its centre each one's arrow ends.
     """
-    boxes = [Slot(row, width) for row, width in zip(_rows(arrows), widths, strict=True)]
-    crossings: dict[tuple[int, int], Slot] = {}
+    boxes = [Cell(row, width) for row, width in zip(_rows(arrows), widths, strict=True)]
+    crossings: dict[tuple[int, int], Cell] = {}
     for box, incoming in zip(boxes, arrows, strict=True):
         for source, offset in incoming:
             last = boxes[source]
             for crossed in range(last.row + 1, box.row):
                 if (source, crossed) not in crossings:
-                    crossings[source, crossed] = _link(last, Slot(crossed), 0.0)
+                    crossings[source, crossed] = _link(last, Cell(crossed), 0.0)
                 last = crossings[source, crossed]
             _link(last, box, offset)
 
-    slots = [*boxes, *crossings.values()]
-    rows = [[slot for slot in slots if slot.row == row] for row in sorted({slot.row for slot in slots})]
+    cells = [*boxes, *crossings.values()]
+    rows = [[cell for cell in cells if cell.row == row] for row in sorted({cell.row for cell in cells})]
     for _ in range(_SWEEPS):
         for row in rows:
-            _settle({slot: fmean([s.x - offset for s, offset in slot.above] or [slot.x]) for slot in row})
+            _settle({cell: fmean([s.x - offset for s, offset in cell.above] or [cell.x]) for cell in row})
         for row in reversed(rows):
-            _settle({slot: fmean([s.x + offset for s, offset in slot.below] or [slot.x]) for slot in row})
-    left = min((slot.x - slot.width / 2 for slot in slots), default=0.0)
-    for slot in slots:
-        slot.x -= left
+            _settle({cell: fmean([s.x + offset for s, offset in cell.below] or [cell.x]) for cell in row})
+    left = min((cell.x - cell.width / 2 for cell in cells), default=0.0)
+    for cell in cells:
+        cell.x -= left
     return boxes, list(crossings.values())
 
 
 def _rows(arrows: Sequence[Sequence[tuple[int, float]]]) -> list[int]:
-    """Each box lies just above its first reader; one that nothing reads, just below its last source."""
+    """Return each box's row: just above its first reader, or just below its last source if nothing reads it."""
     rows: list[int] = []
     for incoming in arrows:
         rows.append(max((rows[source] + 1 for source, _ in incoming), default=0))
@@ -63,29 +63,29 @@ def _rows(arrows: Sequence[Sequence[tuple[int, float]]]) -> list[int]:
     return rows
 
 
-def _link(upper: Slot, lower: Slot, offset: float) -> Slot:
+def _link(upper: Cell, lower: Cell, offset: float) -> Cell:
     upper.below.append((lower, offset))
     lower.above.append((upper, offset))
     return lower
 
 
-def _settle(wanted: dict[Slot, float]) -> None:
-    """Puts a row's slots as near to where they want to be as they can get without touching."""
-    packed: dict[Slot, float] = {}
+def _settle(wanted: dict[Cell, float]) -> None:
+    """Move a row's cells as near to where they want to be as they can get without touching."""
+    packed: dict[Cell, float] = {}
     edge = 0.0
-    for slot in sorted(wanted, key=wanted.__getitem__):
-        packed[slot] = edge + slot.width / 2
-        edge += slot.width + _GAP
+    for cell in sorted(wanted, key=wanted.__getitem__):
+        packed[cell] = edge + cell.width / 2
+        edge += cell.width + _GAP
 
-    def shift(run: list[Slot]) -> float:
-        return fmean(wanted[slot] - packed[slot] for slot in run)
+    def shift(run: list[Cell]) -> float:
+        return fmean(wanted[cell] - packed[cell] for cell in run)
 
-    runs: list[list[Slot]] = []
-    for slot in packed:
-        runs.append([slot])
+    runs: list[list[Cell]] = []
+    for cell in packed:
+        runs.append([cell])
         while len(runs) > 1 and shift(runs[-2]) > shift(runs[-1]):
             runs[-2:] = [runs[-2] + runs[-1]]
     for run in runs:
         moved = shift(run)
-        for slot in run:
-            slot.x = packed[slot] + moved
+        for cell in run:
+            cell.x = packed[cell] + moved

@@ -5,7 +5,7 @@ from html import escape
 
 from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.diagram.boxes import PORT, Box, columns, describe
-from pwgraph._graph.diagram.layout import Slot, arrange
+from pwgraph._graph.diagram.layout import Cell, arrange
 
 _TITLE_SIZE, _DETAIL_SIZE = 13, 11
 _ADVANCE = 0.602
@@ -22,19 +22,19 @@ _LOOKS = {
 
 def as_svg(frozen: BoundProgram) -> str:
     boxes, caption = describe(frozen)
-    slots, crossings = arrange([_width(box) for box in boxes], [_arrows(box) for box in boxes])
+    cells, crossings = arrange([_width(box) for box in boxes], [_arrows(box) for box in boxes])
     tall = _PADDING + _LINE * (2 if any(box.detail for box in boxes) else 1)
     first = 2 * _MARGIN + _LINE * len(caption)
-    drawn = max((slot.x + slot.width / 2 for slot in slots + crossings), default=0.0)
+    drawn = max((cell.x + cell.width / 2 for cell in cells + crossings), default=0.0)
     inner = max(drawn, *(_extent(line, _DETAIL_SIZE) for line in caption))
-    for slot in slots + crossings:
-        slot.x += _MARGIN + (inner - drawn) / 2
+    for cell in cells + crossings:
+        cell.x += _MARGIN + (inner - drawn) / 2
 
-    def top(slot: Slot) -> int:
-        return first + slot.row * (tall + _ROW_GAP)
+    def top(cell: Cell) -> int:
+        return first + cell.row * (tall + _ROW_GAP)
 
     width = inner + 2 * _MARGIN
-    height = max((top(slot) + tall + _MARGIN for slot in slots), default=first)
+    height = max((top(cell) + tall + _MARGIN for cell in cells), default=first)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width:.0f}" height="{height}" '
         f'viewBox="0 0 {width:.0f} {height}" font-family="Menlo, DejaVu Sans Mono, monospace" text-anchor="middle">',
@@ -42,10 +42,10 @@ def as_svg(frozen: BoundProgram) -> str:
         '<rect width="100%" height="100%" rx="6" fill="#ffffff"/>',
         *(_text(line, width / 2, _LINE * (n + 1.5), _DETAIL_SIZE, _FAINT_INK) for n, line in enumerate(caption)),
     ]
-    for slot in slots + crossings:
-        parts += _incoming(slot, top(slot), tall)
-    for box, slot in zip(boxes, slots, strict=True):
-        parts += _box(box, slot, top(slot), tall)
+    for cell in cells + crossings:
+        parts += _incoming(cell, top(cell), tall)
+    for box, cell in zip(boxes, cells, strict=True):
+        parts += _box(box, cell, top(cell), tall)
     return "\n".join([*parts, "</svg>"])
 
 
@@ -65,23 +65,23 @@ def _arrows(box: Box) -> list[tuple[int, float]]:
     return [(source, (port - middle) * _TITLE_SIZE * _ADVANCE) for source, port in zip(box.sources, ports, strict=True)]
 
 
-def _incoming(slot: Slot, top: int, tall: int) -> Iterator[str]:
-    for source, offset in slot.above:
-        x, start, end = slot.x + offset, top - _ROW_GAP, top - _ARROWHEAD
+def _incoming(cell: Cell, top: int, tall: int) -> Iterator[str]:
+    for source, offset in cell.above:
+        x, start, end = cell.x + offset, top - _ROW_GAP, top - _ARROWHEAD
         bend = (start + end) / 2
         curve = f"M{source.x:.1f} {start}C{source.x:.1f} {bend} {x:.1f} {bend} {x:.1f} {end}"
-        yield f'<path d="{curve}{"" if slot.width else f"V{top + tall}"}" fill="none" stroke="{_FAINT_INK}"/>'
-        if slot.width:
+        yield f'<path d="{curve}{"" if cell.width else f"V{top + tall}"}" fill="none" stroke="{_FAINT_INK}"/>'
+        if cell.width:
             yield f'<path d="M{x:.1f} {top}l-3.5 -{_ARROWHEAD}h7z" fill="{_FAINT_INK}"/>'
 
 
-def _box(box: Box, slot: Slot, top: int, tall: int) -> Iterator[str]:
-    left = slot.x - slot.width / 2
-    yield f'<rect x="{left:.1f}" y="{top}" width="{slot.width:.1f}" height="{tall}" {_LOOKS[box.kind]}/>'
+def _box(box: Box, cell: Cell, top: int, tall: int) -> Iterator[str]:
+    left = cell.x - cell.width / 2
+    yield f'<rect x="{left:.1f}" y="{top}" width="{cell.width:.1f}" height="{tall}" {_LOOKS[box.kind]}/>'
     baseline = top + tall / 2 + _TITLE_SIZE / 3
-    yield _text(box.title, slot.x, baseline - (_LINE / 2 if box.detail else 0), _TITLE_SIZE, _INK)
+    yield _text(box.title, cell.x, baseline - (_LINE / 2 if box.detail else 0), _TITLE_SIZE, _INK)
     if box.detail:
-        yield _text(box.detail, slot.x, baseline + _LINE / 2, _DETAIL_SIZE, _FAINT_INK)
+        yield _text(box.detail, cell.x, baseline + _LINE / 2, _DETAIL_SIZE, _FAINT_INK)
 
 
 def _text(text: str, x: float, y: float, size: int, colour: str) -> str:

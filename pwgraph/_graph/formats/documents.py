@@ -1,4 +1,4 @@
-"""Tells the dialects apart, and turns a problem into an error that names the file and the place."""
+"""Tells the dialects apart, and turns a problem into an error that names the file and the path."""
 
 import os
 import re
@@ -17,7 +17,7 @@ from pwgraph._graph.formats.limits import MAX_BYTES
 from pwgraph._graph.formats.native.reader import read_native
 from pwgraph._graph.formats.native.writer import write_native
 from pwgraph._graph.formats.numbers import read_array
-from pwgraph._graph.formats.problems import Problem, shown, spelt
+from pwgraph._graph.formats.problems import Problem, path_text, shown
 from pwgraph._graph.formats.text import Unparsable, decoded, line_of, parsed
 from pwgraph._ir import TensorSpec
 
@@ -47,13 +47,13 @@ def loads(source: str | bytes) -> BoundProgram:
     return _located(source if isinstance(source, str) else bytes(source), "the JSON text", _read)
 
 
-def loads_array(source: str, data_type: DataType | None, origin: str) -> Array:
-    """Nested lists, spelt as an input's data."""
-    return _located(source, origin, lambda text: read_array(parsed(text), data_type, ()))
+def loads_array(source: str, dtype: DataType | None, origin: str) -> Array:
+    """Read an array from nested lists, spelt as an input's data."""
+    return _located(source, origin, lambda text: read_array(parsed(text), dtype, ()))
 
 
 def dumps(bound: BoundProgram, format: str, include_data: bool | None, from_file: frozenset[int]) -> str:
-    """What it writes, it reads back, and so refuses whatever `loads` would."""
+    """Return the text of a program. It reads that back, and so refuses whatever `loads` would."""
     if format not in FORMATS:
         raise FormatError(f"unknown format {format!r}.{suggestion(format, FORMATS)} There are {', '.join(FORMATS)}.")
     with_data = from_file if include_data is None else bound.arrays if include_data else ()
@@ -65,8 +65,8 @@ def dumps(bound: BoundProgram, format: str, include_data: bool | None, from_file
             text = write_cudnn(bound, format.removeprefix("cudnn-"), kept)
         _read(decoded(text))
     except Problem as problem:
-        place = f"{spelt(problem.place)}: " if problem.place else ""
-        raise FormatError(_clipped(f"cannot write the graph in the {format} format: {place}{problem}")) from None
+        where = f"{path_text(problem.path)}: " if problem.path else ""
+        raise FormatError(_clipped(f"cannot write the graph in the {format} format: {where}{problem}")) from None
     return text
 
 
@@ -83,8 +83,8 @@ def _located(source: str | bytes, origin: str, read: Callable[[str], T]) -> T:
     except Unparsable as error:
         message = f"{origin}, {error}"
     except Problem as problem:
-        place = f", line {line_of(text, problem.place)}, at {spelt(problem.place)}" if problem.place else ""
-        message = f"{origin}{place}: {problem}"
+        where = f", line {line_of(text, problem.path)}, at {path_text(problem.path)}" if problem.path else ""
+        message = f"{origin}{where}: {problem}"
     raise FormatError(_clipped(message))
 
 

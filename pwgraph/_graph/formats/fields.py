@@ -55,18 +55,18 @@ class Model(BaseModel):
 
     @classmethod
     def _expanded(cls, value: Any) -> Any:
-        """The object that a shorthand stands for."""
+        """Return the object that a shorthand stands for."""
         return value
 
     @classmethod
     def _advice(cls, key: str) -> str:
-        """For a field that is not this model's, where it belongs."""
+        """Say where a field that is not this model's belongs."""
         return ""
 
     @model_validator(mode="wrap")
     @classmethod
     def _only_known_fields(cls, value: Any, validate: Callable[[Any], Self]) -> Self:
-        """A misspelt field also shows as a missing one, and the spelling is what to report."""
+        """Report an unknown field before all else: a misspelt one also shows as a missing one."""
         value = cls._expanded(value)
         try:
             return validate(value)
@@ -82,16 +82,16 @@ class Model(BaseModel):
 
 def _problem(error: ValidationError) -> Problem:
     first = error.errors(include_url=False)[0]
-    place, kind, context = first["loc"], first["type"], first.get("ctx", {})
+    path, kind, context = first["loc"], first["type"], first.get("ctx", {})
     cause = context.get("error")
     if isinstance(cause, ValueError):
-        return Problem((*place, *cause.place) if isinstance(cause, Problem) else place, str(cause))
+        return Problem((*path, *cause.path) if isinstance(cause, Problem) else path, str(cause))
     if kind == "missing":
-        return Problem(place[:-1], f"the field {place[-1]!r} is missing. Add it.")
+        return Problem(path[:-1], f"the field {path[-1]!r} is missing. Add it.")
     if kind == "too_short":
-        return Problem(place, "the list is empty. It needs at least one entry.")
+        return Problem(path, "the list is empty. It needs at least one entry.")
     advice = unquoting(first["input"]) if kind == "int_type" else ""
-    return Problem(place, f"{expected(_EXPECTED.get(kind) or str(context.get('expected')), first['input'])}{advice}")
+    return Problem(path, f"{expected(_EXPECTED.get(kind) or str(context.get('expected')), first['input'])}{advice}")
 
 
 def expected(what: str, value: object) -> ValueError:
@@ -99,7 +99,7 @@ def expected(what: str, value: object) -> ValueError:
 
 
 def at_most(limit: int) -> BeforeValidator:
-    """pydantic's own `max_length` looks at the entries first."""
+    """Return a check of a list's length. pydantic's own `max_length` looks at the entries first."""
 
     def check(value: object) -> object:
         if isinstance(value, list | dict) and len(value) > limit:
@@ -137,7 +137,7 @@ def _spellings(*names: str) -> list[str]:
     return list(dict.fromkeys(spelling for name in names for spelling in (name, name.lower(), name.upper())))
 
 
-MODE_NAMES = _spellings(*PointwiseMode.__members__, *(record.function for record in OPS.values()))
+MODE_NAMES = _spellings(*PointwiseMode.__members__, *(op.function for op in OPS.values()))
 TYPE_NAMES = _spellings(*map(str, DataType), *DataType.__members__, *ABBREVIATIONS)
 NAME_SCHEMA = {"type": "string", "maxLength": MAX_NAME_LENGTH}
 

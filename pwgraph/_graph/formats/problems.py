@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from pwgraph._core.errors import GraphError, suggestion
 
-Place: TypeAlias = tuple[str | int, ...]
+JsonPath: TypeAlias = tuple[str | int, ...]
 """The keys and indices that lead to a JSON value."""
 
 _SHOWN_LENGTH = 80
@@ -16,31 +16,31 @@ _MOST_CHOICES = 5000
 class Problem(ValueError):
     """Becomes a `FormatError` once the file's name and the line are added."""
 
-    def __init__(self, place: Place, message: str) -> None:
+    def __init__(self, path: JsonPath, message: str) -> None:
         super().__init__(message)
-        self.place = place
+        self.path = path
 
 
 @contextmanager
-def at(place: Place) -> Iterator[None]:
-    """Give a place to what the graph's own checks refuse."""
+def at(path: JsonPath) -> Iterator[None]:
+    """Give a path to what the graph's own checks refuse."""
     try:
         yield
     except GraphError as error:
-        raise Problem(place, str(error)) from None
+        raise Problem(path, str(error)) from None
 
 
-def spelt(place: Place) -> str:
-    """As in `nodes[2].mode`."""
+def path_text(path: JsonPath) -> str:
+    """Return a path as text, as in `nodes[2].mode`."""
     steps = (
         f".{step}" if isinstance(step, str) and step.isascii() and step.isidentifier() else f"[{shown(step)}]"
-        for step in place
+        for step in path
     )
     return "".join(steps).removeprefix(".")
 
 
 def shown(value: object) -> str:
-    """A JSON value, short and free of control characters."""
+    """Return a JSON value, short and free of control characters."""
     if isinstance(value, dict | list):
         return "an object" if isinstance(value, dict) else "a list"
     if value is None or isinstance(value, bool):
@@ -50,7 +50,7 @@ def shown(value: object) -> str:
 
 
 def unquoting(value: object) -> str:
-    """A sentence, with a leading space, for a number that came as a string; else nothing."""
+    """Return advice, with a leading space, for a number in quotes, and "" for any other value."""
     if not isinstance(value, str):
         return ""
     try:
@@ -61,6 +61,6 @@ def unquoting(value: object) -> str:
 
 
 def nearest(word: object, choices: Iterable[object]) -> str:
-    """As `suggestion`; nothing where the search would be long."""
+    """Return `suggestion`, or "" if the search would be long."""
     short = [choice for choice in choices if isinstance(choice, str) and len(choice) <= _SHOWN_LENGTH]
     return suggestion(str(word)[:_SHOWN_LENGTH], short) if len(short) <= _MOST_CHOICES else ""

@@ -1,4 +1,4 @@
-"""From a file's bytes to JSON values, and from a value's place back to its line."""
+"""From a file's bytes to JSON values, and from a value's path back to its line."""
 
 import json
 import re
@@ -9,7 +9,7 @@ import numpy as np
 
 from pwgraph._graph.formats.limits import MAX_BYTES, MAX_DIGITS, MAX_NESTING, MAX_NODES
 from pwgraph._graph.formats.numbers import lost_in_float64
-from pwgraph._graph.formats.problems import Place, Problem, shown
+from pwgraph._graph.formats.problems import JsonPath, Problem, shown
 
 _MOST_OBJECTS = 12 * MAX_NODES  # In cuDNN's forms, a node with its tensors and their values takes up to 11.
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
@@ -33,7 +33,7 @@ class _Refused(NamedTuple):
 
 
 def decoded(source: str | bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte order mark."""
     size = len(source) if len(source) > MAX_BYTES or isinstance(source, bytes) else len(_utf8(source))
     if size > MAX_BYTES:
         raise too_large()
@@ -54,7 +54,7 @@ def too_large() -> Problem:
 
 
 def parsed(text: str) -> Any:
-    """Unlike `json.loads`, it refuses a repeated key and a number that a float64 would lose, and keeps `-0`'s sign."""
+    """Parse JSON. Refuse a repeated key and a number that a float64 would lose, and keep the sign of `-0`."""
     _check_brackets(text)
     refusals: list[_Refused] = []
 
@@ -88,10 +88,10 @@ def parsed(text: str) -> Any:
     return value
 
 
-def line_of(text: str, place: Place) -> int:
-    """The line of the value at a place in valid JSON; as near as the place leads, if that value is missing."""
+def line_of(text: str, path: JsonPath) -> int:
+    """Return the line of the value at a path in valid JSON, or of the nearest one on the way if it is missing."""
     position = _next_token(text, 0)
-    for step in place:
+    for step in path:
         found = _member(text, position, step)
         if found is None:
             break
@@ -128,7 +128,7 @@ def _utf8(text: str) -> bytes:
 
 
 def _check_brackets(text: str) -> None:
-    """Before parsing, as the parser recurses, and builds every object."""
+    """Check the nesting and the number of objects before the parser, which recurses and builds them all."""
     brackets = np.frombuffer(_STRING.sub(b"", _utf8(text)).translate(None, _NOT_BRACKETS), np.uint8)
     if (objects := np.count_nonzero(brackets == ord("{"))) > _MOST_OBJECTS:
         raise Problem((), f"it holds {objects:,} objects, far more than the limit of {MAX_NODES:,} nodes allows.")
@@ -140,12 +140,12 @@ def _check_brackets(text: str) -> None:
         raise Problem((), f"lists and objects are nested deeper than the limit of {MAX_NESTING}. List the nodes flat.")
 
 
-def _raise_refusal(value: object, place: Place) -> None:
+def _raise_refusal(value: object, path: JsonPath) -> None:
     if isinstance(value, _Refused):
-        raise Problem(place, value.message)
+        raise Problem(path, value.message)
     if isinstance(value, dict | list):
         for step, member in value.items() if isinstance(value, dict) else enumerate(value):
-            _raise_refusal(member, (*place, step))
+            _raise_refusal(member, (*path, step))
 
 
 def _syntax_error(text: str, error: json.JSONDecodeError) -> Unparsable:
@@ -165,7 +165,7 @@ def _syntax_error(text: str, error: json.JSONDecodeError) -> Unparsable:
     elif error.msg == "Extra data":
         cause = "more text follows the graph's closing bracket. A file holds one graph"
     elif rest.startswith(("True", "False", "None")):
-        cause = "write true, false and null in place of Python's True, False and None"
+        cause = "write true, false and null instead of Python's True, False and None"
     else:
         fault = error.msg.removesuffix(" at").removesuffix(" starting")
         cause = f"{fault[0].lower()}{fault[1:]} at {shown(rest.splitlines()[0] or rest[0])}"

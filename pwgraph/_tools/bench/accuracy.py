@@ -28,19 +28,19 @@ def _jax_gather() -> Callable[..., Any]:
 
 
 class Sample:
-    """Random places in a result, and both its ends, where kernels have their special cases."""
+    """Random positions in a result, and both its ends, where kernels have their special cases."""
 
     def __init__(self, shape: Shape, count: int = SAMPLE_SIZE) -> None:
         size = math.prod(shape)
-        places = np.arange(min(size, count))
+        positions = np.arange(min(size, count))
         if size > count:
-            places[-_ENDS:] += size - count
-            places[_ENDS:-_ENDS] = np.random.default_rng().integers(0, size, count - 2 * _ENDS)
+            positions[-_ENDS:] += size - count
+            positions[_ENDS:-_ENDS] = np.random.default_rng().integers(0, size, count - 2 * _ENDS)
         self.shape = shape
-        self._index = tuple(np.ascontiguousarray(axis) for axis in np.unravel_index(places, shape))
+        self._index = tuple(np.ascontiguousarray(axis) for axis in np.unravel_index(positions, shape))
 
     def of(self, array: Any) -> Array:
-        """The values at those places of an array that broadcasts to the shape. Only they come to the host."""
+        """Return the sampled values of an array that broadcasts to the shape. Only they are moved to the host."""
         index = tuple(
             axis if length > 1 else np.zeros_like(axis)
             for axis, length in zip(self._index[-array.ndim :], array.shape, strict=True)
@@ -59,7 +59,7 @@ class Sample:
         return adapter.to_numpy(array[index])
 
     def spoil(self, result: Any) -> None:
-        """A pool hands a result's memory to the next call, which must not pass on values that it never wrote."""
+        """Overwrite a result, as a pool hands its memory to the next call, which must write every value itself."""
         if isinstance(result, np.ndarray):
             result[self._index] = 1
         elif hasattr(result, "fill_"):
@@ -95,7 +95,7 @@ def expected(row: Row, operands: Sequence[Array]) -> Expected:
 
 
 def differences(actual: Array, wanted: Array) -> tuple[Array, Array]:
-    """Where the values differ, and where only the sign of a zero does. Any NaN matches any NaN."""
+    """Return where the values differ, and where only the sign of a zero does. Any NaN matches any NaN."""
     unsigned = f"u{actual.itemsize}"
     with np.errstate(all="ignore"):
         unequal = bits_differ(actual, wanted)
@@ -106,7 +106,7 @@ def differences(actual: Array, wanted: Array) -> tuple[Array, Array]:
 
 
 def _distances(actual: Array, wanted: Array) -> Array:
-    """Two rows: in ulp, and as a share of what half the type's digits allow, which no approximation comes near."""
+    """Return the errors in ulp, and as a share of what half the digits allow, which no approximation nears."""
     limits = float_limits(DataType(wanted.dtype))
     got, true = actual.astype(np.float64), wanted.astype(np.float64)
     with np.errstate(all="ignore"):

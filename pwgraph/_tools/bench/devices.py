@@ -1,4 +1,4 @@
-"""Where a run takes place: how arrays are made there, and how work on them is timed."""
+"""The device of a run: how arrays are made there, and how work on them is timed."""
 
 import importlib.util
 import platform
@@ -46,25 +46,25 @@ class Device(ABC):
 
     @abstractmethod
     def random(self, spec: Random) -> Any:
-        """A fresh array, made on the device."""
+        """Return a fresh array, made on the device."""
 
     @abstractmethod
     def from_numpy(self, array: Array) -> Any:
-        """A copy on the device."""
+        """Return a copy on the device."""
 
     def copy(self, array: Any) -> Any:
         return array.copy()
 
     @abstractmethod
     def seconds(self, call: Call, count: int, lead_in: Call) -> float:
-        """The time of one of `count` calls. A GPU works on `lead_in` while the host queues them."""
+        """Return the time of one of `count` calls. A GPU works on `lead_in` while the host queues them."""
 
     @abstractmethod
     def to_torch(self, array: Any) -> Any:
-        """The same memory as a torch tensor."""
+        """Return the same memory as a torch tensor."""
 
     def to_cupy(self, array: Any) -> Any:
-        """The same memory as a CuPy array."""
+        """Return the same memory as a CuPy array."""
         return array
 
     def synchronize(self) -> None:  # noqa: B027
@@ -261,7 +261,7 @@ def _gpu() -> Device | None:
 
 
 def device_for(kind: str) -> Device:
-    """The device for "cpu", "gpu" or "auto"."""
+    """Return the device for "cpu", "gpu" or "auto"."""
     gpu = None if kind == "cpu" else _gpu()
     if gpu is None and kind == "gpu":
         raise NotSupportedError("neither torch nor CuPy sees a GPU. Run `pwgraph probe` for why, or pass --device cpu.")

@@ -13,13 +13,13 @@ _TOOLS = ("compiler", "NVRTC", "hipRTC", "cuDNN", "nvidia-cudnn-frontend", "driv
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of the libraries that the run has imported."""
+    """Return the versions of Python and of the libraries that the run has imported."""
     found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
     return {"python": platform.python_version()} | {name: str(version) for name, version in found.items() if version}
 
 
 def tool_versions(backends: Iterable[str]) -> dict[str, str]:
-    """Of the compilers, and the like, behind some of pwgraph's backends."""
+    """Return the versions of the compilers, and the like, behind some of pwgraph's backends."""
     found = [backend_named(name).versions() for name in backends]
     return {tool: known[tool] for known in found for tool in _TOOLS if tool in known}
 

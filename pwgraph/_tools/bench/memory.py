@@ -12,7 +12,7 @@ def _bytes_in(path: str, field: str) -> int:
 
 
 def free_bytes() -> int | None:
-    """Linux grants more than it has, and then kills the process, so this must be asked beforehand."""
+    """Return the free memory. Linux grants more than it has and then kills the process, so ask beforehand."""
     limits = []
     with suppress(OSError, IndexError):
         limits.append(_bytes_in("/proc/meminfo", "MemAvailable"))
@@ -22,7 +22,7 @@ def free_bytes() -> int | None:
 
 
 def with_peak_growth(call: Callable[[], Any]) -> tuple[Any, int | None]:
-    """A call's result, and by how many bytes resident memory rose during it; None where the system does not say."""
+    """Return a call's result, and by how many bytes resident memory rose during it if the system says."""
     try:
         Path("/proc/self/clear_refs").write_text("5")  # Linux: the peak starts again from the present size.
         before = _bytes_in("/proc/self/status", "VmHWM")

@@ -26,10 +26,10 @@ def as_tuple(results: Any) -> tuple[Any, ...]:
 
 
 def compiled(formula: Formula, operands: int, backend: str, fast_math: bool = False) -> CompiledGraph:
-    """A formula as a pwgraph function. Its outputs come in order of creation, named by their place in the formula."""
+    """Compile a formula. Its outputs come in order of creation, named by their position in the formula."""
     graph = Graph(fast_math=fast_math)
-    for place, result in enumerate(as_tuple(formula(graph, *(graph.tensor() for _ in range(operands))))):
-        result.set_name(f"result_{place}").set_output(True)
+    for position, result in enumerate(as_tuple(formula(graph, *(graph.tensor() for _ in range(operands))))):
+        result.set_name(f"result_{position}").set_output(True)
     return graph.compile(backend)
 
 
@@ -49,7 +49,7 @@ def _spelled_out(module: Any, special: str) -> Any:
 
 
 def _narrowed(row: Row, call: Call, dtype: Any) -> Call:
-    """In NumPy and CuPy, erfc or a Python float widens bfloat16 to float32."""
+    """Round a call's result back to bfloat16, which erfc or a Python float widens in NumPy and CuPy."""
     if row.exact or dtype != DataType.BFLOAT16.numpy:
         return call
     return lambda: call().astype(dtype, copy=False)
@@ -77,7 +77,7 @@ class Peer(ABC):
 
     @abstractmethod
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
-        """A call that does the row's work on these arrays, and gives its results."""
+        """Return a call that does the row's work on these arrays, and gives its results."""
 
     def seconds(self, call: Call, count: int, lead_in: Call) -> float:
         return self.device.seconds(call, count, lead_in)
@@ -195,7 +195,7 @@ class Jax(Peer):
         return call
 
     def seconds(self, call: Call, count: int, lead_in: Call) -> float:
-        """JAX has its own stream and no events. Taking a short batch from a long one removes the launch and wait."""
+        """Time a long batch less a short one, which removes the launch and the wait: JAX's stream has no events."""
 
         def batch(calls: int) -> float:
             start = time.perf_counter()
@@ -255,7 +255,7 @@ USUAL_ON_CPU = ("numpy", "numexpr", "torch")
 
 
 def runs_on(device: Device, name: str) -> bool:
-    """For the peers here, and those that only the audit has."""
+    """Return whether a peer, of these or of the audit's, runs on a device."""
     return name not in (
         ("numpy", "numexpr") if device.on_gpu else ("cupy", "cupy.fuse", "cudnn", "cudnn-raw", "triton")
     )

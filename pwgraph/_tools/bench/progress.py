@@ -13,7 +13,7 @@ def say(line: str) -> None:
 
 
 def save(report: dict[str, Any], path: Path | None) -> None:
-    """A file is replaced whole at each step, so that a run that stops keeps what it has. A pipe gets only the last."""
+    """Replace the file whole, so that a run that stops keeps what it has. A pipe gets only the last report."""
     if path and (report["complete"] or path.is_file() or not path.exists()):
         with files.replacing(path) as file:
             file.write(json.dumps(report, indent=1).encode() + b"\n")

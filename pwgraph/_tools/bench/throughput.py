@@ -27,7 +27,7 @@ def _bytes(arrays: Sequence[Any]) -> int:
 
 
 def bytes_needed(rows: Sequence[Row], size: int) -> int:
-    """About the least: the copy's two arrays, the largest row's, and as much again for results and temporaries."""
+    """Estimate the least memory: the copy's two arrays, the largest row's, and as much again for the results."""
     arrays = [sum(math.prod(x.shape) * DataType(x.data_type).numpy.itemsize for x in row.arrays) for row in rows]
     return 2 * 4 * size + 2 * max(arrays)
 
@@ -36,7 +36,7 @@ def _checked(results: Any, sample: Sample, wanted: Expected, in_place: bool) -> 
     outputs = as_tuple(results)[: len(wanted.stepwise)]
     for output in outputs:
         if tuple(output.shape) != sample.shape:
-            raise TypeError(f"the result has shape {tuple(output.shape)}, not {sample.shape}")
+            raise TypeError(f"expected a result of shape {sample.shape}, got {tuple(output.shape)}")
     values = [sample.of(x) for x in outputs]
     for output in () if in_place else outputs:
         sample.spoil(output)
@@ -93,7 +93,7 @@ class Throughput:
     def _checked_call(
         self, peer: Peer, row: Row, arrays: Sequence[Any], sample: Sample, wanted: Expected, result: Result
     ) -> tuple[Call, int | None]:
-        """The call, and its peak memory. The first call is checked, and a repeated one, as those are timed."""
+        """Return the call and its peak memory. Both a first call and a repeated one are checked, as both are timed."""
         if row.backward and not peer.trains:
             raise NotSupportedError("the training rows are for torch's autograd")
         start = time.perf_counter()
@@ -110,7 +110,7 @@ class Throughput:
         return call, grown
 
     def _interleaved(self, calls: Mapping[str, Call], found: RowResult) -> dict[str, list[float]]:
-        """Every round times each library and the copy once, and starts with another, so drift hits all alike."""
+        """Time each library and the copy once in each round. Each starts with another, so drift hits all alike."""
         timers = {name: partial(self._peers[name].seconds, call) for name, call in calls.items()}
         timers[_COPY] = partial(self._device.seconds, self._copy)
         timings: dict[str, list[float]] = {name: [] for name in timers}

@@ -144,7 +144,7 @@ def test_every_kind_of_embedded_scalar(data_type, fields, number):
     [
         (("json_version",), "3.0", "upgrade pwgraph"),
         (("nodes", 0, "mode"), "FLOORMOD", "Did you mean 'FLOOR_MOD'"),
-        (("nodes", 0, "mode"), "ABS", "takes 1 operand"),
+        (("nodes", 0, "mode"), "ABS", "ABS: expected 1 operand"),
         (("nodes", 0, "swish_beta"), 2.5, "8 hex digits"),
         (("nodes", 0, "swish_beta"), "3F800000", "no attribute 'swish_beta'"),
         (("nodes", 0, "swich_beta"), None, "Did you mean 'swish_beta'"),

@@ -39,7 +39,7 @@ _MAX_TENSORS = MAX_INPUTS + MAX_NODES
 
 
 def _data_type(value: object) -> DataType | None:
-    """BYTE_BOOLEAN is a bool of one byte, as ours is."""
+    """Read a dtype. BYTE_BOOLEAN is a bool of one byte, as ours is."""
     return DataType.BOOL if value == "BYTE_BOOLEAN" else optional_type(value)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 class UniqueNames:
     def __init__(self, wanted: Iterable[str]) -> None:
-        """No name that is made up will be one of `wanted`."""
+        """Reserve the names in `wanted`, so that none that is made up is one of them."""
         self._taken = set(wanted)
         self._unclaimed = set(self._taken)
         self._next: Counter[str] = Counter()

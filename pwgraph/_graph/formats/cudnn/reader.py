@@ -8,8 +8,8 @@ from pwgraph._graph.checks import check_operand_count
 from pwgraph._graph.formats.cudnn import models, scalars
 from pwgraph._graph.formats.cudnn.names import UniqueNames
 from pwgraph._graph.formats.numbers import embedded
-from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt
-from pwgraph._graph.formats.wiring import LooseInput, LooseNode, ordered, wire
+from pwgraph._graph.formats.problems import JsonPath, Problem, at, nearest, path_text, shown
+from pwgraph._graph.formats.wiring import KeyedInput, KeyedNode, ordered, wire
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, Attributes, PointwiseMode
@@ -20,28 +20,28 @@ class _Entry(NamedTuple):
     key: str
     tensor: models.Tensor
     uid: int | None
-    place: Place
+    path: JsonPath
 
 
 def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     graph = (models.Form1 if _version(document) == "1.0" else models.Form2).read(document)
     table = _Table(graph)
-    writers: dict[str, Place] = {}
+    writers: dict[str, JsonPath] = {}
     links = []
     for index, node in enumerate(graph.nodes):
-        place = ("nodes", index)
-        result = table.find(node.outputs.OUT_0, (*place, "outputs", "OUT_0"))
-        if writers.setdefault(result.key, place) != place:
+        path = ("nodes", index)
+        result = table.find(node.outputs.OUT_0, (*path, "outputs", "OUT_0"))
+        if writers.setdefault(result.key, path) != path:
             raise Problem(
-                place,
-                f"{spelt(writers[result.key])} writes {shown(node.outputs.OUT_0)} too, so it is lost which result "
+                path,
+                f"{path_text(writers[result.key])} writes {shown(node.outputs.OUT_0)} too, so it is lost which result "
                 "each reader meant. The frontend merges the results of nodes that share a name: give each its own.",
             )
-        links.append((node, _operands(node, table, place), result, place))
+        links.append((node, _operands(node, table, path), result, path))
     given = {entry.key: entry for _, reads, _, _ in links for entry in reads if entry.key not in writers}
     for entry in table.entries:
         if entry.key not in writers and entry.key not in given:
-            raise Problem(entry.place, "no node reads or writes this tensor. Remove it, or correct a node's reference.")
+            raise Problem(entry.path, "no node reads or writes this tensor. Remove it, or correct a node's reference.")
     outputs = [result for _, _, result, _ in links if not result.tensor.is_virtual]
     if not outputs:
         raise Problem((), "every result is virtual, so the graph has no output. Call set_output(True) on one.")
@@ -49,13 +49,13 @@ def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     inputs = [_input(entry, names[entry.key]) for entry in given.values()]
     default, computes = _compute_types(graph)
     nodes = [
-        LooseNode(
+        KeyedNode(
             result.key,
             [entry.key for entry in reads],
-            NodeSpec(node.mode, (), _attributes(node, place), compute, node.name, _result(result, names)),
-            place,
+            NodeSpec(node.mode, (), _attributes(node, path), compute, node.name, _result(result, names)),
+            path,
         )
-        for (node, reads, result, place), compute in zip(links, computes, strict=True)
+        for (node, reads, result, path), compute in zip(links, computes, strict=True)
     ]
     nodes = _without_leading_ones(inputs, ordered(nodes))
     context = graph.context
@@ -63,8 +63,8 @@ def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     return wire(Program((), (), (), context.name, *types), inputs, nodes, [entry.key for entry in outputs])
 
 
-def _without_leading_ones(inputs: list[LooseInput], nodes: list[LooseNode]) -> list[LooseNode]:
-    """cuDNN keeps a result's dims as they were set, even with more axes than its operands have.
+def _without_leading_ones(inputs: list[KeyedInput], nodes: list[KeyedNode]) -> list[KeyedNode]:
+    """Drop the leading ones of a result's dims: cuDNN keeps them as set, even beyond its operands' rank.
 
     Those that GEN_INDEX counts are left to be refused, as it would count other axes.
     """
@@ -110,38 +110,38 @@ class _Table:
         self._by_reference: dict[int | str, _Entry] = {}
         keyed = graph.tensors.items() if isinstance(graph.tensors, dict) else enumerate(graph.tensors)
         for step, tensor in keyed:
-            place = ("tensors", step)
+            path = ("tensors", step)
             uid = tensor.uid if isinstance(step, int) or tensor.uid_assigned else None
-            entry = _Entry(str(step), tensor, uid, place)
+            entry = _Entry(str(step), tensor, uid, path)
             self.entries.append(entry)
             if isinstance(step, str):
                 self._by_reference[step] = entry
             elif uid is None:
-                raise Problem(place, "the field 'uid' is missing. Add it.")
+                raise Problem(path, "the field 'uid' is missing. Add it.")
             if uid is not None and self._by_reference.setdefault(uid, entry) is not entry:
-                other = spelt(self._by_reference[uid].place)
-                raise Problem(place, f"the uid {uid} is also that of {other}. Give each tensor its own.")
+                other = path_text(self._by_reference[uid].path)
+                raise Problem(path, f"the uid {uid} is also that of {other}. Give each tensor its own.")
 
-    def find(self, reference: int | str, place: Place) -> _Entry:
+    def find(self, reference: int | str, path: JsonPath) -> _Entry:
         if reference in self._by_reference:
             return self._by_reference[reference]
         if isinstance(reference, int):
-            raise Problem(place, f'no tensor has the uid {shown(reference)}. Correct it, or add one to "tensors".')
+            raise Problem(path, f'no tensor has the uid {shown(reference)}. Correct it, or add one to "tensors".')
         advice = nearest(reference, self._by_reference) or " Refer to a tensor by its key or its uid."
-        raise Problem(place, f'"tensors" has no key {shown(reference)}.{advice}')
+        raise Problem(path, f'"tensors" has no key {shown(reference)}.{advice}')
 
 
-def _operands(node: models.Node, table: _Table, place: Place) -> list[_Entry]:
+def _operands(node: models.Node, table: _Table, path: JsonPath) -> list[_Entry]:
     given = {port: reference for port in models.PORTS if (reference := getattr(node.inputs, port)) is not None}
-    with at((*place, "inputs")):
+    with at((*path, "inputs")):
         check_operand_count(node.mode, len(given))
     if tuple(given) != models.PORTS[: len(given)]:
-        raise Problem((*place, "inputs"), "IN_2 is set, but IN_1 is not. Number the operands from IN_0.")
-    return [table.find(reference, (*place, "inputs", port)) for port, reference in given.items()]
+        raise Problem((*path, "inputs"), "IN_2 is set, but IN_1 is not. Number the operands from IN_0.")
+    return [table.find(reference, (*path, "inputs", port)) for port, reference in given.items()]
 
 
 def _compute_types(graph: models.Form1 | models.Form2) -> tuple[DataType | None, list[DataType | None]]:
-    """The graph's, and each node's. On a comparison BOOLEAN names the result, and the operands keep their values."""
+    """Return the graph's compute type, and each node's. On a comparison, BOOLEAN names only the result."""
     default = graph.context.compute_data_type
     given = [node.compute_data_type or default for node in graph.nodes]
     meant = [
@@ -151,14 +151,14 @@ def _compute_types(graph: models.Form1 | models.Form2) -> tuple[DataType | None,
     return (default, [node.compute_data_type for node in graph.nodes]) if meant == given else (None, meant)
 
 
-def _attributes(node: models.Node, place: Place) -> Attributes:
+def _attributes(node: models.Node, path: JsonPath) -> Attributes:
     given = {field: value for field in models.ATTRIBUTE_FIELDS if (value := getattr(node, field)) is not None}
-    with at(place):
+    with at(path):
         return checked_attributes(OPS[node.mode], given)
 
 
 def _names(inputs: list[_Entry], outputs: list[_Entry], entries: list[_Entry]) -> dict[str, str]:
-    """cuDNN tells tensors apart by uid, so names may repeat. Inputs, then outputs, have the first claim to one."""
+    """Return a distinct name for each tensor: cuDNN's may repeat. Inputs, then outputs, have the first claim."""
     unique = UniqueNames(entry.tensor.name for entry in entries)
     names = {entry.key: unique.claim(entry.tensor.name or "input", also_taken="out") for entry in inputs}
     for entry in [*outputs, *entries]:
@@ -168,49 +168,47 @@ def _names(inputs: list[_Entry], outputs: list[_Entry], entries: list[_Entry]) -
 
 
 def _spec(entry: _Entry, name: str) -> TensorSpec:
-    """Before `validate`, a result's dims and strides are empty."""
+    """Return a tensor's declarations. Before `validate`, a result's dims and strides are empty."""
     tensor = entry.tensor
     if entry.uid is not None and not 0 <= entry.uid < 2**63:
-        raise Problem(
-            (*entry.place, "uid"), f"the uid {shown(entry.uid)} is out of range. Use one from 0 to 2**63 - 1."
-        )
+        raise Problem((*entry.path, "uid"), f"expected a uid from 0 to 2**63 - 1, got {shown(entry.uid)}.")
     return TensorSpec(name, tuple(tensor.dim) or None, tuple(tensor.stride) or None, tensor.data_type, entry.uid)
 
 
 def _result(entry: _Entry, names: dict[str, str]) -> TensorSpec:
     if entry.tensor.is_pass_by_value or _scalar(entry):
-        raise Problem(entry.place, "a node writes this tensor, so it cannot be passed by value. Only inputs can.")
+        raise Problem(entry.path, "a node writes this tensor, so it cannot be passed by value. Only inputs can.")
     return _spec(entry, names[entry.key])
 
 
-def _input(entry: _Entry, name: str) -> LooseInput:
-    tensor, place = entry.tensor, entry.place
+def _input(entry: _Entry, name: str) -> KeyedInput:
+    tensor, path = entry.tensor, entry.path
     if tensor.is_virtual:
-        raise Problem(place, "this tensor is virtual, but no node writes it. Add that node, or clear is_virtual.")
+        raise Problem(path, "this tensor is virtual, but no node writes it. Add that node, or clear is_virtual.")
     spec = _spec(entry, name)._replace(is_pass_by_value=tensor.is_pass_by_value)
     scalar = _scalar(entry)
     if scalar is None:
-        return LooseInput(entry.key, spec, None, place)
+        return KeyedInput(entry.key, spec, None, path)
     if not tensor.is_pass_by_value or set(tensor.dim) - {1}:
-        raise Problem(place, "this tensor holds a scalar's value, so is_pass_by_value must be true and every dim 1.")
-    data_type = tensor.data_type or scalar.data_type
-    value = scalars.exactly(scalar.number, data_type)
+        raise Problem(path, "this tensor holds a scalar's value, so is_pass_by_value must be true and every dim 1.")
+    dtype = tensor.data_type or scalar.dtype
+    value = scalars.exactly(scalar.number, dtype)
     if value is None:
-        raise Problem(place, f"{data_type} cannot hold its value {shown(scalar.number)}. Correct one or the other.")
+        raise Problem(path, f"{dtype} cannot hold its value {shown(scalar.number)}. Correct one or the other.")
     constant = embedded(value.reshape(tensor.dim).copy())
-    return LooseInput(entry.key, spec._replace(data_type=data_type, bound=True), constant, place)
+    return KeyedInput(entry.key, spec._replace(data_type=dtype, bound=True), constant, path)
 
 
 def _scalar(entry: _Entry) -> scalars.Scalar | None:
     passed, compiled = entry.tensor.pass_by_value, entry.tensor.compile_time_constant_value
     if entry.tensor.has_compile_time_constant != (compiled is not None):
-        raise Problem(entry.place, "has_compile_time_constant and compile_time_constant_value go together. Set both.")
+        raise Problem(entry.path, "has_compile_time_constant and compile_time_constant_value go together. Set both.")
     if passed and compiled:
-        raise Problem(entry.place, "pass_by_value and compile_time_constant_value both hold a value. Keep one.")
+        raise Problem(entry.path, "pass_by_value and compile_time_constant_value both hold a value. Keep one.")
     try:
         if passed:
             return scalars.read_passed(passed.index, passed.value)
         return scalars.read_compiled(compiled.type, compiled.raw) if compiled else None
     except ValueError as error:
         field = "pass_by_value" if passed else "compile_time_constant_value"
-        raise Problem((*entry.place, field), str(error)) from None
+        raise Problem((*entry.path, field), str(error)) from None

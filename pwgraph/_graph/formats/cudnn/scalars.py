@@ -18,7 +18,7 @@ _HEX_DIGITS = re.compile(r"[0-9A-Fa-f]+")
 
 
 class Scalar(NamedTuple):
-    data_type: DataType
+    dtype: DataType
     number: PythonNumber
 
 
@@ -31,61 +31,61 @@ def hex_float(number: float) -> str:
         return struct.pack(">f", np.float32(number)).hex().upper()
 
 
-def exactly(number: PythonNumber, data_type: DataType) -> Array | None:
-    """The number as a 0-d array; None unless the type holds it exactly."""
+def exactly(number: PythonNumber, dtype: DataType) -> Array | None:
+    """Return the number as a 0-d array, or None unless the dtype holds it exactly."""
     with exact_arithmetic():
-        held = rounded(number, data_type) if fits(number, data_type) else None
+        held = rounded(number, dtype) if fits(number, dtype) else None
         return held if held is not None and (held.item() == number or number != number) else None
 
 
 def read_passed(index: int, value: object) -> Scalar:
-    """From `pass_by_value`."""
+    """Read the field `pass_by_value`."""
     if index >= len(_BY_INDEX):
-        raise ValueError(f"the index {index} is not that of a type. They go from 0 to {len(_BY_INDEX) - 1}.")
-    data_type = DataType.BFLOAT16 if index == 4 and isinstance(value, str) else _BY_INDEX[index]
-    if KIND[data_type] is Kind.FLOAT and data_type is not DataType.FLOAT64:
-        return Scalar(data_type, read_hex_float(value))
+        raise ValueError(f"expected the index of a type, from 0 to {len(_BY_INDEX) - 1}, got {index}.")
+    dtype = DataType.BFLOAT16 if index == 4 and isinstance(value, str) else _BY_INDEX[index]
+    if KIND[dtype] is Kind.FLOAT and dtype is not DataType.FLOAT64:
+        return Scalar(dtype, read_hex_float(value))
     if isinstance(value, bool) or not isinstance(value, int | float):
-        raise expected(f"a plain number for {data_type}", value)
-    return Scalar(data_type, value)
+        raise expected(f"a plain number for {dtype}", value)
+    return Scalar(dtype, value)
 
 
-def read_compiled(data_type: DataType | None, raw: object) -> Scalar:
-    """From `compile_time_constant_value`."""
-    if data_type is None or data_type not in _BY_INDEX:
+def read_compiled(dtype: DataType | None, raw: object) -> Scalar:
+    """Read the field `compile_time_constant_value`."""
+    if dtype is None or dtype not in _BY_INDEX:
         raise ValueError("a constant's type is one of INT32, INT64, HALF, BFLOAT16, FLOAT and DOUBLE.")
-    return Scalar(data_type, _from_hex(raw, data_type))
+    return Scalar(dtype, _from_hex(raw, dtype))
 
 
 def portable(scalar: Scalar, version: str) -> Scalar:
-    """The same value in a type that as many releases as possible read. Each node converts it to its compute type."""
-    data_type, number = scalar
-    if KIND[data_type] is not Kind.FLOAT:
+    """Return the value in a dtype that as many releases as possible read. A node converts it to its compute type."""
+    dtype, number = scalar
+    if KIND[dtype] is not Kind.FLOAT:
         widest = DataType.INT32 if version == "1.0" else DataType.INT64  # Releases 1.14 and 1.18 cut an int64 short.
         if not fits(number, widest):
             raise ValueError(
                 f"the constant {shown(number)} does not fit {widest}, the widest integer that every reader of form "
                 f'"{version}" keeps whole. Pass it as an input.'
             )
-        narrow = data_type is not DataType.INT64 and fits(number, DataType.INT32)
+        narrow = dtype is not DataType.INT64 and fits(number, DataType.INT32)
         return Scalar(DataType.INT32 if narrow else widest, int(number))
-    double = data_type is DataType.FLOAT64 and np.isfinite(number)
+    double = dtype is DataType.FLOAT64 and np.isfinite(number)
     if double and (version != "1.0" or exactly(number, DataType.FLOAT32) is None):
         return scalar
-    return scalar if data_type is DataType.FLOAT16 else Scalar(DataType.FLOAT32, number)
+    return scalar if dtype is DataType.FLOAT16 else Scalar(DataType.FLOAT32, number)
 
 
 def written(scalar: Scalar) -> dict[str, Any]:
-    """As `pass_by_value`."""
-    as_hex = scalar.data_type in (DataType.FLOAT16, DataType.FLOAT32)
-    return {"index": _BY_INDEX.index(scalar.data_type), "value": hex_float(scalar.number) if as_hex else scalar.number}
+    """Return the field `pass_by_value` for a scalar."""
+    as_hex = scalar.dtype in (DataType.FLOAT16, DataType.FLOAT32)
+    return {"index": _BY_INDEX.index(scalar.dtype), "value": hex_float(scalar.number) if as_hex else scalar.number}
 
 
-def _from_hex(digits: object, data_type: DataType) -> PythonNumber:
-    count = 2 * data_type.itemsize
+def _from_hex(digits: object, dtype: DataType) -> PythonNumber:
+    count = 2 * dtype.itemsize
     if not isinstance(digits, str) or len(digits) != count or not _HEX_DIGITS.fullmatch(digits):
-        one = np.ones((), data_type.numpy).tobytes()[::-1].hex().upper()
-        raise expected(f'the bits of a {data_type} as {count} hex digits ("{one}" is 1)', digits)
+        one = np.ones((), dtype.numpy).tobytes()[::-1].hex().upper()
+        raise expected(f'the bits of a {dtype} as {count} hex digits ("{one}" is 1)', digits)
     with exact_arithmetic():
-        number: PythonNumber = np.frombuffer(bytes.fromhex(digits)[::-1], data_type.numpy).item()
+        number: PythonNumber = np.frombuffer(bytes.fromhex(digits)[::-1], dtype.numpy).item()
     return number

@@ -24,7 +24,7 @@ _OUR_FORMAT = "Save the graph in pwgraph's own format"
 
 
 def write_cudnn(bound: BoundProgram, version: str, kept: set[int]) -> str:
-    """`kept` holds the inputs whose data is written."""
+    """Return the text of a program. `kept` holds the inputs whose data is written."""
     try:
         document = _Writer(bound, version, kept).document()
     except ValueError as error:
@@ -82,7 +82,7 @@ class _Writer:
 
     def _input(self, index: int) -> int | str:
         spec, label = self._program.inputs[index], f"input {self._program.label(index)}"
-        data_type, shape = self._data_type(index, label), self._shape(index, label)
+        dtype, shape = self._dtype(index, label), self._shape(index, label)
         if index in self._kept:
             if set(shape) - {1}:
                 raise ValueError(
@@ -91,14 +91,14 @@ class _Writer:
                 )
             with exact_arithmetic():
                 number = host_values(self._bound.arrays[index], label).item()
-            return self._constant(spec, scalars.Scalar(data_type, number), len(shape) or self._read[index], label)
+            return self._constant(spec, scalars.Scalar(dtype, number), len(shape) or self._read[index], label)
         by_value = (spec.is_pass_by_value or not shape) and not set(shape) - {1}
-        return self._tensor(spec, data_type, shape, label, is_pass_by_value=by_value)
+        return self._tensor(spec, dtype, shape, label, is_pass_by_value=by_value)
 
     def _nodes(self, value: int, mode: PointwiseMode) -> list[dict[str, Any]]:
         node, label = self._program.node(value), self._program.node_label(value)
-        data_type, shape = self._data_type(value, label), self._shape(value, label)
-        compute = data_type if mode is PointwiseMode.GEN_INDEX else self._types[value].compute
+        dtype, shape = self._dtype(value, label), self._shape(value, label)
+        compute = dtype if mode is PointwiseMode.GEN_INDEX else self._types[value].compute
         assert compute is not None
         if compute is DataType.BOOL and OPS[mode].rule.by_value and not all(map(self._is_bool, node.operands)):
             raise ValueError(
@@ -119,21 +119,21 @@ class _Writer:
         copied = is_output and self._version == "1.0" and node.result.uid is not None and value in self._read
         result = TensorSpec() if copied else node.result
         result = result._replace(name=result.name or self._names.invent(f"{name}::OUT_0"))
-        reference = self._tensor(result, data_type, shape, label, is_virtual=copied or not is_output)
+        reference = self._tensor(result, dtype, shape, label, is_virtual=copied or not is_output)
         self._references.append(reference)
         nodes = [_node(mode, name, inputs, reference, _type_name(compute, label)) | _attributes(node, compute, label)]
         if copied:
-            output = self._tensor(node.result, data_type, shape, label)
-            copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, CUDNN_NAME[data_type])
+            output = self._tensor(node.result, dtype, shape, label)
+            copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, CUDNN_NAME[dtype])
             nodes.append(copy)
         return nodes
 
     def _is_bool(self, operand: int | Number) -> bool:
         if isinstance(operand, Number):
             return operand.value in (0, 1)
-        return self._data_type(operand, self._program.label(operand)) is DataType.BOOL
+        return self._dtype(operand, self._program.label(operand)) is DataType.BOOL
 
-    def _data_type(self, value: int, label: str) -> DataType:
+    def _dtype(self, value: int, label: str) -> DataType:
         found = self._types[value].seen
         if found is None:
             raise ValueError(f"{label} has no declared type, and cuDNN needs one. Set its data_type, or io_data_type.")
@@ -151,14 +151,14 @@ class _Writer:
     def _constant(self, spec: TensorSpec, scalar: scalars.Scalar, rank: int, label: str) -> int | str:
         scalar = scalars.portable(scalar, self._version)
         embedded = {"is_pass_by_value": True, "pass_by_value": scalars.written(scalar)}
-        return self._tensor(spec._replace(stride=None), scalar.data_type, (1,) * rank, label, **embedded)
+        return self._tensor(spec._replace(stride=None), scalar.dtype, (1,) * rank, label, **embedded)
 
-    def _tensor(self, spec: TensorSpec, data_type: DataType, shape: Shape, label: str, **fields: Any) -> int | str:
-        """Gives the reference to it. In form "1.0" that is the name, which every release can read."""
+    def _tensor(self, spec: TensorSpec, dtype: DataType, shape: Shape, label: str, **fields: Any) -> int | str:
+        """Add a tensor and return the reference to it. In form "1.0" that is the name, which every release reads."""
         dim = shape or (1,)
         tensor = {
             "name": spec.name,
-            "data_type": _type_name(data_type, label),
+            "data_type": _type_name(dtype, label),
             "dim": dim,
             "stride": spec.stride or packed_strides(dim),
             "is_virtual": False,
@@ -176,30 +176,30 @@ class _Writer:
 
 
 def _node(mode: PointwiseMode, name: str, inputs: object, output: object, compute: str) -> dict[str, Any]:
-    """A reader needs every field, even one that is null."""
+    """Return a node's fields. A reader needs every one, even if it is null."""
     fields = {"tag": "POINTWISE", "mode": mode.name, "name": name, "compute_data_type": compute}
     return {**fields, "inputs": inputs, "outputs": {"OUT_0": output}, **dict.fromkeys(ATTRIBUTE_FIELDS)}
 
 
-def _type_name(data_type: DataType, label: str) -> str:
-    if data_type not in CUDNN_NAME:
-        raise ValueError(f"{label} uses {data_type}, which cuDNN's readers may silently drop. {_OUR_FORMAT}.")
-    return CUDNN_NAME[data_type]
+def _type_name(dtype: DataType, label: str) -> str:
+    if dtype not in CUDNN_NAME:
+        raise ValueError(f"{label} uses {dtype}, which cuDNN's readers may silently drop. {_OUR_FORMAT}.")
+    return CUDNN_NAME[dtype]
 
 
-def _rounded(number: PythonNumber, data_type: DataType, label: str) -> scalars.Scalar:
-    """A Python number, as the node would take it."""
-    if data_type is DataType.BOOL:
-        return scalars.Scalar(data_type, number != 0)
+def _rounded(number: PythonNumber, dtype: DataType, label: str) -> scalars.Scalar:
+    """Return a Python number, as the node would take it."""
+    if dtype is DataType.BOOL:
+        return scalars.Scalar(dtype, number != 0)
     with exact_arithmetic():
-        return scalars.Scalar(data_type, from_word(checked_word(label, data_type, number), data_type).item())
+        return scalars.Scalar(dtype, from_word(checked_word(label, dtype, number), dtype).item())
 
 
 def _attributes(node: NodeSpec, compute: DataType, label: str) -> dict[str, object]:
-    records = {attribute.name: attribute for attribute in OPS[node.mode].attributes}
+    by_name = {attribute.name: attribute for attribute in OPS[node.mode].attributes}
     fields: dict[str, object] = {}
     for name, held in node.attributes:
-        number, attribute = held.value, records[name]
+        number, attribute = held.value, by_name[name]
         if compute is DataType.FLOAT64 and not attribute.is_axis and scalars.exactly(number, DataType.FLOAT32) is None:
             raise ValueError(
                 f"{label} computes in float64, and cuDNN would round its {name} of {number!r} to float32. "

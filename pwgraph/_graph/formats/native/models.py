@@ -29,7 +29,7 @@ FORMAT_VERSION = max(op.since for op in OPS.values())
 _Version: Any = Literal[tuple(range(1, FORMAT_VERSION + 1))]
 
 _ATTRIBUTES = list(
-    dict.fromkeys(name for record in OPS.values() for a in record.attributes for name in (a.name, a.cudnn_field))
+    dict.fromkeys(name for op in OPS.values() for a in op.attributes for name in (a.name, a.cudnn_field))
 )
 _NON_FINITE_SCHEMA = {"type": "string", "pattern": "^[+-]?([Nn][Aa][Nn]|[Ii][Nn][Ff]([Ii][Nn][Ii][Tt][Yy])?)$"}
 _ATTRIBUTES_SCHEMA = {

@@ -25,7 +25,7 @@ def spelling_of(name: str) -> str:
 
 
 def name_of(spelling: str) -> str:
-    """Empty for a label."""
+    """Return the name that a spelling stands for, which is empty for a label."""
     if is_label(spelling):
         return ""
     return spelling.removeprefix("%") if _NEEDS_ESCAPE.fullmatch(spelling) else spelling

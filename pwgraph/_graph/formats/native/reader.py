@@ -12,8 +12,8 @@ from pwgraph._graph.checks import check_operand_count
 from pwgraph._graph.formats.native import models
 from pwgraph._graph.formats.native.names import is_label, name_of
 from pwgraph._graph.formats.numbers import as_integer, embedded, read_array
-from pwgraph._graph.formats.problems import Place, Problem, at, nearest, shown, spelt, unquoting
-from pwgraph._graph.formats.wiring import LooseInput, LooseNode, wire
+from pwgraph._graph.formats.problems import JsonPath, Problem, at, nearest, path_text, shown, unquoting
+from pwgraph._graph.formats.wiring import KeyedInput, KeyedNode, wire
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, Attributes
@@ -36,7 +36,7 @@ def read_native(document: dict[str, Any]) -> BoundProgram:
 
 
 def _check_version(version: object) -> None:
-    """Before all else: a newer file may differ in any way."""
+    """Check the format version. This comes first, as a newer file may differ in any way."""
     if type(version) is not int or version < 1:
         got = f"got {shown(version)}.{unquoting(version)}"
         raise Problem(("format_version",), f"expected a version number such as 1, {got}")
@@ -58,99 +58,99 @@ def _spec(tensor: models.Input | models.Result) -> TensorSpec:
     )
 
 
-def _input(given: models.Input, io_data_type: DataType | None, place: Place) -> LooseInput:
+def _input(given: models.Input, io_data_type: DataType | None, path: JsonPath) -> KeyedInput:
     spec = _spec(given)._replace(is_pass_by_value=given.is_pass_by_value, bound=given.data is not None)
     if given.data is None:
-        return LooseInput(given.name, spec, None, place)
+        return KeyedInput(given.name, spec, None, path)
     spec = spec._replace(data_type=spec.data_type or io_data_type)
-    array = read_array(given.data, spec.data_type, (*place, "data"))
+    array = read_array(given.data, spec.data_type, (*path, "data"))
     if given.dim and not array.size:
-        array = _with_inner_axes(array, given.dim, (*place, "dim"))
+        array = _with_inner_axes(array, given.dim, (*path, "dim"))
     try:
         spec._replace(stride=None).checked_dims(array.shape)
     except GraphError:
         fix = "Nest the lists as dim says, or leave dim out"
-        raise Problem((*place, "data"), f"its shape is {array.shape}, but dim is {spec.dim}. {fix}.") from None
-    return LooseInput(given.name, spec, embedded(array), place)
+        raise Problem((*path, "data"), f"expected the shape {spec.dim}, got {array.shape}. {fix}.") from None
+    return KeyedInput(given.name, spec, embedded(array), path)
 
 
-def _with_inner_axes(empty: Array, dim: list[int | None], place: Place) -> Array:
-    """Nested lists cannot show the axes that follow one of size 0."""
+def _with_inner_axes(empty: Array, dim: list[int | None], path: JsonPath) -> Array:
+    """Add the axes that follow one of size 0, which nested lists cannot show."""
     try:
         return np.empty((*empty.shape, *(size or 0 for size in dim[empty.ndim :])), empty.dtype)
     except ValueError:
-        raise Problem(place, "no array can have sizes so large. Correct them.") from None
+        raise Problem(path, "no array can have sizes so large. Correct them.") from None
 
 
-def _node(given: models.Node, place: Place) -> LooseNode:
-    with at((*place, "inputs")):
+def _node(given: models.Node, path: JsonPath) -> KeyedNode:
+    with at((*path, "inputs")):
         check_operand_count(given.mode, len(given.inputs))
     attributes: Attributes = ()
     if given.attributes or OPS[given.mode].attributes:
         values = {key: as_integer(value) if key == "axis" else value for key, value in given.attributes.items()}
-        with at((*place, "attributes")):
+        with at((*path, "attributes")):
             attributes = checked_attributes(OPS[given.mode], values)
     result = given.output or models.Result()
     node = NodeSpec(given.mode, (), attributes, given.compute_data_type, given.name or "", _spec(result))
-    return LooseNode(result.name or _unreachable_key(place), given.inputs, node, place)
+    return KeyedNode(result.name or _unreachable_key(path), given.inputs, node, path)
 
 
-def _unreachable_key(place: Place) -> str:
-    """For a result without a name. No file can spell it, as a name holds no lone surrogate."""
-    return f"\ud800{place[1]}"
+def _unreachable_key(path: JsonPath) -> str:
+    """Return the key of a result without a name. No file can spell it, as a name holds no lone surrogate."""
+    return f"\ud800{path[1]}"
 
 
-def _inferred_inputs(nodes: list[LooseNode]) -> list[LooseInput]:
-    """A label, or a node's own name, is left to be reported as a dangling reference."""
+def _inferred_inputs(nodes: list[KeyedNode]) -> list[KeyedInput]:
+    """Return an input for each name that no node writes. A label or a node's own name is left to dangle."""
     taken = {each.key for each in nodes} | {each.node.name for each in nodes}
     inputs = []
     for each in nodes:
         for port, key in enumerate(each.reads):
             if isinstance(key, str) and key not in taken and not is_label(key) and not unquoting(key):
                 taken.add(key)
-                inputs.append(LooseInput(key, TensorSpec(name_of(key)), None, (*each.place, "inputs", port)))
+                inputs.append(KeyedInput(key, TensorSpec(name_of(key)), None, (*each.path, "inputs", port)))
     return inputs
 
 
-def _check_names(inputs: list[LooseInput], nodes: list[LooseNode]) -> None:
+def _check_names(inputs: list[KeyedInput], nodes: list[KeyedNode]) -> None:
     for given in inputs:
         if not given.spec.name:
-            raise Problem(given.place, f"{shown(given.key)} is a label for an unnamed result. Give the input a name.")
+            raise Problem(given.path, f"{shown(given.key)} is a label for an unnamed result. Give the input a name.")
         if given.spec.name == "out":
-            raise Problem(given.place, "an input cannot be named 'out': a call takes its outputs so. Rename it.")
-    places: dict[str, Place] = {}
-    for key, place in [(x.key, x.place) for x in inputs] + [(x.key, (*x.place, "output")) for x in nodes]:
-        if places.setdefault(key, place) != place:
-            raise Problem(place, f"{shown(key)} is already the name of {spelt(places[key])}. Give each its own name.")
+            raise Problem(given.path, "an input cannot be named 'out': a call takes its outputs so. Rename it.")
+    paths: dict[str, JsonPath] = {}
+    for key, path in [(x.key, x.path) for x in inputs] + [(x.key, (*x.path, "output")) for x in nodes]:
+        if paths.setdefault(key, path) != path:
+            raise Problem(path, f"{shown(key)} is already the name of {path_text(paths[key])}. Give each its own name.")
     for each in nodes:
         for port, operand in enumerate(each.reads):
-            if isinstance(operand, str) and operand not in places:
-                raise _dangling(operand, places, nodes, (*each.place, "inputs", port), ' Declare an input in "inputs".')
+            if isinstance(operand, str) and operand not in paths:
+                raise _dangling(operand, paths, nodes, (*each.path, "inputs", port), ' Declare an input in "inputs".')
 
 
-def _dangling(key: str, known: Iterable[str], nodes: list[LooseNode], place: Place, otherwise: str) -> Problem:
+def _dangling(key: str, known: Iterable[str], nodes: list[KeyedNode], path: JsonPath, otherwise: str) -> Problem:
     if any(each.node.name == key for each in nodes):
         advice = ' That is the "name" of a node; a result is named by the node\'s "output".'
     else:
         advice = unquoting(key) or nearest(key, (name for name in known if name.isprintable())) or otherwise
-    return Problem(place, f"no input or result is named {shown(key)}.{advice}")
+    return Problem(path, f"no input or result is named {shown(key)}.{advice}")
 
 
-def _outputs(listed: list[str] | None, inputs: list[LooseInput], nodes: list[LooseNode]) -> list[str]:
+def _outputs(listed: list[str] | None, inputs: list[KeyedInput], nodes: list[KeyedNode]) -> list[str]:
     if listed is None:
         read = {operand for each in nodes for operand in each.reads}
         return [each.key for each in nodes if each.key not in read]
     results, seen = dict.fromkeys(each.key for each in nodes), set()
     for index, key in enumerate(listed):
-        place = ("outputs", index)
+        path = ("outputs", index)
         if key in seen:
-            raise Problem(place, f"{shown(key)} is listed twice. Remove one.")
+            raise Problem(path, f"{shown(key)} is listed twice. Remove one.")
         if key not in results and any(each.key == key for each in inputs):
-            raise Problem(place, f"{shown(key)} is an input, and an output is a result. Add an IDENTITY node.")
+            raise Problem(path, f"{shown(key)} is an input, and an output is a result. Add an IDENTITY node.")
         if key not in results:
-            raise _dangling(key, results, nodes, place, ' Give a node that "output".')
+            raise _dangling(key, results, nodes, path, ' Give a node that "output".')
         seen.add(key)
     for each in nodes:
-        if each.key == _unreachable_key(each.place):
-            raise Problem(each.place, 'nothing can use this node, as its result has no name. Give it an "output".')
+        if each.key == _unreachable_key(each.path):
+            raise Problem(each.path, 'nothing can use this node, as its result has no name. Give it an "output".')
     return listed

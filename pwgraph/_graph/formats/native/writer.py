@@ -25,7 +25,7 @@ _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).enc
 
 
 def write_native(bound: BoundProgram, kept: set[int], from_file: frozenset[int]) -> str:
-    """`kept` holds the inputs whose data is written. Those that came from a file are declared as they were there."""
+    """Return a program's text, with data for the inputs in `kept`. Those from a file keep their declarations."""
     program = bound.program
     labels = map(label, itertools.count(1))
     keys = [spelling_of(spec.name) or next(labels) for spec in program.specs()]
@@ -48,7 +48,7 @@ def write_native(bound: BoundProgram, kept: set[int], from_file: frozenset[int])
 
 
 def _json(value: object) -> str:
-    """Letters of any script stay readable; what a reviewer could not see is escaped."""
+    """Encode a value. Letters of any script stay readable, and what a reviewer could not see is escaped."""
     text = _encode(value)
     if text.isprintable():
         return text
@@ -79,7 +79,7 @@ def _input(bound: BoundProgram, index: int, key: str, with_data: bool, from_file
         return _json(_tensor(key, spec))
     view = view_of(bound.arrays[index])
     if spec.data_type not in (None, view.dtype):
-        raise Problem((), f"input {spec.name!r} is declared as {spec.data_type}, but its array is {view.dtype}.")
+        raise Problem((), f"input {spec.name!r}: expected {spec.data_type}, as declared, got an array of {view.dtype}.")
     if not from_file:
         spec = spec._replace(data_type=view.dtype)
     if not with_data:
