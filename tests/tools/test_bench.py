@@ -308,7 +308,7 @@ def test_too_little_memory_is_found_before_anything_runs(monkeypatch, capsys):
 
 def test_a_cpu_backend_gets_arrays_on_the_cpu_beside_a_gpu(monkeypatch):
     monkeypatch.setattr(devices, "_gpu", lambda: "a GPU")
-    assert isinstance(command._place(command.Where.AUTO, "numpy")[0], devices.Host)
+    assert isinstance(command._device_and_backend(command.Where.AUTO, "numpy")[0], devices.Host)
 
 
 def test_missing_libraries(monkeypatch, tmp_path):

@@ -155,7 +155,7 @@ def test_every_kind_of_embedded_scalar(data_type, fields, number):
         (("tensors", 0, "dim"), [1, 1, 8], "every dim 1"),
         (("tensors", 0, "data_type"), "FLOAT", "cannot hold its value 0.1"),
         (("tensors", 0, "has_compile_time_constant"), True, "go together"),
-        (("tensors", 0, "pass_by_value", "index"), 6, "index 6"),
+        (("tensors", 0, "pass_by_value", "index"), 6, "from 0 to 5, got 6"),
         (("tensors", 1, "uid"), 1, "also that of tensors[0]"),
         (("tensors", 1, "is_virtual"), True, "no node writes it"),
         (("tensors", 1, "data_type"), "FP4_E2M1", "unknown data type 'FP4_E2M1'"),
