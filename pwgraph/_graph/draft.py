@@ -7,7 +7,6 @@ from collections.abc import Container
 from typing import Any, NamedTuple
 
 from pwgraph._core.errors import GraphError
-from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Dims
 from pwgraph._core.walk import dependencies
 from pwgraph._graph.bound import UNBOUND, BoundProgram
@@ -41,12 +40,6 @@ class Entry:
 
     def is_condition(self) -> bool:
         return self.node is not None and OPS[self.node.mode].rule.boolean
-
-    def frozen_node(self, values: dict[Entry, int], result: TensorSpec) -> NodeSpec:
-        assert self.node is not None
-        mode, operands, attributes, compute, name, _ = self.node
-        operands = tuple([values[x] if isinstance(x, Entry) else x for x in operands])
-        return NodeSpec(mode, operands, attributes, compute, name, result)
 
 
 class Inferred(NamedTuple):
@@ -233,7 +226,7 @@ class Draft:
                 specs[entry] = entry.spec if entry.spec.name else TensorSpec(names.take(), *entry.spec[1:])
         program = self.settings._replace(
             inputs=tuple([specs[entry] for entry in self.inputs]),
-            nodes=tuple([entry.frozen_node(values, specs.get(entry, entry.spec)) for entry in nodes]),
+            nodes=tuple([x.node.renumbered(values, specs.get(x, x.spec)) for x in nodes if x.node]),
             outputs=tuple([values[entry] for entry in outputs]),
         )
         return BoundProgram(program, {n: x.array for n, x in enumerate(self.inputs) if x.array is not UNBOUND}, values)
@@ -245,8 +238,7 @@ class Draft:
         draft = Draft(program._replace(inputs=(), nodes=(), outputs=()))
         entries = list(map(draft.add_input, program.inputs, bound.inputs()))
         for node in program.nodes:
-            operands = tuple(x if isinstance(x, Number) else entries[x] for x in node.operands)
-            entries.append(draft.add_node(node._replace(operands=operands)))
+            entries.append(draft.add_node(node.renumbered(entries, node.result)))
             draft.declare(entries[-1], node.result)
         if marked or draft.freeze().program.outputs != program.outputs:
             for rank, value in enumerate(program.outputs, -len(program.outputs)):

@@ -1,5 +1,6 @@
 """The graph as the user declared it and as a file holds it. It is plain data, so it can be hashed and pickled."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pwgraph._core.dtypes import DataType
@@ -13,11 +14,16 @@ class NodeSpec(NamedTuple):
 
     mode: PointwiseMode
     operands: tuple[Any, ...]
-    """Each is a `Number` or an earlier value, which a program gives by its index and a draft by its entry."""
+    """Each is a `Number` or an earlier value, which a program gives by index, a draft by entry and a file by key."""
     attributes: Attributes = ()
     compute_data_type: DataType | None = None
     name: str = ""
     result: TensorSpec = TensorSpec()
+
+    def renumbered(self, values: Mapping[Any, Any] | Sequence[Any], result: TensorSpec) -> "NodeSpec":
+        """Return the node with this result, and with each operand that is not a number looked up in `values`."""
+        operands = tuple([x if isinstance(x, Number) else values[x] for x in self.operands])
+        return NodeSpec(self.mode, operands, self.attributes, self.compute_data_type, self.name, result)
 
     def values_read(self) -> list[Any]:
         """Return the operands that are not numbers."""

@@ -2,11 +2,9 @@
 
 import graphlib
 import heapq
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pwgraph._core.errors import GraphError
-from pwgraph._core.scalars import Number
 from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.formats.problems import JsonPath, Problem, path_text, shown
 from pwgraph._graph.program import NodeSpec, Program
@@ -23,10 +21,8 @@ class KeyedInput(NamedTuple):
 
 class KeyedNode(NamedTuple):
     key: str
-    """Of its result."""
-    reads: Sequence[str | Number]
+    """The key of its result."""
     node: NodeSpec
-    """All but its operands."""
     path: JsonPath
 
 
@@ -37,10 +33,7 @@ def wire(settings: Program, inputs: list[KeyedInput], nodes: list[KeyedNode], ou
     values = {tensor.key: value for value, tensor in enumerate(tensors)}
     program = settings._replace(
         inputs=tuple(each.spec for each in inputs),
-        nodes=tuple(
-            each.node._replace(operands=tuple(values[x] if isinstance(x, str) else x for x in each.reads))
-            for each in nodes
-        ),
+        nodes=tuple(each.node.renumbered(values, each.node.result) for each in nodes),
         outputs=tuple(values[key] for key in outputs),
     )
     bound = BoundProgram(program, {index: each.array for index, each in enumerate(inputs) if each.array is not None})
@@ -53,7 +46,7 @@ def wire(settings: Program, inputs: list[KeyedInput], nodes: list[KeyedNode], ou
 def ordered(nodes: list[KeyedNode]) -> list[KeyedNode]:
     """Return the nodes with each after those that it reads."""
     writers = {each.key: index for index, each in enumerate(nodes)}
-    needs = {index: [writers[x] for x in each.reads if x in writers] for index, each in enumerate(nodes)}
+    needs = {index: [writers[x] for x in each.node.operands if x in writers] for index, each in enumerate(nodes)}
     if all(earlier < index for index, needed in needs.items() for earlier in needed):
         return nodes
     sorter = graphlib.TopologicalSorter(needs)

@@ -48,15 +48,11 @@ def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     names = _names(list(given.values()), outputs, table.entries)
     inputs = [_input(entry, names[entry.key]) for entry in given.values()]
     default, computes = _compute_types(graph)
-    nodes = [
-        KeyedNode(
-            result.key,
-            [entry.key for entry in reads],
-            NodeSpec(node.mode, (), _attributes(node, path), compute, node.name, _result(result, names)),
-            path,
-        )
-        for (node, reads, result, path), compute in zip(links, computes, strict=True)
-    ]
+    nodes = []
+    for (node, reads, result, path), compute in zip(links, computes, strict=True):
+        keys = tuple(entry.key for entry in reads)
+        spec = NodeSpec(node.mode, keys, _attributes(node, path), compute, node.name, _result(result, names))
+        nodes.append(KeyedNode(result.key, spec, path))
     nodes = _without_leading_ones(inputs, ordered(nodes))
     context = graph.context
     types = (context.io_data_type, context.intermediate_data_type, default)
@@ -71,13 +67,13 @@ def _without_leading_ones(inputs: list[KeyedInput], nodes: list[KeyedNode]) -> l
     indexed: set[object] = set()
     for each in reversed(nodes):
         if each.node.mode is PointwiseMode.GEN_INDEX or each.key in indexed:
-            indexed.update([each.key, *each.reads])
+            indexed.update([each.key, *each.node.operands])
     ranks: dict[object, int] = {x.key: len(x.spec.dim or ()) for x in inputs if x.spec.dim or x.spec.bound}
     trimmed = []
     for each in nodes:
         spec = each.node.result
-        if all(key in ranks for key in each.reads):
-            rank = ranks[each.key] = max(ranks[key] for key in each.reads)
+        if all(key in ranks for key in each.node.operands):
+            rank = ranks[each.key] = max(ranks[key] for key in each.node.operands)
             extra = len(spec.dim or ()) - rank
             if spec.dim and extra > 0 and set(spec.dim[:extra]) == {1} and each.key not in indexed:
                 spec = spec._replace(dim=spec.dim[extra:], stride=spec.stride and spec.stride[extra:])

@@ -91,8 +91,10 @@ def _node(given: models.Node, path: JsonPath) -> KeyedNode:
         with at((*path, "attributes")):
             attributes = checked_attributes(OPS[given.mode], values)
     result = given.output or models.Result()
-    node = NodeSpec(given.mode, (), attributes, given.compute_data_type, given.name or "", _spec(result))
-    return KeyedNode(result.name or _unreachable_key(path), given.inputs, node, path)
+    node = NodeSpec(
+        given.mode, tuple(given.inputs), attributes, given.compute_data_type, given.name or "", _spec(result)
+    )
+    return KeyedNode(result.name or _unreachable_key(path), node, path)
 
 
 def _unreachable_key(path: JsonPath) -> str:
@@ -105,7 +107,7 @@ def _inferred_inputs(nodes: list[KeyedNode]) -> list[KeyedInput]:
     taken = {each.key for each in nodes} | {each.node.name for each in nodes}
     inputs = []
     for each in nodes:
-        for port, key in enumerate(each.reads):
+        for port, key in enumerate(each.node.operands):
             if isinstance(key, str) and key not in taken and not is_label(key) and not unquoting(key):
                 taken.add(key)
                 inputs.append(KeyedInput(key, TensorSpec(name_of(key)), None, (*each.path, "inputs", port)))
@@ -123,7 +125,7 @@ def _check_names(inputs: list[KeyedInput], nodes: list[KeyedNode]) -> None:
         if paths.setdefault(key, path) != path:
             raise Problem(path, f"{shown(key)} is already the name of {path_text(paths[key])}. Give each its own name.")
     for each in nodes:
-        for port, operand in enumerate(each.reads):
+        for port, operand in enumerate(each.node.operands):
             if isinstance(operand, str) and operand not in paths:
                 raise _dangling(operand, paths, nodes, (*each.path, "inputs", port), ' Declare an input in "inputs".')
 
@@ -138,7 +140,7 @@ def _dangling(key: str, known: Iterable[str], nodes: list[KeyedNode], path: Json
 
 def _outputs(listed: list[str] | None, inputs: list[KeyedInput], nodes: list[KeyedNode]) -> list[str]:
     if listed is None:
-        read = {operand for each in nodes for operand in each.reads}
+        read = {operand for each in nodes for operand in each.node.operands}
         return [each.key for each in nodes if each.key not in read]
     results, seen = dict.fromkeys(each.key for each in nodes), set()
     for index, key in enumerate(listed):
