@@ -6,17 +6,22 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+import numpy as np
+
 from pwgraph._backends.protocol import Backend, Launch, Outline
 from pwgraph._codegen.compilers.cxx import Compiler, find_compiler
 from pwgraph._codegen.kernel import Kernel
 from pwgraph._codegen.layout import cpu_layout
-from pwgraph._codegen.render import ENTRY, Dialect, render
-from pwgraph._codegen.tables import Table, entries
+from pwgraph._codegen.render import ENTRY, Code, Dialect, render
+from pwgraph._codegen.tables import TABLE_SIZE, Table
+from pwgraph._core.caches import BoundedDict
+from pwgraph._core.dtypes import Array
 from pwgraph._core.errors import NotSupportedError
 from pwgraph._ops import ops
 
 _WORK_PER_THREAD = 1 << 19
 """In elements times values: several times what it costs to start a thread."""
+_TABLES: BoundedDict[tuple[Compiler, Table], Array] = BoundedDict(64)
 
 
 class CpuBackend(Backend):
@@ -32,7 +37,7 @@ class CpuBackend(Backend):
         found = find_compiler()
         if isinstance(found, str):
             return {}
-        return {"compiler": found.version, "vector math": ("none", "libmvec 2.22", "libmvec 2.35")[found.libmvec]}
+        return {"compiler": found.version}
 
     def outline(self, kernel: Kernel) -> Outline:
         kind = cpu_layout(kernel).kind
@@ -50,7 +55,7 @@ class _Loop:
         layout = cpu_layout(kernel)
         self._code = render(kernel.ir, layout.kind, Dialect.CPU)
         self._function = _function(compiler, self._code.source)
-        self._tables = {word: entries(word) for word in self._code.fixed if isinstance(word, Table)}
+        self._tables = {table: _filled(compiler, self._code, table) for table in self._code.fillers}
         words = layout.words() + self._code.fixed_words(lambda table: self._tables[table].ctypes.data)
         self._loop = struct.pack(f"{len(words)}Q", *(word % 2**64 for word in words))
         self._pack = struct.Struct(f"{self._code.word_arguments}q").pack
@@ -70,6 +75,17 @@ def _function(compiler: Compiler, source: str) -> Callable[[bytes, bytes, int], 
     function = compiler.load(source)[ENTRY]
     function.argtypes, function.restype = (ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int64), None
     return function
+
+
+def _filled(compiler: Compiler, code: Code, table: Table) -> Array:
+    """Return a table's entries. The first kernel that needs them fills them, and later ones share them."""
+    entries = _TABLES.get((compiler, table))
+    if entries is None:
+        entries = np.empty(TABLE_SIZE, table.entry.numpy)
+        fill = compiler.load(code.source)[code.fillers[table]]
+        fill(ctypes.c_void_p(entries.ctypes.data), *map(ctypes.c_int64, table.attribute_words()))
+        _TABLES.put((compiler, table), entries)
+    return entries
 
 
 def allowed_cpus() -> int:

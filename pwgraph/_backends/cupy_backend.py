@@ -8,6 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pwgraph._backends.protocol import Backend, Launch, Outline
 from pwgraph._codegen import cache as disk
 from pwgraph._codegen.compilers import hiprtc, nvrtc
@@ -15,12 +17,14 @@ from pwgraph._codegen.headers import expanded
 from pwgraph._codegen.kernel import Kernel
 from pwgraph._codegen.layout import gpu_layout
 from pwgraph._codegen.render import ENTRY, Dialect, render
-from pwgraph._codegen.tables import Table, entries
+from pwgraph._codegen.tables import TABLE_SIZE, Table
 from pwgraph._core.errors import BackendError, one_line
 
 _INSTALL = "Install pwgraph[cuda12] or pwgraph[cuda13], whichever matches the driver"
 _LOADING = threading.RLock()
 """Plans hold bare addresses, so two threads must not both load one kernel or table: the cache would free one copy."""
+_TABLES: dict[tuple[Table, int], Any] = {}
+"""The memory of each table on each GPU. It is never freed, because a captured CUDA graph may point to it."""
 
 
 class CupyBackend(Backend):
@@ -58,8 +62,13 @@ class CupyBackend(Backend):
         try:
             binary = _binary(code.source, ordinal)
             with _LOADING, cupy.cuda.Device(ordinal):
-                function = _raw_kernel(binary, ordinal).kernel
-                words = layout.words() + code.fixed_words(lambda table: _uploaded(table, ordinal).ptr)
+                function = _raw_kernel(binary, ordinal, ENTRY).kernel
+                for table, name in code.fillers.items():
+                    if (table, ordinal) not in _TABLES:
+                        _TABLES[table, ordinal] = _filled(
+                            table, _raw_kernel(binary, ordinal, name), layout.kind.threads
+                        )
+                words = layout.words() + code.fixed_words(lambda table: _TABLES[table, ordinal].ptr)
                 arguments = _Arguments(count, words)
         except failures as error:
             raise BackendError(f"cannot load a kernel on {kernel.device}: {error}") from error
@@ -147,23 +156,19 @@ def _binary(source: str, ordinal: int) -> Path:
 
 
 @cache
-def _raw_kernel(binary: Path, ordinal: int) -> Any:
+def _raw_kernel(binary: Path, ordinal: int, name: str) -> Any:
     """Load a kernel for good: queued work, or a captured CUDA graph, may still need it."""
     import cupy
 
-    return cupy.RawModule(path=str(binary)).get_function(ENTRY)
+    return cupy.RawModule(path=str(binary)).get_function(name)
 
 
-@cache
-def _uploaded(table: Table, ordinal: int) -> Any:
-    """Upload a table for the life of the process, as a captured CUDA graph may point to it.
-
-    It goes up on a stream of its own, so that nothing waits for the caller's work.
-    """
+def _filled(table: Table, filler: Any, threads: int) -> Any:
+    """Allocate a table and fill it, on a stream of its own, so that nothing waits for the caller's work."""
     import cupy
 
-    values, runtime = entries(table), cupy.cuda.runtime
-    memory, stream = cupy.cuda.Memory(values.nbytes), cupy.cuda.Stream(non_blocking=True)
-    runtime.memcpyAsync(memory.ptr, values.ctypes.data, values.nbytes, runtime.memcpyHostToDevice, stream.ptr)
+    memory, stream = cupy.cuda.Memory(TABLE_SIZE * table.entry.itemsize), cupy.cuda.Stream(non_blocking=True)
+    with stream:
+        filler((TABLE_SIZE // threads,), (threads,), tuple(map(np.int64, [memory.ptr, *table.attribute_words()])))
     stream.synchronize()
     return memory

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 _DIRECTORY = Path(__file__).parent / "include"
-_INCLUDE = re.compile(r'^#include "(\w+\.h)"$', re.MULTILINE)
+_INCLUDE = re.compile(r'^#include "([\w/]+\.h)"$', re.MULTILINE)
 
 
 def expanded(source: str) -> str:

@@ -33,6 +33,8 @@ class Code(NamedTuple):
     """The words at the end of `Loop`; a table stands for its address."""
     inverted: tuple[tuple[DataType, int], ...]
     """The dtype and the index of each scalar whose inverse it takes."""
+    fillers: dict[Table, str]
+    """For each table, the name of a further function in the source, which fills it."""
 
     def fixed_words(self, address_of: Callable[[Table], int]) -> list[int]:
         return [address_of(word) if isinstance(word, Table) else word for word in self.fixed] or [0]
@@ -61,16 +63,19 @@ def render(ir: IR, layout: LayoutClass, dialect: Dialect) -> Code:
     elif on_gpu:
         settings |= {"WIDTH": layout.width, "WHOLE_ROWS": int(layout.whole_rows), "PREFETCH": int(layout.prefetch)}
     loop = "cpu" if not on_gpu else "tiled" if layout.tile else "linear"
+    tables = dict.fromkeys(word for word in body.fixed if isinstance(word, Table))
+    fillers = {table: f"pwgraph_table{n}" for n, table in enumerate(tables)}
     lines = [
         *(f"#define PW_{name} {value}" for name, value in settings.items()),
         *(f'#include "{header}.h"' for header in (f"prelude_{dialect}", "ops", f"loop_{loop}")),
         "",
         "namespace pw {",
         *(_gpu_entry if on_gpu else _cpu_entry)(body.parameters(), statements),
+        *(line for table, name in fillers.items() for line in _filler(table, name)),
         "}",
         "",
     ]
-    return Code("\n".join(lines), len(body.parameters()), tuple(body.fixed), tuple(body.inverted))
+    return Code("\n".join(lines), len(body.parameters()), tuple(body.fixed), tuple(body.inverted), fillers)
 
 
 def _gpu_entry(parameters: list[tuple[str, str]], statements: list[str]) -> list[str]:
@@ -90,6 +95,23 @@ def _cpu_entry(parameters: list[tuple[str, str]], statements: list[str]) -> list
         *(f"  {kind} {name} = ({kind})arguments[{index}];" for index, (kind, name) in enumerate(parameters)),
         "  run(loop, threads, [&](const Cursor& at) __attribute__((always_inline)) {",
         *(f"    {statement}" for statement in statements),
+        "  });",
+        "}",
+    ]
+
+
+def _filler(table: Table, name: str) -> list[str]:
+    """Return the function that fills a table. It computes in float64, and rounds as the node and its cast would."""
+    attributes = [f"attribute{n}" for n in range(len(table.attributes))]
+    parameters = [f"Raw<{SHORT_NAME[table.entry]}>* table", *(f"i64 {word}" for word in attributes)]
+    arguments = ["splat<f64>(1)"] if table.op.is_backward else []
+    arguments += ["convert<f64>(x)", *(f"from_word<f32>({word})" for word in attributes)]
+    result = _converted(f"{table.op.function}({', '.join(arguments)})", DataType.FLOAT64, table.compute)
+    operand = SHORT_NAME[table.operand]
+    return [
+        f"PW_KERNEL void {name}({', '.join(parameters)}) {{",
+        f"  fill_table<{operand}>(table, [=](const Lanes<{operand}>& x) {{",
+        f"    return {_converted(result, table.compute, table.entry)};",
         "  });",
         "}",
     ]
@@ -162,8 +184,7 @@ class _Body:
         arguments = [operand, self._word(table)]
         if self._dialect is Dialect.CUDA and table.entry is DataType.FLOAT16:
             wide = [f"widen({operand})", *(self._attribute(x.value, DataType.FLOAT32) for x in table.attributes)]
-            # Naming the type passes over fast_math's overloads, whose error is not small beside every result.
-            arguments.append(f"{node.op.function}<f32>({', '.join(wide)})")
+            arguments.append(f"estimate::{node.op.function}<f32>({', '.join(wide)})")
         call = f"look_up<{SHORT_NAME[table.entry]}>({', '.join(arguments)})"
         if not node.op.is_backward:
             return call

@@ -1,17 +1,14 @@
-"""An approximate function of one 16-bit value is a table. The reference fills it, so all backends give its bits."""
+"""An approximate function of one 16-bit value is a table, which the maths library fills once, in float64."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
-
-from pwgraph._core.convert import convert
-from pwgraph._core.dtypes import FLOAT16S, Array, DataType
+from pwgraph._core.dtypes import FLOAT16S, DataType
 from pwgraph._core.fenv import exact_arithmetic
-from pwgraph._core.scalars import Number
+from pwgraph._core.scalars import Number, to_word
 from pwgraph._ir import IR
 from pwgraph._ops import Op, ops
-from pwgraph._ops.evaluate import evaluate
+
+TABLE_SIZE = 1 << 16
 
 
 class Table(NamedTuple):
@@ -22,6 +19,11 @@ class Table(NamedTuple):
     compute: DataType
     entry: DataType
     attributes: tuple[Number, ...]
+
+    def attribute_words(self) -> list[int]:
+        """Return the arguments that follow the table's address in the function that fills it."""
+        with exact_arithmetic():
+            return [to_word(number.value, DataType.FLOAT32) for number in self.attributes]
 
 
 class Lookup(NamedTuple):
@@ -54,14 +56,3 @@ def lookups(ir: IR) -> dict[int, Lookup]:
             attributes = tuple(map(Number.of, ir.attribute_values(node)))
             found[index] = Lookup(Table(node.op, narrow, compute, entry, attributes), operand, result)
     return found
-
-
-@lru_cache(maxsize=64)
-def entries(table: Table) -> Array:
-    """Return the table's values, indexed by the operand's bits."""
-    every = np.arange(1 << 16, dtype=np.uint16).view(table.operand.numpy)
-    gradient = [np.ones((), np.float32)] if table.op.is_backward else []
-    with exact_arithmetic():
-        operands = [*gradient, every.astype(table.compute.numpy)]
-        results = evaluate(table.op, table.compute, operands, tuple(number.value for number in table.attributes))
-        return convert(results, table.compute, table.entry)

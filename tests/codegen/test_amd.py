@@ -8,7 +8,7 @@ import pytest
 
 from pwgraph._codegen.compilers import hiprtc
 from pwgraph._codegen.render import Dialect
-from tests.codegen.graphs import FLOATS, LAYOUTS, every_mode, quotient, remainder, tempting_to_contract
+from tests.codegen.graphs import FLOATS, LAYOUTS, blank, every_mode, graph_on, quotient, remainder, tempting_to_contract
 from tests.support.kernels import sources
 
 pytestmark = [pytest.mark.inspector("clang"), pytest.mark.parametrize("target", ["gfx942", "gfx1201"])]
@@ -61,6 +61,16 @@ def test_the_checks_reject_a_careless_build(target):
 @pytest.mark.parametrize("fast_math", [False, True])
 def test_approximate_modes_compile(target, fast_math):
     assert ("v_sin_f32" in isa(every_mode("float32", exact=False, fast_math=fast_math), target)) == fast_math
+
+
+@pytest.mark.parametrize("data_type", ["float32", "float64"])
+def test_without_fast_math_no_function_is_left_to_the_hardware_or_to_a_library(target, data_type):
+    def build(g, x, narrow):
+        return g.pow(g.exp(x), g.log(x)), g.tanh(g.sin(x)), g.gelu(x), g.swish(narrow, 1.7)
+
+    text = isa(graph_on(build, blank(data_type), blank("float16")), target)
+    assert "pwgraph_table0" in text and keeps_subnormals(text) and divides_exactly(text)
+    assert not re.search(r"\bv_(?:s_)?(?:exp|log|sin|cos)_f|__ocml", text)
 
 
 @pytest.mark.parametrize(("layout", "data_type"), [("row", "int8"), ("transposed", "float16"), ("huge", "int64")])

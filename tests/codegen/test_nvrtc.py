@@ -13,7 +13,7 @@ from tests.support.kernels import sources
 pytestmark = pytest.mark.inspector("nvrtc")
 
 ESTIMATE = "rcp.approx.ftz.f32"
-"""It gives only a first guess at a quotient, which the remainder then checks."""
+"""It gives only a first guess, at a quotient that the remainder then checks or at a correctly rounded reciprocal."""
 
 
 def ptx(graph, flags=nvrtc.FLAGS, arch=90):
@@ -70,6 +70,15 @@ def test_exact_modes_compile_on_other_types(data_type):
 def test_approximate_modes_compile(data_type, fast_math):
     found = instructions(ptx(every_mode(data_type, exact=False, fast_math=fast_math)))
     assert ("sin.approx.f32" in found) == fast_math
+
+
+@pytest.mark.parametrize("data_type", ["float32", "float64"])
+def test_without_fast_math_no_function_is_left_to_the_hardware_or_to_libdevice(data_type):
+    text = ptx(every_mode(data_type, exact=False))
+    assert not inexact(text) and "__nv_" not in text and "__internal" not in text
+    assert data_type == "float32" or ESTIMATE not in text
+    kernel = text[text.index(".entry") :].partition("\n}\n")[0]  # The slow paths are functions of their own.
+    assert "fma.rn.f" in kernel and (".f64" in kernel) == (data_type == "float64")
 
 
 @pytest.mark.parametrize("arch", [75, 80, 90, 120])

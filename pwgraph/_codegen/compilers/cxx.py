@@ -24,15 +24,13 @@ FLAGS = (
 )
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 _TARGETS = [("-march=native", "-mprefer-vector-width=512"), ("-march=native",)] if _X86 else [("-mcpu=native",)]
-_LIBMVEC_LEVELS = (2, 1, 0) if _X86 and platform.system() == "Linux" else (0,)
 
 _TRIAL = """
 #define PW_LANES 64
 #include <pthread.h>
 #include "prelude_cpu.h"
 namespace pw {
-PW_COMMON1(exp) PW_LIBRARY1(erfc)
-extern "C" void trial(Lanes<f32>& x) { x = erfc(exp(x)); }
+extern "C" void trial(VectorF32& x) { x = fma(x, x, sqrt(x)); }
 }
 """
 
@@ -43,19 +41,18 @@ class Compiler(NamedTuple):
     """The compiler, C library and instruction set, found without running anything."""
     version: str = ""
     target: tuple[str, ...] = ()
-    libmvec: int = 0
 
     def arguments(self) -> list[str]:
-        return [*self.command, *FLAGS, *self.target, f"-DPW_LIBMVEC={self.libmvec}"]
+        return [*self.command, *FLAGS, *self.target]
 
     def build(self, source: str) -> bytes:
         """A shared library."""
         try:
             with tempfile.TemporaryDirectory(prefix="pwgraph-") as folder:
                 output = Path(folder, "kernel.so")
-                libraries = ["-lmvec", "-lm"] if self.libmvec else ["-lm"]
                 strict = ["-Wl,-z,defs"] if platform.system() == "Linux" else []
-                _run([*self.arguments(), "-shared", *strict, "-x", "c++", "-", "-o", str(output), *libraries], source)
+                # libm is there only for fegetenv and fesetenv.
+                _run([*self.arguments(), "-shared", *strict, "-x", "c++", "-", "-o", str(output), "-lm"], source)
                 return output.read_bytes()
         except OSError as error:
             raise BackendError(f"cannot build with {self.command[0]}: {error}") from error
@@ -106,19 +103,15 @@ def _probed(command: tuple[str, ...]) -> Compiler:
     system = (platform.system(), platform.machine(), _c_library(), _instruction_set())
     plain = Compiler(command, repr((command, [(file.st_size, file.st_mtime_ns) for file in files], system)))
     key = f"{plain.identity}\n{FLAGS}\n{_TARGETS}\n{expanded(_TRIAL)}"
-    version, target, libmvec = json.loads(disk.fetch(key, ".json", lambda: _trials(plain)).read_bytes())
-    compiler = plain._replace(identity=plain.identity + version, version=version, target=tuple(target), libmvec=libmvec)
+    version, target = json.loads(disk.fetch(key, ".json", lambda: _trials(plain)).read_bytes())
+    compiler = plain._replace(identity=plain.identity + version, version=version, target=tuple(target))
     compiler.load(_TRIAL)  # The cache may lie where nothing can be executed.
     return compiler
 
 
 def _trials(plain: Compiler) -> bytes:
     version = _run([*plain.command, "--version"]).partition("\n")[0]
-    candidates = [
-        plain._replace(identity=plain.identity + version, target=target, libmvec=level)
-        for target in [*_TARGETS, ()]
-        for level in _LIBMVEC_LEVELS
-    ]
+    candidates = [plain._replace(identity=plain.identity + version, target=target) for target in [*_TARGETS, ()]]
     for candidate in candidates:
         try:
             candidate.load(_TRIAL)
@@ -126,7 +119,7 @@ def _trials(plain: Compiler) -> bytes:
         except BackendError:
             if candidate is candidates[-1]:
                 raise
-    return json.dumps([version, candidate.target, candidate.libmvec]).encode()
+    return json.dumps([version, candidate.target]).encode()
 
 
 def _c_library() -> str:

@@ -8,7 +8,8 @@ namespace pw {
   PW_BINARY(wide_##name, T, Wrapping<T>(a) symbol Wrapping<T>(b))                 \
   template <class T> PW_FN Lanes<T> name(const Lanes<T>& x, const Lanes<T>& y) {  \
     if constexpr (is_half<T>) return convert<T>(wide_##name(widen(x), widen(y))); \
-    else return normalize_bool(wide_##name(x, y));                                \
+    else if constexpr (is<T, bool>) return normalize_bool(wide_##name(x, y));     \
+    else return wide_##name(x, y);                                                \
   }
 PW_ARITHMETIC(add, +)
 PW_ARITHMETIC(sub, -)

@@ -128,18 +128,32 @@ template <class Body> struct ThreadTeam {
   }
 };
 
-template <class Body> void run(const Loop& loop, i64 threads, Body body) {
-  // Another library may have turned on flush-to-zero. New threads inherit the environment that is set here.
+// Sets IEEE 754's default environment while it lives, because another library may have turned on flush-to-zero.
+struct DefaultEnvironment {
   fenv_t saved;
-  fegetenv(&saved);
-  fesetenv(FE_DFL_ENV);
+  DefaultEnvironment() { fegetenv(&saved), fesetenv(FE_DFL_ENV); }
+  ~DefaultEnvironment() { fesetenv(&saved); }
+};
+
+template <class Body> void run(const Loop& loop, i64 threads, Body body) {
+  const DefaultEnvironment environment;  // New threads inherit it.
   ThreadTeam<Body> team{loop, body, (loop.count / (8 * threads * N) + 1) * N};
   pthread_t* others = static_cast<pthread_t*>(__builtin_alloca(threads * sizeof(pthread_t)));
   int started = 0;
   while (started < threads - 1 && pthread_create(others + started, nullptr, team.join, &team) == 0) ++started;
   team.work();
   while (started) pthread_join(others[--started], nullptr);
-  fesetenv(&saved);
+}
+
+// Fills a table with a function of every value of the 16-bit type T.
+template <class T, class Entry, class Function> void fill_table(Entry* table, Function function) {
+  const DefaultEnvironment environment;
+  for (int first = 0; first < 1 << 16; first += N) {
+    Lanes<T> x;
+    PW_EACH x[i] = first + i;
+    const auto entries = function(x);
+    __builtin_memcpy(table + first, &entries, sizeof entries);
+  }
 }
 
 }  // namespace pw

@@ -28,4 +28,10 @@ PW_FN void compiler_barrier() { asm volatile("" ::: "memory"); }
 
 template <class T> PW_FN Lanes<T> unpack(const Lanes<T>& x) { return normalize_bool(x); }
 
+// Fills a table with a function of every value of the 16-bit type T. It takes one thread for each entry.
+template <class T, class Entry, class Function> PW_FN void fill_table(Entry* table, Function function) {
+  const u32 index = block_index() * PW_THREADS + thread_index();
+  table[index] = function(splat<T>(index))[0];
+}
+
 }  // namespace pw

@@ -3,5 +3,10 @@
 #include "convert.h"
 #include "arithmetic.h"
 #include "division.h"
+#include "math/library.h"
+#if PW_GPU
+#include "hardware_math.h"
+#endif
 #include "functions.h"
 #include "activations.h"
+#include "tables.h"

@@ -1,9 +1,13 @@
 // The CUDA prelude defines the platform's macros and primitives. NVRTC compiles it without any toolkit header.
 
+#define PW_GPU 1
 #define PW_FN __device__ __forceinline__
 #define PW_COLD __device__ __noinline__
+#define PW_LOOP_FN PW_FN
 #define PW_UNROLL _Pragma("unroll")
 #define PW_EACH PW_UNROLL for (int i = 0; i < N; ++i)
+#define PW_EACH_VEC(size) PW_EACH
+#define PW_TABLE static __device__ const
 #define PW_C(name) ::name
 #define PW_KERNEL extern "C" __global__ __launch_bounds__(PW_THREADS)
 #define PW_SHARED __shared__
@@ -40,18 +44,29 @@ PW_FN f32 opaque(f32 x) {
 PW_HARDWARE(exp2, "ex2.approx.ftz")
 PW_HARDWARE(reciprocal, "rcp.approx.ftz")
 
-// Estimates 1 / x. No other instruction in an exact mode flushes subnormals, and its bits never reach a result.
+// Estimates 1 / x. Without fast_math, its bits never reach a result.
 PW_FN f32 reciprocal_estimate(f32 x) { return hardware_reciprocal(x); }
 // Estimates rint(x / y). The factor outweighs the reciprocal's error of 1 ulp, so nothing below a half rounds up.
 PW_FN f32 quotient_estimate(f32 x, f32 y) { return fma(x, reciprocal_estimate(y) * 0x1.fffffap-1f, 0x1p23f) - 0x1p23f; }
 PW_FN f32 positive_part(f32 x) { return fmaxf(x, 0); }
 
-// Computes exp(-x^2 / 2) in hardware. GELU's bound leaves room for the exponent's roundings, and for flushing.
-PW_FN Lanes<f32> gaussian(const Lanes<f32>& x) {
-  Lanes<f32> r;
-  PW_EACH r[i] = hardware_exp2(x[i] * -0.72134752f * x[i]);
-  return r;
+// One Newton step turns the estimate into the correctly rounded reciprocal. This is the sequence that the compiler emits
+// for 1 / x, without its test and branch for the ends of the range.
+PW_FN f32 normal_reciprocal(f32 x) {
+  const f32 estimate = reciprocal_estimate(x);
+  return fma(estimate, fma(-x, estimate, 1.0f), estimate);
 }
+
+#if __CUDA_ARCH__ >= 800
+PW_FN f32 clamp_min(f32 x, f32 low) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(low));
+  return x;
+}
+PW_FN f32 clamp_max(f32 x, f32 high) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(high));
+  return x;
+}
+#endif
 
 // Converts an integer by permuting its bytes into the low bits of 2^23, which is faster than the conversion instruction.
 #define PW_PERMUTED_TO_FLOAT(T, selector)                                                  \
@@ -120,22 +135,11 @@ PW_FN void narrow(Lanes<f16>& r, const Lanes<f32>& x) { PW_EACH asm("cvt.rn.f16.
 PW_PACKED(add, bf16) PW_PACKED(sub, bf16) PW_PACKED(mul, bf16)
 #endif
 
-#define PW_LIBRARY1(name) PW_UNARY(name, T, is<T, f32> ? ::name##f(a) : ::name(f64(a)))
-#define PW_LIBRARY2(name) PW_BINARY(name, T, is<T, f32> ? ::name##f(a, b) : ::name(f64(a), f64(b)))
-#define PW_COMMON1 PW_LIBRARY1
-#define PW_COMMON2 PW_LIBRARY2
-
 #if PW_FAST_MATH
 PW_HARDWARE(log2, "lg2.approx")
 PW_HARDWARE(rsqrt, "rsqrt.approx")
 PW_HARDWARE(sin, "sin.approx")
 PW_HARDWARE(cos, "cos.approx")
-#else
-// Divides by a number from 1 to 4, which needs one Newton step and none of a full division's branches.
-PW_FN f32 approx_div(f32 x, f32 y) {
-  const f32 inverse = reciprocal_estimate(y), q = x * inverse;
-  return fma(fma(-q, y, x), inverse, q);
-}
 #endif
 
 }  // namespace pw

@@ -1,10 +1,14 @@
-// The HIP prelude defines the platform's macros and primitives. It needs no header; hipRTC links the __ocml functions.
+// The HIP prelude defines the platform's macros and primitives. It needs no header and no device library.
 // CUDA's _rn intrinsics and __builtin_fmodf are inexact here, so only operators and IEEE builtins are used.
 
+#define PW_GPU 1
 #define PW_FN __attribute__((device, always_inline)) inline
 #define PW_COLD __attribute__((device, noinline)) inline
+#define PW_LOOP_FN PW_FN
 #define PW_UNROLL _Pragma("unroll")
 #define PW_EACH PW_UNROLL for (int i = 0; i < N; ++i)
+#define PW_EACH_VEC(size) PW_EACH
+#define PW_TABLE static __attribute__((device)) const
 #define PW_C(name) __builtin_##name
 #define PW_KERNEL extern "C" __attribute__((global, amdgpu_flat_work_group_size(1, PW_THREADS)))
 #define PW_SHARED __attribute__((shared))
@@ -41,22 +45,12 @@ PW_FN Lanes<f32> widen(const Lanes<f16>& x) {
 }
 PW_FN void narrow(Lanes<f16>& r, const Lanes<f32>& x) { PW_EACH r[i] = bit_cast<u16>(_Float16(opaque(x[i]))); }
 
-#define PW_LIBRARY1(name)                                          \
-  extern "C" __attribute__((device)) f32 __ocml_##name##_f32(f32); \
-  extern "C" __attribute__((device)) f64 __ocml_##name##_f64(f64); \
-  PW_UNARY(name, T, is<T, f32> ? __ocml_##name##_f32(a) : __ocml_##name##_f64(a))
-#define PW_LIBRARY2(name)                                               \
-  extern "C" __attribute__((device)) f32 __ocml_##name##_f32(f32, f32); \
-  extern "C" __attribute__((device)) f64 __ocml_##name##_f64(f64, f64); \
-  PW_BINARY(name, T, is<T, f32> ? __ocml_##name##_f32(a, b) : __ocml_##name##_f64(a, b))
-#define PW_COMMON1 PW_LIBRARY1
-#define PW_COMMON2 PW_LIBRARY2
+PW_FN f32 hardware_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
+PW_FN f32 hardware_reciprocal(f32 x) { return __builtin_amdgcn_rcpf(x); }
 
 #if PW_FAST_MATH
 // The hardware's log2 and rsqrt accept no subnormal. Its sin and cos take an angle in revolutions, up to 256.
-PW_FN f32 hardware_exp2(f32 x) { return __builtin_amdgcn_exp2f(x); }
 PW_FN f32 hardware_log2(f32 x) { return x < 0x1p-126f ? __builtin_amdgcn_logf(x * 0x1p24f) - 24 : __builtin_amdgcn_logf(x); }
-PW_FN f32 hardware_reciprocal(f32 x) { return __builtin_amdgcn_rcpf(x); }
 PW_FN f32 hardware_rsqrt(f32 x) { return x < 0x1p-126f ? __builtin_amdgcn_rsqf(x * 0x1p24f) * 0x1p12f : __builtin_amdgcn_rsqf(x); }
 PW_FN f32 to_turns(f32 x) { return x * 0.15915494f - rint(x * 0.15915494f); }
 PW_FN f32 hardware_sin(f32 x) { return __builtin_amdgcn_sinf(to_turns(x)); }
