@@ -8,12 +8,12 @@ from pwgraph._ops import ops
 __all__ = [  # noqa: RUF022
     "abs", "acos", "acosh", "add", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "copysign", "cos",
-    "cosh", "divide", "elu", "equal", "erf", "exp", "expm1", "floor", "floor_div", "floor_divide", "floor_mod", "gelu",
-    "gelu_approx_tanh", "greater", "greater_equal", "hypot", "isfinite", "isinf", "isnan", "less", "less_equal", "log",
-    "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "maximum",
-    "minimum", "mod", "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "reciprocal", "relu",
-    "remainder", "round", "rsqrt", "sigmoid", "sign", "signbit", "sin", "sinh", "softplus", "sqrt", "square",
-    "subtract", "swish", "tan", "tanh", "trunc", "where",
+    "cosh", "divide", "elu", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "floor", "floor_div",
+    "floor_divide", "floor_mod", "gelu", "gelu_approx_tanh", "greater", "greater_equal", "hypot", "isfinite", "isinf",
+    "isnan", "less", "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not",
+    "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "not_equal",
+    "positive", "pow", "reciprocal", "relu", "remainder", "round", "rsqrt", "sigmoid", "sign", "signbit", "sin", "sinh",
+    "softplus", "sqrt", "square", "subtract", "swish", "tan", "tanh", "trunc", "where",
 ]
 
 add = function_of(ops.ADD, "add")
@@ -60,6 +60,7 @@ bitwise_left_shift = function_of(ops.BITWISE_LEFT_SHIFT, "bitwise_left_shift")
 bitwise_right_shift = function_of(ops.BITWISE_RIGHT_SHIFT, "bitwise_right_shift")
 positive = function_of(ops.IDENTITY, "positive")
 exp = function_of(ops.EXP, "exp")
+exp2 = function_of(ops.EXP2, "exp2")
 expm1 = function_of(ops.EXPM1, "expm1")
 log = function_of(ops.LOG, "log")
 log1p = function_of(ops.LOG1P, "log1p")
@@ -71,6 +72,8 @@ rsqrt = function_of(ops.RSQRT, "rsqrt")
 cbrt = function_of(ops.CBRT, "cbrt")
 hypot = function_of(ops.HYPOT, "hypot")
 erf = function_of(ops.ERF, "erf")
+erfc = function_of(ops.ERFC, "erfc")
+erfinv = function_of(ops.ERFINV, "erfinv")
 sin = function_of(ops.SIN, "sin")
 cos = function_of(ops.COS, "cos")
 tan = function_of(ops.TAN, "tan")

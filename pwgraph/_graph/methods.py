@@ -278,6 +278,10 @@ class GraphMethods(CommonMethods[T]):
         """Each element's index along `axis`, in the shape of `input`."""
         return self._node("gen_index", name, compute_data_type, input, axis=axis)
 
+    def exp2(self, input: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> T:
+        """2 to the power of `input`."""
+        return self._node("exp2", name, compute_data_type, input)
+
     def expm1(self, input: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> T:
         """`exp(input) - 1`, accurate near zero."""
         return self._node("expm1", name, compute_data_type, input)
@@ -305,6 +309,14 @@ class GraphMethods(CommonMethods[T]):
     def hypot(self, input0: Operand, input1: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> T:
         """`sqrt(input0**2 + input1**2)`, without overflow."""
         return self._node("hypot", name, compute_data_type, input0, input1)
+
+    def erfc(self, input: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> T:
+        """`1 - erf(input)`, accurate where that is near zero."""
+        return self._node("erfc", name, compute_data_type, input)
+
+    def erfinv(self, input: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> T:
+        """The inverse of the error function."""
+        return self._node("erfinv", name, compute_data_type, input)
 
     def asin(self, input: Operand, *, name: str = "", compute_data_type: TypeLike = None) -> T:
         """The inverse sine."""

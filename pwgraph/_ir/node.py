@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from pwgraph._core.dtypes import DataType
+from pwgraph._core.dtypes import KIND, DataType, Kind
 from pwgraph._core.shapes import SymbolicShape
 from pwgraph._core.walk import dependencies
 from pwgraph._ir.spec import TensorSpec
@@ -48,6 +48,11 @@ class Node(NamedTuple):
     @property
     def type(self) -> ValueType:
         return ValueType(self.dtype, len(self.shape), self.weak)
+
+    @property
+    def is_approximate(self) -> bool:
+        """Whether its last bits are those of a maths library. POW on integers is exact."""
+        return not self.op.exact and KIND[self.dtype] is Kind.FLOAT
 
     @property
     def attribute(self) -> Any:

@@ -20,6 +20,11 @@ def _each(function: Callable[[float], float], x: Array) -> Array:
     return np.fromiter(map(function, x.data), np.float64, x.size)
 
 
+def in_long_double(function: Callable[..., Array]) -> Callable[..., Array]:
+    """Return the function computed in `long double`, for those that would miss their bounds in float64."""
+    return lambda *operands: function(*(x.astype(np.longdouble) for x in operands)).astype(np.float64)
+
+
 def _scaled(x: Array, beta: Array) -> Any:
     """`beta * x`, rounded in the attribute's type."""
     if beta == 0:
@@ -50,17 +55,38 @@ def _sigmoid_slope(x: Array) -> Any:
 
 
 def _normal_cdf(x: Array) -> Any:
-    return 0.5 * _each(math.erfc, x * -math.sqrt(0.5))
+    return 0.5 * erfc(x * -math.sqrt(0.5))
 
 
 def erf(x: Array) -> Array:
     return _each(math.erf, x)
 
 
+def erfc(x: Array) -> Array:
+    return _each(math.erfc, x)
+
+
+def erfinv(x: Array) -> Array:
+    """Refine the normal distribution's quantile with one Newton step."""
+    from statistics import NormalDist
+
+    quantile = NormalDist().inv_cdf
+
+    def of_size(size: float) -> float:
+        if not size < 1:
+            return math.inf if size == 1 else math.nan
+        root = -quantile((1 - size) / 2) * math.sqrt(0.5) if size > 1e-9 else 0.0
+        excess = math.erf(root) - size if size < 0.5 else (1 - size) - math.erfc(root)
+        return root - excess * (math.sqrt(math.pi) / 2 * math.exp(root * root))
+
+    return np.copysign(_each(of_size, np.abs(x)), x)
+
+
 def rsqrt(x: Array) -> Any:
     return 1 / np.sqrt(x)
 
 
+@in_long_double
 def logaddexp(x: Array, y: Array) -> Any:
     """With what the subtraction loses put back: the exponential would magnify that."""
     high, low = np.maximum(x, y), np.minimum(x, y)

@@ -53,8 +53,10 @@ class Accuracy:
 
 
 EXACT = Accuracy(0)
-FUNCTION = Accuracy(4)
-LOG_SUM = Accuracy(4, "the ulp is that of the larger of the result and the larger operand")
+FAITHFUL = Accuracy(1)
+FUNCTION = Accuracy(2)
+SPECIAL_FUNCTION = Accuracy(4)
+LOG_SUM = Accuracy(2, "the ulp is that of the larger of the result and the larger operand")
 ACTIVATION = Accuracy(8)
 GATED = Accuracy(8, "8 + 2x² - x³/4 below x = -1; an error of 128 times the smallest normal number also passes")
 SLOPE = Accuracy(12, "while the derivative is a normal number")

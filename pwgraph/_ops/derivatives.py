@@ -60,6 +60,11 @@ def logaddexp(f: Any, g: Any, a: Any, b: Any) -> Partials:
     return g * f.sigmoid(lead), g * f.sigmoid(-lead)
 
 
+def erfinv(f: Any, g: Any, x: Any) -> Partials:
+    y = f.erfinv(x)
+    return (g * (f.exp(y * y) * (math.sqrt(math.pi) / 2)),)
+
+
 def relu(f: Any, g: Any, x: Any, **clips: float) -> Partials:
     passed = f.relu_backward(g, x, **clips)
     if clips.get("negative_slope", 0.0) < 0 and "upper_clip" in clips:  # The left branch rises to the clip as well.

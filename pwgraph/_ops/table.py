@@ -10,6 +10,7 @@ from pwgraph._ops.definition import (
     ANY,
     BITS,
     COMPARISON,
+    FAITHFUL,
     FLOAT,
     FUNCTION,
     GATED,
@@ -22,6 +23,7 @@ from pwgraph._ops.definition import (
     QUOTIENT,
     SELECTION,
     SLOPE,
+    SPECIAL_FUNCTION,
     Attribute,
     Op,
 )  # fmt: skip
@@ -127,10 +129,12 @@ GEN_INDEX = Op("GEN_INDEX", "Each element's index along `axis`, in the shape of 
     _X, ANY, exact.indices, attributes=_AXIS, cudnn=501, public="", numpy="", torch="")
 
 # Elementary functions
-EXP = Op("EXP", "e to the power of `{0}`.", _X, FLOAT, np.exp, lambda f, g, x: (g * f.exp(x),), FUNCTION, cudnn=13)
+EXP = Op("EXP", "e to the power of `{0}`.", _X, FLOAT, np.exp, lambda f, g, x: (g * f.exp(x),), FAITHFUL, cudnn=13)
+EXP2 = Op("EXP2", "2 to the power of `{0}`.",
+    _X, FLOAT, np.exp2, lambda f, g, x: (g * (f.exp2(x) * math.log(2)),), FUNCTION, since=2)
 EXPM1 = Op("EXPM1", "`exp({0}) - 1`, accurate near zero.",
     _X, FLOAT, np.expm1, lambda f, g, x: (g * f.exp(x),), FUNCTION)
-LOG = Op("LOG", "The natural logarithm.", _X, FLOAT, np.log, lambda f, g, x: (g / x,), FUNCTION, cudnn=15)
+LOG = Op("LOG", "The natural logarithm.", _X, FLOAT, np.log, lambda f, g, x: (g / x,), FAITHFUL, cudnn=15)
 LOG1P = Op("LOG1P", "`log(1 + {0})`, accurate near zero.",
     _X, FLOAT, np.log1p, lambda f, g, x: (g / (x + 1.0),), FUNCTION)
 LOG2 = Op("LOG2", "The logarithm to base 2.", _X, FLOAT, np.log2, lambda f, g, x: (g / x / math.log(2),), FUNCTION)
@@ -141,11 +145,15 @@ POW = Op("POW", "`{0} ** {1}`. Integers wrap, and a negative exponent gives 0 un
     _PAIR, NUMBER, exact.power, derivatives.power, FUNCTION, cudnn=8, numpy="", torch="")
 RSQRT = Op("RSQRT", "`1 / sqrt({0})`.",
     _X, FLOAT, approximate.rsqrt, lambda f, g, x: (g * -0.5 * (f.rsqrt(x) / x),), FUNCTION, cudnn=17, numpy="")
-CBRT = Op("CBRT", "The real cube root.",
-    _X, FLOAT, np.cbrt, lambda f, g, x: (g / (f.cbrt(x) * f.cbrt(x) * 3.0),), FUNCTION, torch="", since=2)
+CBRT = Op("CBRT", "The real cube root.", _X, FLOAT, approximate.in_long_double(np.cbrt),
+    lambda f, g, x: (g / (f.cbrt(x) * f.cbrt(x) * 3.0),), FUNCTION, torch="", since=2)
 HYPOT = Op("HYPOT", "`sqrt({0}**2 + {1}**2)`, without overflow.", _PAIR, FLOAT, np.hypot, derivatives.hypot, FUNCTION)
 ERF = Op("ERF", "The error function.",
     _X, FLOAT, approximate.erf, lambda f, g, x: (g * (f.exp(-(x * x)) * (2 / math.sqrt(math.pi))),), FUNCTION, cudnn=20)
+ERFC = Op("ERFC", "`1 - erf({0})`, accurate where that is near zero.", _X, FLOAT, approximate.erfc,
+    lambda f, g, x: (g * (f.exp(-(x * x)) * (-2 / math.sqrt(math.pi))),), SPECIAL_FUNCTION, since=2)
+ERFINV = Op("ERFINV", "The inverse of the error function.",
+    _X, FLOAT, approximate.erfinv, derivatives.erfinv, SPECIAL_FUNCTION, since=2)
 SIN = Op("SIN", "The sine of an angle in radians.",
     _X, FLOAT, np.sin, lambda f, g, x: (g * f.cos(x),), FUNCTION, cudnn=18)
 COS = Op("COS", "The cosine of an angle in radians.",
@@ -165,7 +173,8 @@ COSH = Op("COSH", "The hyperbolic cosine.", _X, FLOAT, np.cosh, lambda f, g, x: 
 ASINH = Op("ASINH", "The inverse hyperbolic sine.",
     _X, FLOAT, np.arcsinh, lambda f, g, x: (g / f.hypot(x, 1.0),), FUNCTION, numpy="arcsinh")
 ACOSH = Op("ACOSH", "The inverse hyperbolic cosine.",
-    _X, FLOAT, np.arccosh, lambda f, g, x: (g / (f.sqrt(x - 1.0) * f.sqrt(x + 1.0)),), FUNCTION, numpy="arccosh")
+    _X, FLOAT, approximate.in_long_double(np.arccosh),
+    lambda f, g, x: (g / (f.sqrt(x - 1.0) * f.sqrt(x + 1.0)),), FUNCTION, numpy="arccosh")
 ATANH = Op("ATANH", "The inverse hyperbolic tangent.",
     _X, FLOAT, np.arctanh, lambda f, g, x: (g / ((1.0 - x) * (1.0 + x)),), FUNCTION, numpy="arctanh")
 

@@ -47,7 +47,6 @@ UFUNCS: dict[str, Operation] = {
     "reciprocal": _reciprocal,
     "rint": lambda x: apply(ops.ROUND, formulas.to_float(x)),
     "fabs": lambda x: abs(formulas.to_float(x)),
-    "exp2": lambda x: apply(ops.POW, 2, formulas.to_float(x)),
     "fmax": formulas.ignoring_nan(ops.MAX),
     "fmin": formulas.ignoring_nan(ops.MIN),
     "divmod": lambda x, y: (apply(ops.FLOOR_DIV, x, y), apply(ops.FLOOR_MOD, x, y)),

@@ -161,6 +161,8 @@ TORCH_EXPRESSIONS = [
     "torch.lerp(x, y, 0.75)",
     "torch.addcmul(x, y, y, value=k)",
     "torch.special.expit(x) * torch.special.erf(y)",
+    "torch.erfc(x) + torch.special.erfc(y) * x.erfc()",
+    "torch.erfinv(x.sin() / 2) + torch.special.erfinv(y.cos() / 2) * (x.cos() / 2).erfinv()",
     "torch.logit(y / 4, 0.2)",
     "y ** k + 2 ** x + y ** -0.5",
     "(x.float() * 2).to(y.dtype).type_as(x).to(x.device)",
@@ -204,7 +206,7 @@ def test_a_torch_function_of_several_nodes_promotes_before_the_first(function):
     torch.testing.assert_close(fused(function)(*arguments), function(*arguments), rtol=1e-15, atol=0, equal_nan=True)
 
 
-@pytest.mark.parametrize("name", ["erf", "expit", "exp2", "log1p"])
+@pytest.mark.parametrize("name", ["erf", "erfc", "erfinv", "expit", "exp2", "cbrt", "log1p"])
 def test_scipy_ufuncs_have_their_own_types(name):
     ufunc = getattr(scipy.special, name)
     for x in (np.uint8([1, 17]), np.float16([0.3, 2]), np.float32([0.3, 2])):

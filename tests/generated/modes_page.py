@@ -27,6 +27,7 @@ These give the same bits on every backend.
 
 ## Approximate modes
 
+These give the same bits on `cpu` and `cupy`.
 The bound is in ulp of `float32` or `float64`. In `float16` and `bfloat16` it is 1.
 
 {approximate}

@@ -7,7 +7,7 @@ import pytest
 
 from pwgraph import Graph
 from tests.support.bits import assert_each, assert_same_bits, assert_same_outputs
-from tests.support.bounds import ACTIVATION_ULPS, FUNCTION_ULPS, assert_within_bounds, in_float64
+from tests.support.bounds import ACTIVATION_ULPS, assert_within_bounds, in_float64, max_ulp
 from tests.support.modes import APPROXIMATE, graph_of
 from tests.support.targets import ALL, CPU, GPU_TORCH, ONE_PER_BACKEND, REFERENCE, on
 from tests.support.truth import true_values
@@ -170,4 +170,4 @@ def test_fast_math_stays_near_on_everyday_values(target):
 
 @pytest.mark.parametrize("variant", APPROXIMATE, ids=str)
 def test_records_state_the_contracts_bounds(variant):
-    assert variant.record.accuracy.max_ulp == ACTIVATION_ULPS.get(variant.mode.name, FUNCTION_ULPS)
+    assert variant.record.accuracy.max_ulp == max_ulp(variant.mode.name)

@@ -8,11 +8,16 @@ from tests.support.values import FLOAT16S, as_type, finfo
 
 # In ulp of float32 and float64. They are written out here so that a change to a record cannot loosen them.
 _ACTIVATIONS = dict.fromkeys(["SIGMOID_FWD", "ELU_FWD", "SOFTPLUS_FWD"], 8)
-_GATED = dict.fromkeys(["SWISH_FWD", "GELU_FWD", "GELU_APPROX_TANH_FWD"], 8)
-_SLOPES = dict.fromkeys(["TANH_BWD", "SIGMOID_BWD", "ELU_BWD", "SOFTPLUS_BWD"], 12)
-_GATED_SLOPES = dict.fromkeys(["SWISH_BWD", "GELU_BWD", "GELU_APPROX_TANH_BWD"], 8)
-ACTIVATION_ULPS = _ACTIVATIONS | _GATED | _SLOPES | _GATED_SLOPES
-FUNCTION_ULPS = 4
+GATED = dict.fromkeys(["SWISH_FWD", "GELU_FWD", "GELU_APPROX_TANH_FWD"], 8)
+SLOPES = dict.fromkeys(["TANH_BWD", "SIGMOID_BWD", "ELU_BWD", "SOFTPLUS_BWD"], 12)
+GATED_SLOPES = dict.fromkeys(["SWISH_BWD", "GELU_BWD", "GELU_APPROX_TANH_BWD"], 8)
+ACTIVATION_ULPS = _ACTIVATIONS | GATED | SLOPES | GATED_SLOPES
+_FUNCTION_ULPS = {"EXP": 1, "LOG": 1, "ERFC": 4, "ERFINV": 4}
+
+
+def max_ulp(mode):
+    """Return the bound of the approximate mode with this name."""
+    return (ACTIVATION_ULPS | _FUNCTION_ULPS).get(mode, 2)
 
 
 def ulp(values, name):
@@ -29,16 +34,16 @@ def in_float64(variant, *operands):
 
 def _allowed_error(variant, name, truth, operands):
     mode, narrow = variant.mode.name, name in FLOAT16S
-    ulps = 1 if narrow else ACTIVATION_ULPS.get(mode, FUNCTION_ULPS)
-    if mode in _GATED and not narrow:
+    ulps = 1 if narrow else max_ulp(mode)
+    if mode in GATED and not narrow:
         x = np.minimum(operands[0] * dict(variant.attributes).get("swish_beta", 1), 0)
         ulps = np.where(x >= -1, ulps, ulps + 2 * x**2 - x**3 / 4)
         return np.maximum(ulps * ulp(truth, name), 128 * float(finfo(name).tiny))
-    if mode in _SLOPES:
+    if mode in SLOPES:
         slope = in_float64(variant, np.ones_like(truth), operands[1])
         subnormal = np.abs(slope) < float(finfo("float32" if narrow else name).tiny)
         return np.where(subnormal & np.isfinite(operands[1]), np.inf, ulps * ulp(truth, name))
-    if mode in _GATED_SLOPES:
+    if mode in GATED_SLOPES:
         return ulps * ulp(np.maximum(np.abs(truth), np.abs(operands[0])), name)
     if mode == "LOGADDEXP":
         return ulps * ulp(np.maximum(np.abs(truth), np.abs(np.maximum(*operands))), name)

@@ -35,6 +35,7 @@ def _pow(x, y):
 # Modes with an attribute take it last. Where that is a beta, the rounded `beta * x` comes before it.
 FORMULAS = {
     "EXP": mp.exp,
+    "EXP2": lambda x: mp.exp(x * mp.ln2),
     "EXPM1": mp.expm1,
     "LOG": mp.log,
     "LOG1P": mp.log1p,
@@ -46,6 +47,8 @@ FORMULAS = {
     "CBRT": lambda x: mp.sign(x) * mp.cbrt(abs(x)),
     "HYPOT": mp.hypot,
     "ERF": lambda x: mp.erf(max(min(x, 100), -100)),
+    "ERFC": lambda x: mp.erfc(max(min(x, 100), -100)),
+    "ERFINV": lambda x: mp.erfinv(x) if abs(x) <= 1 else mp.nan,
     "SIN": mp.sin,
     "COS": mp.cos,
     "TAN": mp.tan,

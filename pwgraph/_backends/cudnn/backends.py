@@ -143,6 +143,12 @@ class CudnnBackend(RawCudnnBackend):
             return f"{why}. The RawKernel is faster than the exact composite, which backend='cudnn' runs"
         return reason
 
+    def outline(self, kernel: Kernel) -> Outline:
+        source, notes = super().outline(kernel)
+        if modes := dict.fromkeys(node.op.name for node in kernel.ir.nodes if node.is_approximate):
+            notes += (f"the last bits of {', '.join(modes)} are cuDNN's, and differ from those of cpu and cupy",)
+        return Outline(source, notes)
+
     def _check_supported(self, kernel: Kernel) -> None:
         self._options(kernel)
 

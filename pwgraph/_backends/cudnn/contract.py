@@ -6,7 +6,7 @@ from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.conversions import result_casts
 from pwgraph._backends.cudnn.layout import arrange
 from pwgraph._backends.cudnn.samples import SHAPE
-from pwgraph._backends.cudnn.trials import Trial, alone, is_approximate
+from pwgraph._backends.cudnn.trials import Trial, alone
 from pwgraph._codegen.kernel import Kernel
 from pwgraph._core.dtypes import FLOAT16S, KIND, DataType, Kind, widened
 from pwgraph._core.shapes import Shape
@@ -44,7 +44,7 @@ def requirements(kernel: Kernel, composite: bool) -> Iterator[tuple[str, Trial]]
         if not node.op.is_mode or node.op is ops.GEN_INDEX:
             continue
         subject, compute = f"{node.op} ({ir.label(index)})", ir.compute_dtype(node)
-        if is_approximate(node):
+        if node.is_approximate:
             yield f"{compute} {subject}", Trial.of(alone(node, compute))
             continue
         if compute in FLOAT16S:
@@ -90,7 +90,7 @@ def _products_in_sums(ir: IR) -> Iterator[tuple[int, int]]:
         sloped = node.op in (ops.RELU_FWD, ops.RELU_BWD) and bool(node.attrs)
         if node.op in _SUMS or sloped:
             yield from ((product, index) for product in feeding)
-        if node.op in (ops.MUL, ops.DIV) or sloped or is_approximate(node):
+        if node.op in (ops.MUL, ops.DIV) or sloped or node.is_approximate:
             products[index] = index
         elif feeding and node.op in _MOVES:
             products[index] = feeding[0]

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from pwgraph._backends.cudnn import samples
-from pwgraph._backends.cudnn.trials import Trial, alone, is_approximate
+from pwgraph._backends.cudnn.trials import Trial, alone
 from pwgraph._backends.numpy_backend import compute
 from pwgraph._core.convert import bits_differ, convert
 from pwgraph._core.dtypes import FLOAT16S, Array, DataType, float_limits, widened
@@ -18,6 +18,8 @@ from pwgraph._ops import definition, ops
 
 Run: TypeAlias = Callable[[IR, Sequence[Array], Sequence[int]], list[Array]]
 """Runs IR on cuDNN. It takes the inputs on the host and the scalars' words, and returns the outputs."""
+_LEAST_BOUND = 4
+"""In ulp. cuDNN brings its own elementary functions, and is not held to the tighter bounds of pwgraph's."""
 
 
 def miss(ir: IR, run: Run, shapes: Sequence[Shape] = ()) -> str | None:
@@ -27,7 +29,7 @@ def miss(ir: IR, run: Run, shapes: Sequence[Shape] = ()) -> str | None:
     given = [x[tuple(slice(-size, None) for size in shape)] for x, shape in zip(inputs, shapes, strict=False)] or inputs
     inputs = [np.broadcast_to(x, samples.SHAPE) for x in given]
     last = ir.nodes[-1]
-    if is_approximate(last) and Trial.of(ir) == Trial.of(alone(last, last.dtype)):
+    if last.is_approximate and Trial.of(ir) == Trial.of(alone(last, last.dtype)):
         return _beyond_bound(last, ir.attribute_values(last), inputs, run(ir, given, ())[0])
     numbers = [samples.scalars(ir.nodes[index].dtype, n) for n, index in enumerate(ir.indices_of(ops.SCALAR))]
     for words in list(zip(*(x.view(f"i{x.itemsize}").tolist() for x in numbers), strict=True)) or [()]:
@@ -55,7 +57,7 @@ def node_by_node(ir: IR, inputs: Sequence[Array], words: Sequence[int], run: Run
             values[index] = from_word(next(scalars), node.dtype)
         elif node.op is ops.GEN_INDEX:
             values[index] = node.op.reference(samples.SHAPE, node.attribute)
-        elif run and is_approximate(node):
+        elif run and node.is_approximate:
             [values[index]] = run(alone(node, node.dtype), operands, ())
         elif node.op is not ops.INPUT:
             with exact_arithmetic():
@@ -77,7 +79,7 @@ def _beyond_bound(node: Node, attributes: Sequence[float], inputs: list[Array], 
         special = np.isnan(true) | np.isinf(nearest) | ((true == 0) & (result == 0))
         same = (result == nearest) & (np.signbit(result) == np.signbit(nearest)) | (np.isnan(result) & np.isnan(true))
         ulps = np.where(same, 0, np.where(special & (true != 0), np.inf, ulps))
-        if op.accuracy is definition.FUNCTION:  # C99 fixes the sign of an exact zero
+        if op.accuracy in (definition.FAITHFUL, definition.FUNCTION):  # C99 fixes the sign of an exact zero
             ulps = np.where(special & ~same, np.inf, ulps)
         if op.is_backward:  # an infinite gradient times a derivative that underflows is left open
             ulps = np.where(np.isinf(wide[0]), 0, ulps)
@@ -93,7 +95,7 @@ def _bound(node: Node, attributes: Sequence[float], operands: list[Array], true:
     """Return the error in ulp that the contract allows at each element."""
     accuracy = node.op.accuracy
     smallest = float(float_limits(widened(node.dtype)).smallest_normal)
-    bound = np.full(true.shape, 1.0 if node.dtype in FLOAT16S else accuracy.max_ulp)
+    bound = np.full(true.shape, 1.0 if node.dtype in FLOAT16S else max(accuracy.max_ulp, _LEAST_BOUND))
     if accuracy is definition.GATED and node.dtype not in FLOAT16S:
         x = operands[0] * (attributes[0] if attributes else 1)
         bound = np.where(abs(result - true) <= 128 * smallest, np.inf, np.where(x < -1, 8 + 2 * x**2 - x**3 / 4, bound))

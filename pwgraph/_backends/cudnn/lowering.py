@@ -76,6 +76,8 @@ def lower(kernel: Kernel, composite: bool = False) -> list[Part]:
 
 
 def _cudnn_op(ir: IR, node: Node) -> Op:
+    if node.op is ops.EXP2:
+        return ops.POW
     return _ON_BOOL.get(node.op, node.op) if ir.compute_dtype(node) is BOOL else node.op
 
 
@@ -199,6 +201,8 @@ class _Lowering:
         if mode is ops.FLOOR_MOD and self._composite:
             return self._floor_mod(node, result)
         operands = tuple(map(self._operand, node.args))
+        if node.op is ops.EXP2:
+            operands = (self._number(HostNumber(compute, compute, to_word(2, compute))), *operands)
         return self._op(mode, operands, result, BOOL if mode in _LOGICAL else compute, _attributes(self._ir, node))
 
     def _floor_mod(self, node: Node, result: DataType) -> int:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pwgraph._backends.cudnn import samples
 from pwgraph._codegen.kernel import Kernel, index_view
-from pwgraph._core.dtypes import KIND, DataType, Kind
+from pwgraph._core.dtypes import DataType
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import Device, View, packed_strides
@@ -58,10 +58,6 @@ def alone(node: Node, compute: DataType, operands: Sequence[DataType] = (), resu
     inputs = [builder.input(ValueType(dtype)) for dtype in operands or own]
     output = builder.apply(node.op, inputs, compute, node.attrs)
     return builder.finish(inputs, [builder.cast(output, result) if result else output])
-
-
-def is_approximate(node: Node) -> bool:
-    return not node.op.exact and KIND[node.dtype] is Kind.FLOAT
 
 
 def kernel_of(ir: IR, device: Device, input_shapes: Sequence[Shape] = ()) -> Kernel:

@@ -13,7 +13,7 @@ from tests.support.bits import assert_same_bits
 M = PointwiseMode
 DOMAINS = {
     **dict.fromkeys((M.SQRT, M.RSQRT, M.LOG, M.LOG1P, M.LOG2, M.LOG10, M.POW), (0.2, 3.0)),
-    **dict.fromkeys((M.ASIN, M.ACOS, M.ATANH, M.TAN), (-0.9, 0.9)),
+    **dict.fromkeys((M.ASIN, M.ACOS, M.ATANH, M.TAN, M.ERFINV), (-0.9, 0.9)),
     M.ACOSH: (1.2, 4.0),
 }
 ATTRIBUTES = {

@@ -96,6 +96,16 @@ def test_a_miss_is_refused_by_cudnn_and_run_by_cudnn_raw(replay):
     assert "outside the contract" in notes(graph, "cudnn-raw")
 
 
+def test_an_approximate_mode_runs_on_cudnn_only_by_name_and_with_a_note(replay, monkeypatch):
+    replay("9.27")
+    monkeypatch.setattr(findings, "verdict", lambda found, trial, device: Verdict())
+    exact, approximate, x = Graph(), Graph(), np.ones(64, np.float32)
+    exact.sqrt(x), approximate.exp(x)
+    assert (choice(exact).backend.name, choice(approximate).backend.name) == ("cudnn", "cupy")
+    assert "last bits" not in notes(exact, "cudnn")
+    assert "the last bits of EXP are cuDNN's" in notes(approximate, "cudnn")
+
+
 def test_a_plan_that_does_not_build_is_a_reason(replay):
     def refuse(blueprint, device, engine):
         raise Refusal(f"engine {engine} dislikes it")

@@ -52,6 +52,12 @@ def test_every_mode_and_attribute_reaches_its_op():
         assert_lowers(graph)
 
 
+def test_exp2_is_a_power_of_two():
+    graph = Graph()
+    graph.exp2(np.float32([-149, -1, 0, 3, 128]))
+    assert_lowers(graph)
+
+
 def test_no_two_modes_share_a_number():
     numbers = [record.cudnn for record in OPS.values() if record.cudnn is not None]
     assert len(set(numbers)) == len(numbers)
