@@ -9,7 +9,7 @@ import torch
 
 import pwgraph
 from pwgraph._tools.bench.devices import processor
-from tests.exhaustive import report, runner
+from tests.exhaustive import approximate, report, runner
 
 
 def _positive(text):
@@ -24,6 +24,7 @@ def _options(arguments):
     add("--backend", choices=["cupy", "cpu", "numpy"], help="default: cupy where it runs, else cpu")
     add("--part", action="append", choices=runner.PARTS, help="run only this part; repeatable")
     add("--match", action="append", metavar="TEXT", help="run only checks whose name has this, as in gelu; repeatable")
+    add("--against-cpu", action="store_true", help="also require the cpu backend's bits of each approximate mode")
     add("--stride", type=_positive, default=1, metavar="N", help="take one input in every N, at random")
     add("--seed", type=int, default=0, metavar="N", help="for the random operands and the sample")
     add("--workers", type=_positive, default=1, metavar="N", help="processes, for the cpu and numpy backends")
@@ -34,12 +35,14 @@ def _options(arguments):
         parser.error(f"backend {options.backend} cannot run here: {reason}")
     if options.backend == "cupy" and not torch.cuda.is_available():
         parser.error("the oracle needs a build of torch that sees the GPU")
+    if options.against_cpu and options.backend != "cupy":
+        parser.error(f"--against-cpu expects the backend cupy, got {options.backend}")
     if options.backend == "cupy" and options.workers > 1:
         parser.error("--workers is for the cpu and numpy backends")
     if options.json and (options.json.is_dir() or not options.json.parent.is_dir()):
         parser.error(f"cannot write {options.json}")
     options.checks = [
-        check
+        check._replace(against_cpu=options.against_cpu) if isinstance(check, approximate.Function) else check
         for check in runner.CHECKS
         if check.part in (options.part or runner.PARTS)
         and any(text.lower() in check.name.lower() for text in options.match or [""])

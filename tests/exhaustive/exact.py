@@ -9,7 +9,7 @@ import torch
 from pwgraph import Graph
 from tests.exhaustive import operands
 from tests.exhaustive.findings import Finding
-from tests.exhaustive.operands import DIVIDENDS_PER_DIVISOR, Draws, bits_of
+from tests.exhaustive.operands import DIVIDENDS_PER_DIVISOR, Draws, bits_of, differ
 from tests.exhaustive.oracles import UNSIGNED, exact_results
 
 OPERATIONS = {
@@ -40,9 +40,7 @@ def judge(finding, actual, expected, a, b):
     """Fill in a finding by bits. Any NaN matches any NaN."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
         raise TypeError(f"the result is {actual.dtype} {actual.shape}, not {expected.dtype} {expected.shape}")
-    wrong = bits_of(actual) != bits_of(expected)
-    if expected.dtype.is_floating_point:
-        wrong &= ~(actual.isnan() & expected.isnan())
+    wrong = differ(actual, expected)
     finding.count = len(wrong)
     if wrong.any():
         finding.wrong, place = int(wrong.sum()), int(wrong.to(torch.uint8).argmax())

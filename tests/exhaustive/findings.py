@@ -15,6 +15,9 @@ class Finding:
     example: str | None = None
     worst: dict[str, dict] = field(default_factory=dict)
     """For each measure of error, its largest value and the input that gave it."""
+    compared: int = 0
+    """Results that were also compared by bits with the cpu backend's."""
+    different: int = 0
     must_fail: bool = False
     error: str | None = None
 
@@ -24,11 +27,13 @@ class Finding:
 
     @property
     def passed(self):
-        return self.error is None and self.count > 0 and bool(self.wrong) == self.must_fail
+        return self.error is None and self.count > 0 and not self.different and bool(self.wrong) == self.must_fail
 
     def absorb(self, other):
         self.count += other.count
         self.wrong += other.wrong
+        self.compared += other.compared
+        self.different += other.different
         self.example, self.error = self.example or other.example, self.error or other.error
         for measure, worst in other.worst.items():
             if measure not in self.worst or worst["error"] > self.worst[measure]["error"]:

@@ -1,5 +1,6 @@
 """Operands, made on the device a chunk at a time: every bit pattern, random ones, and ones aimed at weak spots."""
 
+import math
 import zlib
 from typing import NamedTuple
 
@@ -18,6 +19,12 @@ def bits_of(values):
 def from_bits(bits, dtype):
     """The low bits of 64-bit integers, as values of a type."""
     return bits.to(SIGNED[dtype.itemsize]).view(dtype)
+
+
+def differ(actual, expected):
+    """Tell where the bits differ. Any NaN matches any NaN."""
+    different = bits_of(actual) != bits_of(expected)
+    return different & ~(actual.isnan() & expected.isnan()) if expected.dtype.is_floating_point else different
 
 
 class Chunk(NamedTuple):
@@ -138,6 +145,41 @@ def special_values(draws, dtype):
         return draws.either(ordinary, _either_sign(draws, from_bits(draws.among(edges), dtype)))
 
     return operand(), operand()
+
+
+def _fraction(draws):
+    """From 0 to 1 in float64, with every bit of the significand random."""
+    return (draws.bits() & (2**63 - 1)).double() * 2.0**-63
+
+
+def across_the_domain(draws, dtype):
+    """Any bits, everyday sizes, the ends of the exponentials' range, and values near 1, k pi/2 and zero."""
+    fraction, width = _fraction(draws), FRACTION_BITS[dtype]
+    overflow = math.log(torch.finfo(dtype).max)
+    shrunk = fraction * draws.between(-width, 0).double().exp2()
+    families = [
+        from_bits(draws.bits(), dtype),
+        fraction,
+        fraction * draws.among([0.25, 0.5, 2, 4]),
+        fraction * draws.among([8, 30, overflow * 1.2]),
+        overflow * draws.among([0.98, 1, 1.05, 1.17]) + 4 * fraction - 2,
+        (1 + fraction) * draws.between(-60, 60).double().exp2(),
+        1 + _either_sign(draws, shrunk),
+        _nudged(draws, ((shrunk * 2.0**width).ceil() * (math.pi / 2)).to(dtype)),
+    ]
+    rare = draws.either(special_values(draws, dtype)[0], (shrunk * 4 * torch.finfo(dtype).tiny).to(dtype))
+    picked = torch.stack([family.to(dtype) for family in families]).gather(0, draws.between(0, len(families) - 1)[None])
+    # The product with 1 quiets a signalling NaN, to which the C library does not apply C99's special cases.
+    return _either_sign(draws, torch.where(draws.between(0, 31) == 0, rare, picked[0])) * 1
+
+
+def pairs_across_the_domain(draws, dtype):
+    """Independent values, values of like size, whole exponents, and exponents that keep a power within range."""
+    a, b = across_the_domain(draws, dtype), across_the_domain(draws, dtype)
+    alike = a * _either_sign(draws, (_fraction(draws) * 8 - 4).exp2()).to(dtype)
+    logarithm = _either_sign(draws, _fraction(draws)) * 1.2 * math.log(torch.finfo(dtype).max)
+    exponent = (logarithm / a.double().abs().log()).to(dtype)
+    return a, draws.either(draws.either(b, alike), draws.either(exponent, exponent.round()))
 
 
 def _integer_bits(draws, dtype):

@@ -97,11 +97,14 @@ def _gate_slope(z, x_dz):
     return _sigmoid(z) * (1 + x_dz * _sigmoid(-z))
 
 
-_NAMED_ALIKE = "exp expm1 log log1p log2 log10 erf sin cos tan asin acos atan sinh cosh asinh acosh atanh"
+_NAMED_ALIKE = (
+    "exp exp2 expm1 log log1p log2 log10 erf erfc erfinv sin cos tan asin acos atan sinh cosh asinh acosh atanh"
+)
 
 # Functions of float64 values. A gradient's is the derivative.
 TRUE_VALUES = {
     **{name.upper(): getattr(torch, name) for name in _NAMED_ALIKE.split()},
+    "CBRT": lambda x: x.abs().pow(1 / 3).copysign(x),
     "RSQRT": lambda x: 1 / torch.sqrt(x),
     "TANH_FWD": torch.tanh,
     "SIGMOID_FWD": _sigmoid,
@@ -118,3 +121,5 @@ TRUE_VALUES = {
     "GELU_BWD": lambda x: _cdf(x) + _far(x) * torch.exp(-0.5 * x * x) / math.sqrt(2 * math.pi),
     "GELU_APPROX_TANH_BWD": lambda x: _gate_slope(_cubic(_far(x)), _cubic(_far(x), 3)),
 }
+
+TRUE_VALUES_OF_PAIRS = {name.upper(): getattr(torch, name) for name in ("pow", "hypot", "atan2", "logaddexp")}

@@ -5,7 +5,8 @@ import math
 from dataclasses import asdict
 
 from pwgraph._core.tabular import table
-from tests.exhaustive.approximate import USUAL, bound
+from tests.exhaustive.approximate import USUAL
+from tests.support.bounds import max_ulp
 
 
 def _finite(value):
@@ -41,18 +42,21 @@ def _exact(findings):
 
 
 def _worst(finding, measure):
-    worst = finding.worst.get(measure)
-    return [f"{worst['error']:.3g}", f"{worst['at']:.9g}"] if worst else ["-", "-"]
+    worst, digits = finding.worst.get(measure), 9 if finding.inputs == "float32" else 17
+    return [f"{worst['error']:.3g}", ", ".join(f"{x:.{digits}g}" for x in worst["at"])] if worst else ["-", "-"]
 
 
 def _approximate(findings):
-    header = ["mode", "inputs", "bound", "worst ulp", "at", "share of bound, tails included"]
-    if any(finding.fast_math for finding in findings):
-        header += ["fast_math: worst ulp", "at", f"fast_math: error up to {USUAL}", "at"]
+    compared, with_fast_math = any(f.compared for f in findings), any(f.fast_math for f in findings)
+    header = ["mode", "type", "inputs", "bound", "worst ulp", "at", "share of bound, tails included"]
+    header += ["unlike cpu"] * compared
+    header += ["fast_math: worst ulp", "at", f"fast_math: error up to {USUAL}", "at"] * with_fast_math
     body = []
-    for mode, (plain, *fast) in _grouped(findings, lambda f: f.operation).items():
-        cells = [mode, f"{plain.count:,}", str(bound(mode)), *_worst(plain, "ulp"), _worst(plain, "share of bound")[0]]
-        body.append(cells + [cell for f in fast for cell in (*_worst(f, "ulp"), *_worst(f, "usual"))])
+    for (mode, dtype), (plain, *fast) in _grouped(findings, lambda f: (f.operation, f.inputs)).items():
+        cells = [mode, dtype, f"{plain.count:,}", str(max_ulp(mode)), *_worst(plain, "ulp")]
+        cells += [_worst(plain, "share of bound")[0], *[f"{plain.different:,}"] * compared]
+        cells += [cell for f in fast for cell in (*_worst(f, "ulp"), *_worst(f, "usual"))]
+        body.append(cells + ["-"] * (len(header) - len(cells)))
     return table(header, body, markdown=True)
 
 
@@ -62,13 +66,15 @@ def _sabotage(findings):
 
 
 def failure(finding):
-    why = finding.error or (f"{finding.wrong:,} wrong; {finding.example}" if finding.wrong else "it was not caught")
+    counts = {"wrong": finding.wrong, "unlike the cpu backend's": finding.different}
+    misses = " and ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    why = finding.error or (f"{misses}; {finding.example}" if misses else "it was not caught")
     return f"FAILED {finding.operation}{' with fast_math' if finding.fast_math else ''} on {finding.inputs}: {why}"
 
 
 def as_markdown(run, findings):
     renderers = {"approximate": _approximate, "sabotage": _sabotage}
-    measured = _grouped([f for f in findings if not f.error], lambda f: renderers.get(f.part, _exact))
+    measured = _grouped([f for f in findings if not f.error], lambda f: renderers.get(f.part.partition("-")[0], _exact))
     failures = [f"- {failure(finding)}" for finding in findings if not finding.passed]
     title = "Backend `{backend}` on {hardware}; stride {stride}, seed {seed}, {seconds:.0f} s.".format(**run)
     parts = [title, *(render(group) for render, group in measured.items()), "\n".join(failures) or "All passed."]

@@ -21,7 +21,8 @@ FEWEST = 2**16
 
 def device_of(backend, check):
     """Where operands and oracle lie. A GPU speeds up that of the approximate modes, whichever backend is checked."""
-    return "cuda" if backend == "cupy" or (check.part == "approximate" and torch.cuda.is_available()) else "cpu"
+    is_approximate = isinstance(check, approximate.Function)
+    return "cuda" if backend == "cupy" or (is_approximate and torch.cuda.is_available()) else "cpu"
 
 
 def chunks(check, stride, seed, device):
