@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pwgraph._codegen.kernel import Axis, Kernel
 from pwgraph._codegen.tables import lookups
+from pwgraph._core.dtypes import DataType
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import VECTOR_BYTES, View, packed_strides
 from pwgraph._ir import IR
@@ -15,6 +16,7 @@ from pwgraph._ops import ops
 _LINEAR_THREADS = 128
 _TILE_THREADS = 256
 _CPU_LANES = 64
+_LEAST_LONG_ROW = 1024
 _CPU_RANK = 4
 """Fewer axes are padded to this, so that one CPU kernel serves them all."""
 _LEAST_TILED_AXIS = 16
@@ -88,11 +90,13 @@ class Layout(NamedTuple):
 
 def cpu_layout(kernel: Kernel) -> Layout:
     operands = _collapsed(kernel)
+    long_rows = len(operands[0].shape) == 1 or operands[0].shape[-1] >= _LEAST_LONG_ROW
+    lanes = 2 * _CPU_LANES if long_rows and _is_float32_chain(kernel.ir) else _CPU_LANES
     padding = max(_CPU_RANK - len(operands[0].shape), 0)
     accesses = tuple(_access(view, 1, whole_rows=False) for view in operands)
     operands = [x._replace(shape=(1,) * padding + x.shape, strides=(0,) * padding + x.strides) for x in operands]
     shape = operands[0].shape
-    return Layout(LayoutClass(len(shape), accesses, _CPU_LANES), shape, operands)
+    return Layout(LayoutClass(len(shape), accesses, lanes), shape, operands)
 
 
 def gpu_layout(kernel: Kernel) -> Layout:
@@ -138,6 +142,13 @@ def _collapsed(kernel: Kernel) -> list[View]:
 def _body(ir: IR) -> tuple[int, bool]:
     """Return how many modes a kernel applies, and whether it looks any up in a table."""
     return sum(node.op.is_mode and node.op is not ops.GEN_INDEX for node in ir.nodes), bool(lookups(ir))
+
+
+@lru_cache(maxsize=256)
+def _is_float32_chain(ir: IR) -> bool:
+    """Whether it computes several float32 functions. Each waits for the last, unless a block has many vectors."""
+    functions = {index for index, node in enumerate(ir.nodes) if node.is_approximate and node.dtype is DataType.FLOAT32}
+    return len(functions - lookups(ir).keys()) > 1
 
 
 def _access(view: View, width: int, whole_rows: bool) -> Access:
