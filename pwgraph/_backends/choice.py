@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pwgraph._backends.protocol import Backend
 from pwgraph._codegen.kernel import Kernel
-from pwgraph._core.errors import NotSupportedError, suggestion
+from pwgraph._core.errors import NotSupportedError, suggestion, warn
 from pwgraph._core.views import HOST, Device
 
 # In the order in which `auto` prefers them. Each is imported when it is first asked for.
@@ -84,6 +84,23 @@ def choose(names: tuple[str, ...], device: Device, kernel_on: Callable[[bool], K
         raise NotSupportedError(f"backend {name!r}{_if_from_variable(name)} cannot run this graph: {reason}")
     lines = "".join(f"\n  {name}: {why}" for name, why in reasons.items())
     raise NotSupportedError(f"no backend can run this graph{_if_from_variable(names[0])}:{lines}")
+
+
+def warn_of_fallback(names: tuple[str, ...], choice: Choice) -> None:
+    """Warn, once in a process, if `auto` has fallen back to numpy for work whose last bits then differ."""
+    by_auto = next((name for name in names if name in (AUTO, "numpy")), None) == AUTO
+    if choice.backend.name == "numpy" and by_auto and any(node.is_approximate for node in choice.kernel.ir.nodes):
+        _warn_once(choice.passed_over()["cpu"])
+
+
+@cache
+def _warn_once(reason: str) -> None:
+    warn(
+        "Running on the numpy backend, where the last bits of approximate modes such as exp differ from those of cpu "
+        f"and cupy. The cpu backend cannot run: {reason.rstrip('.')}. To get a compiler, run `apt install g++` on "
+        "Debian or Ubuntu, `dnf install gcc-c++` on Fedora, or `xcode-select --install` on macOS; on Windows, use WSL. "
+        "To accept NumPy's bits, pass backend='numpy'."
+    )
 
 
 def _passed_over(chosen: str, reasons: dict[str, str], names: tuple[str, ...], device: Device) -> dict[str, str]:

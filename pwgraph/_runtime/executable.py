@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
-from pwgraph._backends.choice import Choice, choose, parse
+from pwgraph._backends.choice import Choice, choose, parse, warn_of_fallback
 from pwgraph._codegen.kernel import Kernel, index_view
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.shapes import Shape
@@ -104,7 +104,9 @@ class Executable:
         operands = examine(self.source, inputs, outs)
         if len(self._shapes_met) <= FEW_SHAPES:
             self._shapes_met.add(tuple([operand.view.shape for operand in operands.inputs]))
-        lowered, sizes, (backend, kernel, _) = self._choose(operands)
+        lowered, sizes, choice = self._choose(operands)
+        warn_of_fallback(self._backend_names, choice)
+        backend, kernel, _ = choice
         if kernel.device != operands.device:
             at_home = [view._replace(device=operands.device) for view in kernel.outputs]
             there = Executable(self.source, backend.name, intercepts=False)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import threading
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -88,9 +89,9 @@ def test_clang_gives_the_same_bits(monkeypatch):
     assert_is_right()
 
 
-def test_a_compiler_without_native_flags_or_vector_math_gives_the_same_bits(tmp_path, monkeypatch):
-    wrapper(tmp_path, monkeypatch, 'case "$*" in *=native*|*-lmvec*) exit 1;; esac')
-    assert (find_compiler().target, find_compiler().libmvec) == ((), 0)
+def test_a_compiler_without_native_flags_gives_the_same_bits(tmp_path, monkeypatch):
+    wrapper(tmp_path, monkeypatch, 'case "$*" in *=native*) exit 1;; esac')
+    assert find_compiler().target == ()
     assert_is_right()
 
 
@@ -111,6 +112,24 @@ def test_without_a_compiler_auto_falls_back_and_says_why(monkeypatch, compiler, 
     assert reason in pwgraph.probe().reason("cpu")
     with pytest.raises(NotSupportedError, match=reason):
         graph.execute(backend="cpu")
+
+
+def test_the_fallback_warns_once_and_only_where_the_bits_differ(monkeypatch):
+    monkeypatch.setenv("CXX", "another-missing-compiler")
+    x = np.float32([1, 2])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        graph_on(lambda g, x, n: (x % 3, n**2), x, np.int32([1, 2])).execute()
+        graph_on(lambda g, x: g.exp(x), x).execute(backend="numpy")
+        graph_on(lambda g, x: g.exp(x), x).execute(backend="cpu,numpy")
+        graph_on(lambda g, x: g.exp(x), x).explain()
+        assert not caught
+        graph_on(lambda g, x: g.exp(x), x).execute()
+        graph_on(lambda g, x: g.sin(x), x).execute()
+    [warning] = caught
+    assert warning.filename == __file__
+    assert "'another-missing-compiler', which was not found" in str(warning.message)
+    assert "apt install g++" in str(warning.message)
 
 
 def test_the_cache_key_holds_the_instruction_set(tmp_path, monkeypatch):
