@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,15 +28,16 @@ def audit(
 ) -> None:
     """Run hard cases on pwgraph and the libraries that are installed, and show what each gets wrong.
 
-    The exit status is 1 if pwgraph itself gets one wrong. After Ctrl-C, the finished audits are still printed and
-    saved.
+    It also checks that every mode gives its recorded bits here, and shows how often each library's functions differ
+    between the CPU and the GPU. The exit status is 1 if pwgraph itself gets a case wrong or gives other bits. After
+    Ctrl-C, the finished audits are still printed and saved.
 
     \b
     Examples:
       pwgraph audit
       pwgraph audit --library torch,torch.compile --device gpu --json audit.json
     """
-    from pwgraph._tools.audit import cases, run, tables
+    from pwgraph._tools.audit import agreement, cases, digests, run, tables
     from pwgraph._tools.bench import machine, progress
     from pwgraph._tools.bench.devices import Host, device_for
     from pwgraph._tools.bench.peers import runs_on
@@ -52,9 +53,17 @@ def audit(
         needed = "CPU" if first.on_gpu else "GPU"
         raise typer.BadParameter(f"{name} runs on a {needed} only, and this run has none.", param_hint="--library")
 
+    backends = ["cupy" if place.on_gpu else "cpu" for name, place in work if name == "pwgraph"]
     audits: list[run.Audit] = []
-    versions: dict[str, str] = {}
+    checks: list[digests.DigestCheck] = []
+    agreements: list[agreement.Agreement] = []
     tools: dict[str, str] = {}
+
+    def save(complete: bool = False) -> None:
+        report = {"hardware": machine.hardware(first), "versions": machine.versions() | tools, "complete": complete}
+        findings: dict[str, list[Any]] = {"audits": audits, "digests": checks, "cpu_against_gpu": agreements}
+        progress.save(report | {key: list(map(asdict, found)) for key, found in findings.items()}, json_file)
+
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The libraries' own, about these very cases.
@@ -62,14 +71,23 @@ def audit(
                 progress.say(f"[{number}/{len(work)}] {name} on {place.name()}")
                 audits.append(run.audit(name, place, cases.cases()))
                 tools |= machine.tool_versions({"cudnn-raw"} & {name})
-                versions = machine.versions() | tools
-                report = {"hardware": machine.hardware(first), "versions": versions, "complete": number == len(work)}
-                progress.save(report | {"audits": list(map(asdict, audits))}, json_file)
+                save()
+            for backend in backends:
+                progress.say(f"the digests of every mode on the {backend} backend")
+                checks.append(digests.check(backend))
+                tools |= machine.tool_versions([backend])
+                save()
+            for name in agreement.comparable(audits):
+                progress.say(f"{name} on the CPU against the GPU")
+                agreements.append(agreement.compare(name, places[1], first))
+            save(complete=True)
     finally:
         if audits:
-            found = ", ".join(f"{name} {version}" for name, version in versions.items())
+            found = ", ".join(f"{name} {version}" for name, version in (machine.versions() | tools).items())
             heading = f"{' and '.join(place.name() for place in places)}.\n{found}."
-            print(tables.text(audits, heading, markdown), flush=True)
-    if not all(entry.flawless for entry in audits if entry.library == "pwgraph"):
+            parts = [tables.text(audits, heading, markdown), *tables.same_bits(checks, agreements, markdown)]
+            print("\n\n".join(parts), flush=True)
+    own = [entry.flawless for entry in audits if entry.library == "pwgraph"] + [check.flawless for check in checks]
+    if not all(own):
         tell("pwgraph itself does not pass the audit.")
         raise typer.Exit(1)

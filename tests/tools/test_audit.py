@@ -7,10 +7,10 @@ import pytest
 from typer.testing import CliRunner
 
 from pwgraph._cli.app import app
-from pwgraph._tools.audit import run, tables
+from pwgraph._tools.audit import agreement, digests, run, tables
 from pwgraph._tools.audit.cases import cases
 from pwgraph._tools.bench.devices import Host, device_for
-from pwgraph._tools.bench.peers import Peer
+from pwgraph._tools.bench.peers import Numpy, Peer
 
 
 def audit(*arguments):
@@ -75,6 +75,43 @@ def test_only_a_wrong_pwgraph_gives_exit_status_1(monkeypatch):
         monkeypatch.setitem(run.LIBRARIES, name, Truncating)
         done = audit("--library", name)
         assert done.exit_code == status and " gave " in done.stdout
+
+
+@pytest.mark.needs("cpu")
+def test_a_changed_digest_is_named_and_gives_exit_status_1(monkeypatch, tmp_path):
+    monkeypatch.setenv("PWGRAPH_BACKEND", "numpy")
+    changed = digests.recorded() | {"EXP float32": "0" * 16}
+    monkeypatch.setattr(digests, "recorded", lambda: changed)
+    done = audit("--library", "pwgraph", "--json", tmp_path / "audit.json")
+    assert done.exit_code == 1 and f"1 of the {len(changed)} recorded digests: EXP float32." in done.stdout
+    assert json.loads((tmp_path / "audit.json").read_text())["digests"][0]["different"] == ["EXP float32"]
+
+
+def test_without_a_compiler_the_digests_are_reported_as_not_checked(monkeypatch):
+    monkeypatch.setenv("PWGRAPH_BACKEND", "numpy")
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    done = audit("--library", "pwgraph")
+    assert done.exit_code == 0 and "were not checked: CXX names 'no-such-compiler'" in done.stdout
+
+
+def test_the_share_that_differs_between_two_devices_is_shown(monkeypatch):
+    class Nudged(Numpy):
+        def prepare(self, row, arrays):
+            results = super().prepare(row, arrays)()
+            results[0][::4] = np.nextafter(results[0][::4], np.float32(0))
+            return lambda: results
+
+    monkeypatch.setitem(run.LIBRARIES, "cupy", Nudged)
+    audits = [run.Audit("cupy", "gpu"), run.Audit("jax", "gpu", absent="no GPU")]
+    assert agreement.comparable([*audits, run.Audit("numpy", "cpu"), run.Audit("jax", "cpu")]) == ["numpy"]
+    shown = tables.same_bits([], [agreement.compare("numpy", Host(), Host())], markdown=True)[0]
+    assert "| exp float32 | exp float64 |" in shown and "| numpy and cupy | 25% | 0% | 0% |" in shown
+
+
+@pytest.mark.needs("cpu")
+@pytest.mark.needs("cupy")
+def test_pwgraph_does_not_differ_between_the_cpu_and_the_gpu():
+    assert set(agreement.compare("pwgraph", Host(), device_for("gpu")).different.values()) == {0}
 
 
 def test_ctrl_c_keeps_the_finished_audits(monkeypatch, tmp_path):

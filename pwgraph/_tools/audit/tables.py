@@ -4,7 +4,9 @@ import statistics
 from collections.abc import Sequence
 
 from pwgraph._core.tabular import percent, table
+from pwgraph._tools.audit.agreement import INPUTS, Agreement
 from pwgraph._tools.audit.cases import FAMILIES, FAMILY_SIZE
+from pwgraph._tools.audit.digests import DigestCheck
 from pwgraph._tools.audit.run import Audit, Score
 
 _LEGEND = (
@@ -52,3 +54,23 @@ def text(audits: Sequence[Audit], heading: str, markdown: bool) -> str:
         parts += [_LEGEND, *(part for audit in audits for part in _details(audit, markdown))]
     gaps = "\n".join(line for audit in audits for line in _gaps(audit))
     return "\n\n".join([*parts, gaps] if gaps else parts)
+
+
+def _digest_line(check: DigestCheck) -> str:
+    subject = f"pwgraph's {check.backend} backend"
+    if check.unavailable or check.failed:
+        return f"The digests of {subject} were not checked: {check.unavailable or check.failed}"
+    if check.different:
+        count = f"{len(check.different)} of the {check.checked}"
+        return f"{subject} gives other bits than {count} recorded digests: {', '.join(check.different)}."
+    return f"{subject} gives the bits of all {check.checked} recorded digests, one for each mode and type."
+
+
+def same_bits(checks: Sequence[DigestCheck], agreements: Sequence[Agreement], markdown: bool) -> list[str]:
+    """Return the paragraphs that tell whether results depend on the device."""
+    parts = list(map(_digest_line, checks))
+    if measured := [entry for entry in agreements if not entry.failed]:
+        body = [[entry.library, *map(percent, entry.different.values())] for entry in measured]
+        parts.append(table(["CPU against GPU", *measured[0].different], body, markdown))
+        parts.append(f"The share of results whose bits differ, on {INPUTS.size:,} inputs up to {INPUTS.max():g}.")
+    return parts + [f"- {entry.library} was not compared: {entry.failed}" for entry in agreements if entry.failed]
