@@ -161,6 +161,10 @@ def rows(size: int) -> list[Row]:
         Row(
             "approximate chain float32 fast_math", _approximate_chain, [Random(flat, f32)], exact=False, fast_math=True
         ),
+        Row("approximate chain float64", _approximate_chain, [Random(flat, "float64")], exact=False),
+        *(Row(f"exp {t}", lambda m, x: m.exp(x), [Random(flat, t)], exact=False) for t in (f32, "float64")),
+        Row("log float32", lambda m, x: m.log(x), [Random(flat, f32, 0.01, 4, False)], exact=False),
+        Row("sin float32", lambda m, x: m.sin(x), [Random(flat, f32, 0, 100)], exact=False),
         Row(
             "training bias + gelu bfloat16",
             _bias_gelu,
