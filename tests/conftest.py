@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 import pwgraph
+from pwgraph._runtime import executable_for
 
 # Tests that only inspect generated code or files are collected where their tool is installed.
 INSPECTORS = {
@@ -15,6 +16,14 @@ INSPECTORS = {
     "cudnn-frontend": importlib.util.find_spec("cudnn"),
     "jsonschema": importlib.util.find_spec("jsonschema"),
 }
+
+
+@pytest.fixture
+def _fresh_plans():
+    """Keep a test from sharing compiled plans with others, which may have had another compiler."""
+    executable_for.cache_clear()
+    yield
+    executable_for.cache_clear()
 
 
 def pytest_addoption(parser):

@@ -20,21 +20,13 @@ from pwgraph import Graph, NotSupportedError
 from pwgraph._backends import cpu_backend
 from pwgraph._codegen.compilers.cxx import find_compiler
 from pwgraph._codegen.render import Dialect
-from pwgraph._runtime import executable_for
 from tests.codegen.graphs import blank, graph_on, remainder
 from tests.support.bits import assert_same_bits
 from tests.support.kernels import sources
 from tests.support.modes import traced
 
-pytestmark = pytest.mark.needs("cpu")
+pytestmark = [pytest.mark.needs("cpu"), pytest.mark.usefixtures("_fresh_plans")]
 X86 = platform.machine() == "x86_64"
-
-
-@pytest.fixture(autouse=True)
-def _fresh_plans():
-    executable_for.cache_clear()
-    yield
-    executable_for.cache_clear()
 
 
 def operands(size, data_type=np.float32):

@@ -5,22 +5,28 @@ from pathlib import Path
 
 import pytest
 
+from pwgraph._backends import cpu_backend
 from pwgraph._ops import OPS
 from pwgraph._tools.audit import digests
 
-# Each instruction set with the flag that /proc/cpuinfo shows for it, the widest first. Turning off the next wider
-# one overrides the -march=native that pwgraph adds.
-_X86_LEVELS = [("AVX-512", "avx512f", ""), ("AVX2", "avx2", "-mno-avx512f"), ("baseline", "sse2", "-mno-sse3")]
+# Each instruction set, the widest first, with its flag in /proc/cpuinfo, the compiler's option and a macro that must
+# then be undefined. Turning off the next wider set overrides the -march=native that pwgraph adds.
+_X86_LEVELS = [
+    ("AVX-512", "avx512f", "", None),
+    ("AVX2", "avx2", "-mno-avx512f", "__AVX512F__"),
+    ("baseline", "sse2", "-mno-sse3", "__FMA__"),
+]
 
 
 def instruction_sets():
-    """Return the compiler's option for each instruction set that this machine can run."""
+    """Return the option and the macro of each instruction set that this machine can run."""
     description = Path("/proc/cpuinfo")
     if platform.machine() != "x86_64" or not description.exists():
-        return [pytest.param("", id="native")]
+        return [pytest.param("", None, id="native")]
     flags = description.read_text().split()
-    levels = [(name, option) for name, flag, option in _X86_LEVELS if flag in flags]
-    return [pytest.param(option if narrower else "", id=name) for narrower, (name, option) in enumerate(levels)]
+    levels = [(name, option, macro) for name, flag, option, macro in _X86_LEVELS if flag in flags]
+    # The widest needs no option, and so shares its kernels with other tests.
+    return [pytest.param(option if n else "", macro, id=name) for n, (name, option, macro) in enumerate(levels)]
 
 
 def test_every_mode_has_a_digest():
@@ -28,11 +34,18 @@ def test_every_mode_has_a_digest():
 
 
 @pytest.mark.needs("cpu")
-@pytest.mark.parametrize("option", instruction_sets())
+@pytest.mark.usefixtures("_fresh_plans")
+@pytest.mark.parametrize(("option", "absent_macro"), instruction_sets())
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++-19", marks=pytest.mark.inspector("clang"))])
-def test_the_cpu_gives_the_recorded_bits(compiler, option, monkeypatch):
+def test_the_cpu_gives_the_recorded_bits(compiler, option, absent_macro, monkeypatch):
     monkeypatch.setenv("CXX", f"{compiler} {option}")
+    used, load = set(), cpu_backend._function
+    monkeypatch.setattr(cpu_backend, "_function", lambda found, source: used.add(found) or load(found, source))
     assert digests.computed("cpu") == digests.recorded()
+    [found] = used
+    assert Path(found.command[0]).name == compiler
+    if absent_macro:
+        found.build(f"#ifdef {absent_macro}\n#error the option has no effect\n#endif\n")
 
 
 @pytest.mark.needs("cupy")
