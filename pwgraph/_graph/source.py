@@ -89,7 +89,6 @@ def _add_node(builder: Builder, program: Program, value: int, values: Sequence[i
             axis = axis_from_end(node, len(builder.nodes[args[0]].shape), program.label)
         except GraphError as error:
             raise at_node(value, f"{origin.label}: {error}") from None
-        result = builder.add(Node(op, tuple(args), compute, (("axis", Number.of(axis)),), origin=origin))
-    else:
-        result = builder.apply(op, args, compute, node.attributes, origin, seen.weak)
-    return result if seen.weak else builder.cast(result, seen.dtype, origin)
+        index = Node(op, tuple(args), compute, (("axis", Number.of(axis)),), origin=origin)
+        return builder.store(index, seen.dtype)
+    return builder.apply(op, args, compute, node.attributes, origin, seen.weak, None if seen.weak else seen.dtype)

@@ -32,11 +32,11 @@ class Builder:
 
     def add(self, node: Node) -> int:
         """Add a node with the shape that its op gives it, unless an equal one is there."""
-        key = node.op, node.args, node.dtype, node.attrs, node.weak
+        key = node.op, node.args, node.dtype, node.attrs, node.weak, node.stored
         index = self._known.get(key)
         if index is None:
             shape = node.op.shape_rule([self.nodes[arg].shape for arg in node.args])
-            index = self._known[key] = self.append(Node(*key, shape, node.origin))
+            index = self._known[key] = self.append(Node(*key[:5], shape, node.origin, node.stored))
         return index
 
     def input(self, of: ValueType, name: str = "") -> int:
@@ -67,12 +67,19 @@ class Builder:
         attrs: Attributes = (),
         origin: Origin = _UNKNOWN,
         weak: bool = False,
+        stored: DataType | None = None,
     ) -> int:
-        """Add a mode, with a cast for each operand that is not of the compute type."""
+        """Add a mode, with a cast for each operand that is not of the compute type, and one to `stored`."""
         tested = op.rule.truth_ports
         args = [self.cast(x, DataType.BOOL if port in tested else compute, origin) for port, x in enumerate(args)]
         dtype = DataType.BOOL if op.rule.boolean else compute
-        return self.add(Node(op, tuple(args), dtype, attrs, weak, origin=origin))
+        return self.store(Node(op, tuple(args), dtype, attrs, weak, origin=origin), stored)
+
+    def store(self, node: Node, dtype: DataType | None) -> int:
+        """Add a node, and convert its result to `dtype` unless that is None."""
+        if dtype is None or dtype is node.dtype:
+            return self.add(node)
+        return self.cast(self.add(node._replace(stored=dtype)), dtype, node.origin)
 
     def forward(self, op: Op, value: int, *others: int) -> int:
         """Add an op that passes `value` on unchanged: BROADCAST, STOP_GRADIENT or STRAIGHT_THROUGH."""
@@ -99,7 +106,8 @@ class Builder:
         for index in outputs:
             node = self.nodes[index]
             if index in results or node.op in LEAVES:
-                index = self.append(node._replace(op=ops.IDENTITY, args=(index,), attrs=()))
+                op = ops.IDENTITY if node.op in LEAVES else ops.CAST  # Gradients pass straight through a cast.
+                index = self.append(node._replace(op=op, args=(index,), attrs=(), stored=None))
             results[index] = None
         kept = sorted(self.dependencies([*inputs, *results, *(each.node for each in declarations)]))
         nodes, moved = self.nodes, {old: new for new, old in enumerate(kept)}

@@ -33,16 +33,10 @@ def constant_outputs(ir: IR, requires_grad: Sequence[bool]) -> list[int]:
     """Return the positions of the outputs that no gradient of the marked inputs can pass through."""
     marked = {index for index, required in zip(ir.inputs, requires_grad, strict=True) if required}
     for index, node in enumerate(ir.nodes):
-        if (_is_float(node) or node.op is ops.CAST) and not marked.isdisjoint(gradient_args(node)):
+        passes = node.op is ops.CAST or (KIND[node.stored] is Kind.FLOAT if node.stored else _is_float(node))
+        if passes and not marked.isdisjoint(gradient_args(node)):
             marked.add(index)
-
-    def is_constant(index: int) -> bool:
-        """A mode whose result is stored as a float counts as a float op, even if it is a comparison."""
-        node = ir.nodes[index]
-        sources = gradient_args(ir.nodes[node.args[0]]) if node.op is ops.CAST else ()
-        return not _is_float(node) or marked.isdisjoint([index, *sources])
-
-    return [position for position, index in enumerate(ir.outputs) if is_constant(index)]
+    return [position for position, x in enumerate(ir.outputs) if x not in marked or not _is_float(ir.nodes[x])]
 
 
 def pullback(ir: IR, wanted: Sequence[Hashable], given: Sequence[Hashable]) -> Pullback:

@@ -84,6 +84,8 @@ class _Lowering:
             self._moved[index] = self._value(args[0], label)
         else:
             op = ops.BROADCAST if node.op is ops.STRAIGHT_THROUGH else node.op
+            if op is ops.CAST and self._ir.nodes[args[0]].dtype is node.dtype:
+                op = ops.IDENTITY
             moved = tuple([self._value(arg, label) for arg in args])
             self._moved[index] = self._builder.append(Node(op, moved, *node[2:]))
 

@@ -20,6 +20,8 @@ class ValueType(NamedTuple):
     """It is a Python number, which takes the dtype of whatever it meets."""
     on_gpu: bool = False
     """Only torch's promotion looks at this."""
+    weakly_typed: bool = False
+    """It is an array that JAX promotes as it does a Python number."""
 
 
 class Origin(NamedTuple):
@@ -44,6 +46,8 @@ class Node(NamedTuple):
     """It is a Python number, which the host works out."""
     shape: SymbolicShape = ()
     origin: Origin = Origin()
+    stored: DataType | None = None
+    """The dtype that the graph stores its result in, if that is another one. A cast follows it."""
 
     @property
     def type(self) -> ValueType:
