@@ -43,8 +43,13 @@ class BackendError(Error):
     __module__ = "pwgraph"
 
 
+WARNINGS = [0]
+"""Holds how many warnings there have been."""
+
+
 def warn(message: str) -> None:
     """Warn at the first line outside pwgraph, where the user can act on it."""
+    WARNINGS[0] += 1
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "pwgraph":
         frame, level = frame.f_back, level + 1

@@ -63,6 +63,11 @@ _PACKERS = {
 }
 
 
+def limits_of(dtype: DataType) -> tuple[int | float, int | float]:
+    """Return a dtype's lowest and highest finite values."""
+    return _range(dtype)[:2]
+
+
 def fits(number: PythonNumber, dtype: DataType) -> bool:
     limits = _range(dtype)
     if not limits.digits:
@@ -120,6 +125,12 @@ def rounded(number: PythonNumber, dtype: DataType) -> Array:
 
 def checked_word(where: str, dtype: DataType, number: PythonNumber) -> int:
     """Return `to_word` of a user's number. Raise if it does not fit, and warn if it rounds to zero."""
+    if (
+        type(number) is float
+        and dtype in _PACKERS
+        and (limits := _range(dtype)).too_small < abs(number) < limits.highest
+    ):
+        return int.from_bytes(_PACKERS[dtype](number), "little", signed=True)
     if not fits(number, dtype):
         limits = _range(dtype)
         shown = repr(number) if abs(number) < 1e300 or isinstance(number, float) else "a huge integer"

@@ -1,9 +1,13 @@
 """The work on Python numbers that the host does before each launch."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
+from pwgraph._core.errors import WARNINGS
 from pwgraph._core.fenv import exact_arithmetic, flushes_subnormals
+
+_IMMUTABLE = frozenset({bool, int, float})
 
 
 class Constant(NamedTuple):
@@ -29,6 +33,9 @@ class HostProgram:
         self._initial: list[Any] = []
         self._steps: list[tuple[int, Callable[..., Any], list[int]]] = []
         self._results: list[int] = []
+        self._read: dict[int, None] = {}
+        self._last: tuple[Any, list[int] | None] = defaultdict(object), None
+        """The registers and the words of the last call."""
 
     def apply(self, function: Callable[..., Any], *operands: HostValue, each_call: bool = False) -> HostValue:
         """Return `function(*operands)`. It is worked out now if they are constants, and otherwise on each call."""
@@ -37,6 +44,7 @@ class HostProgram:
             with exact_arithmetic():
                 return Constant(function(*constants))
         registers = [x.register if isinstance(x, Runtime) else self._new_register(x.value) for x in operands]
+        self._read |= dict.fromkeys(register for register in registers if register < self._input_count)
         self._steps.append((self._new_register(None), function, registers))
         return Runtime(self._steps[-1][0])
 
@@ -51,13 +59,35 @@ class HostProgram:
         return bool(self._steps)
 
     def __call__(self, inputs: Sequence[Any]) -> list[int]:
+        """Most calls pass the very same numbers as the last one did, so a step with unchanged operands is skipped."""
+        last, words = self._last
+        for position in self._read:
+            if inputs[position] is not last[position]:
+                break
+        else:
+            if words is not None:
+                return words
         if flushes_subnormals():
             with exact_arithmetic():
-                return self._run(inputs)
-        return self._run(inputs)
+                return self._run(inputs, last)
+        return self._run(inputs, last)
 
-    def _run(self, inputs: Sequence[Any]) -> list[int]:
-        values = [*inputs, *self._initial]
+    def _run(self, inputs: Sequence[Any], last: Any) -> list[int]:
+        values: list[Any] = [None] * self._input_count + self._initial
+        for position in self._read:
+            values[position] = inputs[position]
+        warnings_before = WARNINGS[0]
         for target, function, registers in self._steps:
-            values[target] = function(*[values[register] for register in registers])
-        return [values[register] for register in self._results]
+            if len(registers) > 1:
+                values[target] = function(*[values[register] for register in registers])
+            elif (operand := values[registers[0]]) is last[registers[0]]:
+                values[target] = last[target]
+            else:
+                values[target] = function(operand)
+        words = [values[register] for register in self._results]
+        # An array's element can change, and a warning must reach every caller.
+        if warnings_before == WARNINGS[0] and _IMMUTABLE.issuperset(
+            [type(values[position]) for position in self._read]
+        ):
+            self._last = values, words
+        return words

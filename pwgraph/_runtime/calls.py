@@ -21,24 +21,26 @@ Shortcut: TypeAlias = Callable[[Sequence[Any]], list[Any] | None]
 def shortcut(
     operands: Operands, inputs: Sequence[Any], lowered: Lowered, kernel: Kernel, plan: Plan
 ) -> Shortcut | None:
-    """Return the quickest form of the commonest call, which has nothing but arrays of one library."""
-    adapter = operands.adapter
-    plain = len(lowered.arrays) == len(inputs) and all(operand.adapter is adapter for operand in operands.inputs)
-    guard = adapter.guard(inputs) if inputs and plain and not lowered.host else None
+    """Return the quickest form of the commonest call, which has numbers and the arrays of one library."""
+    adapter, count = operands.adapter, len(lowered.arrays)
+    rest = operands.inputs[count:]
+    plain = lowered.arrays == tuple(range(count)) and all(x.adapter is adapter for x in operands.inputs[:count])
+    guard = adapter.guard(inputs[:count]) if count and plain and all(x.form is Form.NUMBER for x in rest) else None
     if guard is None:
         return None
+    number_classes, host = [type(number) for number in inputs[count:]], lowered.host or None
     launch, stream, address = plan.launch, adapter.stream_getter(kernel.device), adapter.address
     allocators = [adapter.allocator(view) for view in kernel.outputs]
 
     def call(inputs: Sequence[Any]) -> list[Any] | None:
-        addresses = guard(inputs)
-        if addresses is None:
+        addresses = guard(inputs[:count] if number_classes else inputs)
+        if addresses is None or (number_classes and list(map(type, inputs[count:])) != number_classes):
             return None
         results = []
         for allocate in allocators:
             results.append(result := allocate())
             addresses.append(address(result))
-        launch(addresses, (), stream())
+        launch(addresses, () if host is None else host(inputs), stream())
         return results
 
     return call
