@@ -5,8 +5,10 @@ from typing import Any
 
 import cupy
 
+from pwgraph._adapters.numpy import ADAPTER as NUMPY
 from pwgraph._core.dtypes import Array, as_dtype
 from pwgraph._core.views import Device, View, alignment_of, gpu
+from pwgraph._ir import ValueType
 from pwgraph._runtime.adapter import Description, MemoryAdapter
 
 
@@ -16,6 +18,16 @@ def _bits(array: Any) -> Any:
 
 
 class CupyAdapter(MemoryAdapter):
+    def value_type(self, array: Any) -> ValueType:
+        return NUMPY.value_type(array)
+
+    def owner(self, array: Any) -> Hashable:
+        memory = array.data.mem
+        return memory.ptr if isinstance(memory, cupy.cuda.PooledMemory) else None
+
+    def snapshot(self, array: Any) -> Any:
+        return _bits(array).copy("K").view(array.dtype)
+
     def key_function(self, array: Any) -> Callable[[Any], Hashable]:
         return self._key
 

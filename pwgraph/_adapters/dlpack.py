@@ -11,7 +11,9 @@ from pwgraph._core.dtypes import Array, DataType, as_dtype
 from pwgraph._core.errors import NotSupportedError
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import View
+from pwgraph._ir import ValueType
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of
+from pwgraph._runtime.adapter import own_arithmetic
 from pwgraph._runtime.operands import input_labels, out_labels
 from pwgraph._runtime.registry import required_adapter
 
@@ -27,6 +29,24 @@ class DlpackAdapter(Adapter):
     def view(self, array: Any) -> View:
         imported = self.unwrap(array, "it")
         return required_adapter(imported, "it").view(imported)
+
+    def value_type(self, array: Any) -> ValueType:
+        kind: Any = type(array)
+        name = issubclass(kind, np.ndarray) and own_arithmetic(kind, np.ndarray, "__array_ufunc__")
+        if name:
+            raise NotSupportedError(
+                f"it is a {kind.__module__.partition('.')[0]}.{kind.__name__}, whose own rules of "
+                f"arithmetic, such as units, would be lost ({name}). Pass numpy.asarray of it."
+            )
+        return super().value_type(array)
+
+    def footprint(self, array: Any) -> tuple[int, View] | None:
+        plain = self.unwrap(array, "it")
+        return required_adapter(plain, "it").footprint(plain)
+
+    def snapshot(self, array: Any) -> Any:
+        plain = self.unwrap(array, "it")
+        return required_adapter(plain, "it").snapshot(plain)
 
     def to_numpy(self, array: Any, label: str = "the array") -> Array:
         imported = self.unwrap(array, label)

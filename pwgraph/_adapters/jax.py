@@ -1,6 +1,7 @@
 """JAX's arrays. They come through DLPack, cannot be written, and have promotion rules of their own."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -16,17 +17,42 @@ from pwgraph._ops import Op, TypeRule
 
 class JaxPromotion(NumpyPromotion):
     def common_dtype(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> DataType:
-        common = as_dtype(jax.numpy.result_type(*[sample_number(x) if x.weak else x.dtype.numpy for x in operands]))
+        common = as_dtype(_result_type(operands)[0])
         if rule.wants_float and KIND[common] is not Kind.FLOAT:
             return DataType.FLOAT64 if common.itemsize == 8 else DataType.FLOAT32
         return common
+
+    def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
+        dtype, is_weak = _result_type(operands)
+        return is_weak and (not rule.wants_float or KIND[as_dtype(dtype)] is Kind.FLOAT or len(operands) == 1)
+
+    def state(self) -> Hashable:
+        return bool(jax.config.jax_enable_x64)
 
     def from_native(self, dtype: Any) -> DataType:
         return as_dtype(jax.dtypes.canonicalize_dtype(super().from_native(dtype).numpy))
 
 
+def _result_type(operands: Sequence[ValueType]) -> tuple[Any, bool]:
+    samples = [sample_number(x) if x.weak or x.weakly_typed else x.dtype.numpy for x in operands]
+    dtype, is_weak = jax.dtypes.result_type(*samples, return_weak_type_flag=True)
+    return dtype, is_weak
+
+
 class JaxAdapter(DlpackAdapter):
     promotion = JaxPromotion()
+
+    def value_type(self, array: Any) -> ValueType:
+        return ValueType(as_dtype(array.dtype), array.ndim, weakly_typed=array.weak_type)
+
+    def type_key(self, array: Any) -> Callable[[Any], Any]:
+        return operator.attrgetter("__class__", "dtype", "ndim", "weak_type")
+
+    def footprint(self, array: Any) -> None:
+        return None
+
+    def snapshot(self, array: Any) -> Any:
+        return array
 
     def unwrap(self, array: Any, label: str) -> Any:
         if isinstance(array, jax.core.Tracer):

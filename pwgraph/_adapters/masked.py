@@ -5,12 +5,25 @@ from typing import Any
 
 import numpy as np
 
+from pwgraph._adapters.numpy import ADAPTER as NUMPY
 from pwgraph._core.errors import GraphError, NotSupportedError
+from pwgraph._core.views import View
+from pwgraph._ir import ValueType
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of, is_array
 from pwgraph._runtime.operands import out_labels
 
 
 class MaskedAdapter(Adapter):
+    has_own_operators = True
+
+    def value_type(self, array: Any) -> ValueType:
+        if array is np.ma.masked:
+            raise NotSupportedError("numpy.ma.masked cannot be an operand in a fused function. Set the mask outside.")
+        return super().value_type(array)
+
+    def footprint(self, array: Any) -> tuple[int, View] | None:
+        return NUMPY.footprint(np.asarray(array))
+
     def unwrap(self, array: Any, label: str) -> Any:
         return np.asarray(array)
 

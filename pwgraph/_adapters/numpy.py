@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Hashable
 from ctypes import addressof, c_char
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from pwgraph._core.dtypes import Array, as_dtype
 from pwgraph._core.views import HOST, VECTOR_BYTES, Device, View, alignment_of, packed_strides
+from pwgraph._ir import ValueType
 from pwgraph._runtime.adapter import Description, MemoryAdapter
 
 _WRITEABLE = 0x400
@@ -16,6 +17,19 @@ _WRITEABLE = 0x400
 
 
 class NumpyAdapter(MemoryAdapter):
+    def value_type(self, array: Any) -> ValueType:
+        return _value_type(array.dtype, array.ndim)
+
+    def result_class(self, kind: type) -> type:
+        return np.ndarray
+
+    def owner(self, array: Any) -> Hashable:
+        base = array if array.base is None else array.base
+        return id(base) if type(base) is np.ndarray and base.base is None and base.flags.owndata else None
+
+    def snapshot(self, array: Any) -> Any:
+        return array.copy("K")
+
     def key_function(self, array: Any) -> Callable[[Any], Hashable]:
         return self._key
 
@@ -53,6 +67,11 @@ class NumpyAdapter(MemoryAdapter):
 
     def from_numpy(self, array: Array, device: Device) -> Any:
         return array
+
+
+@cache
+def _value_type(dtype: Any, rank: int) -> ValueType:
+    return ValueType(as_dtype(dtype), rank)
 
 
 ADAPTER = NumpyAdapter()

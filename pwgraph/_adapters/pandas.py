@@ -1,7 +1,7 @@
 """pandas' Series, DataFrame and Index. Labels are kept, and must be equal: nothing is aligned."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from pwgraph._runtime.operands import check_out, examine_array, input_labels, ou
 
 
 class PandasAdapter(Adapter):
+    has_own_operators = True
+
     def dtype_and_shape(self, array: Any) -> tuple[DataType, Shape]:
         dtypes = set(array.dtypes) if array.ndim == 2 else {array.dtype}
         shown = ", ".join(sorted(map(str, dtypes))) or "no type"
@@ -24,9 +26,12 @@ class PandasAdapter(Adapter):
         if not isinstance(dtype, np.dtype):
             raise NotSupportedError(
                 f"pandas' type {shown} is not a NumPy type, and its missing values would be lost. "
-                "Use .astype('float64')."
+                f"Fill or drop them, and use .astype({getattr(dtype, 'numpy_dtype', np.dtype(float)).name!r})."
             )
         return as_dtype(dtype), array.shape
+
+    def type_key(self, array: Any) -> Callable[[Any], Any]:
+        return lambda array: (type(array), str(array.dtype) if array.ndim == 1 else frozenset(map(str, array.dtypes)))
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
         dependencies = executable.source.output_dependencies()

@@ -7,11 +7,16 @@ import numpy as np
 import xarray as xr
 
 from pwgraph._core.errors import GraphError, NotSupportedError
+from pwgraph._core.views import View
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of
 from pwgraph._runtime.registry import adapter_named
 
 
 class XarrayAdapter(Adapter):
+    def footprint(self, array: Any) -> tuple[int, View] | None:
+        adapter = adapter_of(array.data)
+        return adapter.footprint(array.data) if adapter else None
+
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
         if any(adapter_of(x) is adapter_named("pandas") for x in (*inputs, *(outs or ()))):
             raise NotSupportedError("pandas and xarray objects cannot meet. Convert with .to_xarray() first.")

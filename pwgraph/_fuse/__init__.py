@@ -1,4 +1,4 @@
-"""`fuse`: traces a Python function into a program."""
+"""`fuse`: records the ops of a Python function, and runs them as one kernel."""
 
 from pwgraph._fuse.fused import FusedFunction, fuse
 

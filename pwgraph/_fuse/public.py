@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from pwgraph._core.dtypes import TypeLike
+from pwgraph._fuse.dispatcher import Settings
 from pwgraph._fuse.fused import FusedFunction
-from pwgraph._fuse.trace import Settings
 from pwgraph._ops import Op
 from pwgraph._spellings import formulas
 
@@ -19,11 +19,14 @@ def _public(function: Callable[..., Any]) -> FusedFunction:
 
 
 def function_of(op: Op, name: str) -> FusedFunction:
+    def cast(*operands: Any) -> Any:
+        return formulas.autocast(*operands) if op in formulas.AUTOCAST_TO_FLOAT32 else operands
+
     def unary(x: Any, /) -> Any:
-        return formulas.apply(op, x)
+        return formulas.apply(op, *cast(x))
 
     def binary(x1: Any, x2: Any, /) -> Any:
-        return formulas.apply(op, x1, x2)
+        return formulas.apply(op, *cast(x1, x2))
 
     function: Any = unary if len(op.ports) == 1 else binary
     function.__name__ = function.__qualname__ = name
@@ -46,7 +49,7 @@ def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
 @_public
 def square(x: Any, /) -> Any:
     """`x * x`."""
-    return formulas.square(x)
+    return formulas.square(*formulas.autocast(x))
 
 
 @_public

@@ -1,60 +1,382 @@
-"""Follows torch's gradient mode through a function's body."""
+"""Records the ops of one run of a fused function's body."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from __future__ import annotations
 
-from pwgraph._core.errors import GraphError
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pwgraph._core.dtypes import KIND, DataType, as_dtype, number_dtype, scalar_dtype
+from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.scalars import Number
+from pwgraph._fuse.leaves import Leaves, Origin, joint_shape, memory_overlap
+from pwgraph._fuse.memo import Memo, Value
+from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
+from pwgraph._fuse.tracked import Tracked
+from pwgraph._ir import ValueType
+from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
+from pwgraph._ops import Op
+from pwgraph._runtime import adapter_of
+from pwgraph._runtime.registry import not_an_array, required_adapter
+from pwgraph._spellings.context import CURRENT, Context
+from pwgraph._spellings.torch import plain_op
+
+_NOT_IN_PLACE = {"inplace": False}
+CLOSED_OVER = "a closed-over array"
+_NUMBER_DTYPES = {kind: number_dtype(kind()) for kind in (bool, int, float)}
+_array, _number, _stop_gradient = Memo.array, Memo.number, Memo.stop_gradient
 
 
-class Recording:
-    """For libraries without gradients."""
+class Recording(Context):
+    """Stand-ins hold a `Value`. What else is known about one is kept here, under its id."""
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        yield
+    follows_library = True
+    promotion: Promotion = NUMPY_PROMOTION
+    state: Callable[[], Hashable] = NUMPY_PROMOTION.state
+    """Returns the library's settings that promotion depends on."""
+    modes: Any = None
+    """The module that follows torch's modes, once a tensor has arrived."""
+    is_grad_enabled: Callable[[], bool] = int  # type: ignore[assignment]
+    started_with_grad = False
+    switched_grad = False
+    """An op ran in another grad mode than the call started in."""
+    has_constants = False
+    """Every number is the same on each call that has this signature."""
+    may_write = True
+    """The body may write to the arrays that it closes over, so one is copied when an op reads it."""
+    assigns = False
+    """Its own code may write in place. Otherwise a tensor's version counter is check enough."""
+    is_repeatable = True
+    """The body has learnt nothing about the arrays but what the guards hold."""
+    is_tangled = False
+    """Some stand-in has been written, or shares its elements with another."""
+    has_own_operators = False
+    """Some array is of a library whose operators are more than their ops, as those of pandas and numpy.ma are."""
+    refusal: Error | None = None
+    _in_formula = False
 
-    def is_on(self) -> bool:
-        return True
+    def __init__(self, memo: Memo) -> None:
+        self.memo = memo
+        self.leaves = Leaves()
+        self.stand_ins: list[Any] = []
+        self.positions: dict[int, int] = {}
+        """For a stand-in that is an array of the caller's, the position of that among the leaves."""
+        self.labels: dict[int, str] = {}
+        self.written: dict[int, Any] = {}
+        """The stand-ins of the leaves that are to be written, by position."""
+        self.notes: dict[Hashable, Any] = {}
+        """Rarer facts, each under a word and an id or a position."""
+        self.versions: list[tuple[Any, int]] = []
 
-    def check_closed_over(self, array: Any) -> None:
-        """Refuses an array that must not be frozen."""
+    def run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Run a spelling. A refusal is remembered, so that the body's own `except` cannot swallow it."""
+        try:
+            return function(*args, **kwargs) if CURRENT.get(None) is self else self.enter(function, *args, **kwargs)
+        except Error as error:
+            self.refusal = self.refusal or error
+            raise
+        except (ArithmeticError, TypeError, ValueError) as error:
+            self.refusal = GraphError(f"an operation cannot be fused with these arguments: {error}")
+            raise self.refusal from error
 
+    def refuse(self, error: Error) -> NoReturn:
+        self.refusal = self.refusal or error
+        raise error
 
-class TorchRecording(Recording):
-    """One trace serves callers in every mode, so it starts with gradients on: only the body can turn them off."""
+    def adopt(self, array: Any, is_argument: bool) -> None:
+        """Follow an array's library from now on. The first argument with rules of its own picks the promotion."""
+        adapter = required_adapter(array, "it")
+        if is_argument and self.promotion is NUMPY_PROMOTION:
+            self.promotion, self.state = adapter.promotion, adapter.promotion.state
+            self.is_torch = adapter.modes is not None
+        self.has_own_operators |= adapter.has_own_operators
+        if adapter.modes and not self.modes:
+            self.modes, self.is_grad_enabled = adapter.modes, adapter.modes.is_grad_enabled
+            self.started_with_grad = self.is_grad_enabled()
 
-    def __init__(self) -> None:
-        self._torch = sys.modules["torch"]
-        self._first_node = self._torch._C._autograd._get_sequence_nr()
+    def leaf(self, array: Any, label: str) -> Value:
+        leaves, adapter = self.leaves, adapter_of(array)
+        assert adapter is not None
+        try:
+            value = self.memo[_array, len(leaves), label, adapter.value_type(array), type(array)]
+        except Error as error:
+            raise type(error)(f"{label if label is CLOSED_OVER else f'argument {label!r}'}: {error}") from None
+        self.labels[len(leaves)] = label
+        leaves.append(array)
+        return value
 
-    @contextmanager
-    def active(self) -> Iterator[None]:
-        torch = self._torch
-        with ExitStack() as stack:
-            if torch.is_inference_mode_enabled():
-                stack.enter_context(torch.inference_mode(False))
-            if not torch.is_grad_enabled():
-                stack.enter_context(torch.enable_grad())
-            stack.enter_context(torch.autograd.forward_ad._set_fwd_grad_enabled(True))
-            yield
+    def leaf_stand_in(self, array: Any, label: str) -> Any:
+        stand_in = self.new(self.leaf(array, label))
+        self.positions[id(stand_in)] = len(self.leaves) - 1
+        return stand_in
 
-    def is_on(self) -> bool:
-        torch = self._torch
-        if not (torch._C._is_fwd_grad_enabled() or torch.is_inference_mode_enabled()):
+    def new(self, value: Value) -> Any:
+        pool = POOLS[value.kind]
+        try:
+            stand_in = pool.pop()
+        except IndexError:
+            stand_in = pool.make()
+        stand_in._recording, stand_in._value = self, value
+        self.stand_ins.append(stand_in)
+        return stand_in
+
+    def result(self, value: Value) -> Any:
+        """Return the stand-in for a new value, which has no gradient if the body has turned those off."""
+        if self.is_grad_enabled() != self.started_with_grad:
+            value = self.memo[_stop_gradient, value] if self._stops_gradient() else value
+        return self.new(value)
+
+    def _stops_gradient(self) -> bool:
+        self.switched_grad = True
+        if self.started_with_grad:
+            self.modes.check_not_in_function()
+        return bool(self.started_with_grad and not self.modes.has_tangents())
+
+    def value(self, operand: Any) -> Value:
+        kind = type(operand)
+        if kind in STAND_IN_CLASSES:
+            if operand._recording is not self:
+                raise GraphError("this value belongs to another call of a fused function. Pass it as an argument.")
+            return self._current_value(operand) if self.is_tangled else operand._value  # type: ignore[no-any-return]
+        dtype: Any = _NUMBER_DTYPES.get(kind)
+        if dtype is None:
+            return self._other_value(operand)
+        if self._in_formula or (self.has_constants and not self.leaves.guards):
+            return self.memo[Memo.literal, Number.of(operand)]
+        self.leaves.append(operand)
+        return self.memo[_number, len(self.leaves) - 1, dtype]
+
+    def _other_value(self, operand: Any) -> Value:
+        if type(operand) is Tracked and type(operand.value) in _NUMBER_DTYPES:
+            self.leaves.append(operand)
+            return self.memo[_number, len(self.leaves) - 1, _NUMBER_DTYPES[type(operand.value)]]
+        dtype: DataType | None
+        if isinstance(operand, np.generic):
+            dtype, number = as_dtype(operand.__class__), self.value(operand.item())
+            return self.memo[Memo.cast, number, dtype, self.promotion] if self.promotion.typed_scalars else number
+        if adapter_of(operand):
+            value = self._closed_over(operand)
+            return self._unless_written(len(self.leaves) - 1, value) if self.written else value
+        if isinstance(operand, int | float):  # It is of a subclass, such as an IntEnum.
+            return self.value(int(operand) if isinstance(operand, int) else float(operand))
+        if dtype := scalar_dtype(operand):
+            self.is_repeatable = False
+            self.leaves.append(operand)
+            return self.memo[_number, len(self.leaves) - 1, dtype]
+        raise GraphError(f"an operand is not a number, so it {not_an_array(operand)}")
+
+    def _closed_over(self, array: Any) -> Value:
+        """Add an array that is no argument. The kernel reads it later, so the body must not change it before then."""
+        adapter = required_adapter(array, "it")
+        if adapter.has_own_operators or (adapter.modes and not self.modes):
+            self.adopt(array, is_argument=False)
+        if adapter.modes and (version := adapter.modes.version_of(array)) is not None and not self.assigns:
+            self.versions.append((array, version))
+        elif self.may_write and not any(memory_overlap(array, self.leaves[position]) for position in self.written):
+            array = adapter.snapshot(array)
+        return self.leaf(array, CLOSED_OVER)
+
+    def _current_value(self, stand_in: Any) -> Value:
+        base = self.notes.get(("base", id(stand_in)))
+        if base is not None:
+            return self.memo[_stop_gradient, self._current_value(base)]
+        position = self.positions.get(id(stand_in))
+        return stand_in._value if position is None else self._unless_written(position, stand_in._value)
+
+    def _unless_written(self, position: int, value: Value) -> Value:
+        """Return a leaf's value, or the new one if its very elements have been written through another leaf."""
+        alias = self._written_alias(position)
+        return value if alias is None else alias._value
+
+    def _written_alias(self, position: int) -> Any:
+        for other, stand_in in self.written.items():
+            if other != position:
+                key = "overlap", min(position, other), max(position, other)
+                if key not in self.notes:
+                    self.notes[key] = self.leaves.overlap(position, other)
+                if self.notes[key] == "same" and self._has_one_history(position, other):
+                    return stand_in
+                if self.notes[key]:
+                    raise GraphError(
+                        f"{self.labels[position]!r} is used after a write to {self.labels[other]!r}, which overlaps "
+                        "it. That is not pointwise. Keep the new value in a variable, or split the function in two."
+                    )
+        return None
+
+    def _has_one_history(self, position: int, other: int) -> bool:
+        """Return whether autograd cannot tell two leaves with the same elements apart."""
+        return bool(self.leaves.ask(_are_alike_to_autograd, position, other))
+
+    def type_of(self, operand: Any) -> ValueType:
+        if type(operand) in STAND_IN_CLASSES:
+            return operand._value.type  # type: ignore[no-any-return]
+        if isinstance(operand, np.generic):
+            typed = self.promotion.typed_scalars
+            return ValueType(as_dtype(operand.__class__)) if typed else self.type_of(operand.item())
+        if dtype := scalar_dtype(operand):
+            return ValueType(dtype, weak=True)
+        return required_adapter(operand, "an operand is not a number, so it").value_type(operand)
+
+    def apply(self, op: Op, operands: Sequence[Any]) -> Any:
+        return self.result(self.memo[op, self.promotion, self.state(), self.least_float, *map(self.value, operands)])
+
+    def call_torch(self, name: str, general: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
+        """Record one of torch's functions. The commonest ones, which are a single op, take a short cut."""
+        op = plain_op(name)
+        if op is None or len(args) != len(op.ports) or (kwargs and kwargs != _NOT_IN_PLACE) or self.is_autocasting():
+            return self.run(general, *args, **(kwargs or {}))
+        try:
+            return self.result(self.memo[op, self.promotion, self.state(), self.least_float, *map(self.value, args)])
+        except Error as error:
+            self.refuse(error)
+
+    def cast(self, operand: Any, dtype: DataType) -> Any:
+        return self.result(self.memo[Memo.cast, self.value(operand), dtype, self.promotion])
+
+    def copy(self, operand: Any) -> Any:
+        value = self.value(operand)
+        return self.result(self.memo[Memo.cast, value, value.type.dtype, self.promotion] if value.type.weak else value)
+
+    def full_like(self, like: Any, operand: Any, dtype: DataType) -> Any:
+        filled, shape = self.memo[Memo.cast, self.value(operand), dtype, self.promotion], self.value(like)
+        return self.result(
+            self.memo[Memo.broadcast, filled, self.memo[_stop_gradient, shape] if shape.leaves else filled]
+        )
+
+    def rounded(self, operand: Any) -> Any:
+        return operand if self.least_float else self.cast(operand, self.type_of(operand).dtype)
+
+    def formula(self, function: Any, operands: Sequence[Any]) -> Any:
+        """Record a whole formula with one lookup."""
+        if not STAND_IN_CLASSES.issuperset(map(type, operands)) or self.is_grad_enabled() != self.started_with_grad:
+            return function(*operands)
+        key = function, self.promotion, self.state(), self.least_float, *map(self.value, operands)
+        value = self.memo.get(key)
+        if value is None:
+            before, self._in_formula = self._in_formula, True
+            try:
+                value = self.memo[key] = self.value(function(*operands))
+            finally:
+                self._in_formula = before
+        return self.new(value)
+
+    def with_gradient(self, operand: Any, surrogate: Any) -> Any:
+        return self.result(self.memo[Memo.straight_through, self.value(operand), self.value(surrogate)])
+
+    def lift(self, operand: Any) -> Any:
+        if type(operand) in STAND_IN_CLASSES or isinstance(operand, np.generic) or not adapter_of(operand):
+            return operand
+        stand_in = self.new(self._closed_over(operand))
+        self.positions[id(stand_in)] = len(self.leaves) - 1
+        return stand_in
+
+    def detach(self, operand: Any) -> Any:
+        alias = self.new(self.value(operand))
+        self.notes["base", id(alias)] = self.notes.get(("base", id(operand)), operand)
+        self.is_tangled = True
+        return alias
+
+    def as_array(self, result: Any, like: Any = None) -> Any:
+        if like is None or (type(like) in STAND_IN_CLASSES and not self.is_scalar(like)):
+            self.notes["0-d", id(result)] = True
+        return result
+
+    def is_scalar(self, stand_in: Any) -> bool:
+        """Return whether NumPy would have a scalar here, which `+=` replaces and does not write."""
+        value = stand_in._value
+        if value.type.rank or value.kind not in (np.ndarray, None):
+            return False
+        return id(stand_in) not in self.positions and ("0-d", id(stand_in)) not in self.notes
+
+    def kind_of(self, operand: Any) -> Any:
+        return operand._value.kind if type(operand) in STAND_IN_CLASSES else type(operand)
+
+    def is_autocasting(self) -> bool:
+        return bool(self.modes and self.modes.is_autocasting())
+
+    def is_callers(self, position: int) -> bool:
+        """Return whether a leaf is an argument or a view of one."""
+        return self.labels[self.leaves.root(position)] is not CLOSED_OVER
+
+    def shape(self, stand_in: Any) -> tuple[int, ...]:
+        position = self.positions.get(id(stand_in))
+        shape: tuple[int, ...] = self.leaves.ask(
+            joint_shape, *([position] if position is not None else stand_in._value.leaves)
+        )
+        return shape
+
+    def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
+        target = self.lift(target)
+        if type(target) not in STAND_IN_CLASSES:
+            raise GraphError(f"only an array can be written, got {type(target).__name__}.")
+        memo, old, value = self.memo, self.value(target), self.value(operand)
+        owner = self.notes.get(("base", id(target)), target)
+        position = self.positions.get(id(owner))
+        if position is not None and not self.is_callers(position):
             raise GraphError(
-                "a torch.autograd.Function cannot be fused, as its own backward would be lost. Apply it outside the "
-                "fused function, or shape the gradient with .detach(), as in x + (x.round() - x).detach()."
+                "only arguments and results can be written, but this array is closed over, or was made in the body by "
+                "its own library. Pass it as an argument, or make it with zeros_like(x) or full_like(x, value)."
             )
-        return bool(torch.is_grad_enabled())
-
-    def check_closed_over(self, array: Any) -> None:
-        if not isinstance(array, self._torch.Tensor):
-            return
-        node = (array if array._base is None else array._base).grad_fn
-        if node and self._first_node <= node._sequence_nr() < self._torch._C._autograd._get_sequence_nr():
+        if KIND[value.type.dtype] > KIND[old.type.dtype] and not any_kind:
+            raise GraphError(f"a result of {value.type.dtype} cannot be written to {old.type.dtype}. Cast it first.")
+        if value.type.rank > old.type.rank:
             raise GraphError(
-                f"an operand was computed ({node.name()}) from closed-over tensors that require grad, and from no "
-                "argument. It would be frozen, and not follow their training. Pass those tensors as arguments."
+                f"a result with {value.type.rank} axes cannot be written to an array with {old.type.rank}."
             )
+        if position is None and not value.leaves <= old.leaves:
+            self._check_fits(value, old)
+        if not (self.least_float and value.type.dtype is old.type.dtype and old.leaves <= value.leaves):
+            value = memo[Memo.broadcast, memo[Memo.cast, value, old.type.dtype, self.promotion], old]
+        is_recorded = owner is target
+        if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient():
+            is_recorded = False
+        if position is not None and (alias := self._written_alias(position)) is not None:
+            owner, position = alias, self.positions[id(alias)]
+        owner._value = memo[
+            Memo.assigned, old, value if is_recorded else memo[Memo.straight_through, value, owner._value]
+        ]
+        if position is not None:
+            self.written[position], self.is_tangled = owner, True
+            if is_recorded:
+                self.notes["recorded", position] = True
+        return target
+
+    def _check_fits(self, value: Value, target: Value) -> None:
+        if not self.leaves.ask(_Fits(len(target.leaves)), *target.leaves, *value.leaves):
+            raise GraphError("a value cannot be written to an array of a smaller shape. Assign the result to a name.")
+
+    def view(self, base: Any, function: Callable[[Any, Any], Any], selector: Any, text: str) -> Any:
+        """Return the stand-in for a view of a leaf. One view has one stand-in, so that a write to it is seen again."""
+        position = self.positions.get(id(base))
+        if position is None or position in self.written:
+            what = "a result" if position is None else f"{self.labels[position]!r} after a write to it"
+            raise GraphError(
+                f"taking {text} of {what} is not pointwise: only arguments can be indexed or transposed. "
+                "Take the view of the arguments first, or of the fused function's result outside it."
+            )
+        array, key = self.leaves[position], ("view", position, text)
+        if hasattr(array, "iloc"):
+            raise GraphError(f"{self.labels[position]!r} is a pandas object, indexed by label. Select outside.")
+        if key not in self.notes:
+            view = function(array, selector)
+            self.leaves.views[len(self.leaves)] = Origin(position, function, selector)
+            self.notes[key] = self.leaf_stand_in(view, self.labels[position] + text)
+        return self.notes[key]
+
+
+class _Fits:
+    """Tells whether the later arrays broadcast to the shape of the first ones."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def __call__(self, *arrays: Any) -> bool:
+        if any(hasattr(x, "dims") for x in arrays):
+            dims = [set(getattr(x, "dims", ())) for x in arrays]
+            return set().union(*dims) == set().union(*dims[: self._count])
+        return joint_shape(*arrays) == joint_shape(*arrays[: self._count])
+
+
+def _are_alike_to_autograd(first: Any, second: Any) -> bool:
+    return first is second or not (getattr(first, "requires_grad", False) or getattr(second, "requires_grad", False))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -21,8 +22,9 @@ from pwgraph._ir.promotion import GRAPH_PROMOTION
 from pwgraph._ops import OPS, Attributes, Op, PointwiseMode, ops
 from pwgraph._runtime import is_array, view_of
 from pwgraph._runtime.registry import not_an_array
+from pwgraph._spellings import formulas
 from pwgraph._spellings.context import Context
-from pwgraph._spellings.symbolic import Symbolic
+from pwgraph._spellings.symbolic import Symbolic, method_named
 
 _MIRRORED = {ops.CMP_LT: ops.CMP_GT, ops.CMP_LE: ops.CMP_GE, ops.CMP_EQ: ops.CMP_EQ, ops.CMP_NEQ: ops.CMP_NEQ}
 _MIRRORED |= {mirror: op for op, mirror in _MIRRORED.items()}
@@ -219,14 +221,19 @@ class Tensor(Symbolic):
         frozen = self._draft.freeze_all()
         return frozen.program.label(frozen.values[self._entry])
 
+    def astype(self, dtype: TypeLike, copy: bool = True, **options: Any) -> Tensor:
+        """Convert to a dtype with one rounding, as `Graph.cast` does."""
+        result: Tensor = self.__getattr__("astype")(dtype, copy, **options)
+        return result
+
     def _context(self) -> GraphContext:
         return GraphContext(self._draft)
 
     def __getattr__(self, name: str) -> Any:
-        method = None if name.startswith("_") else self._method(name)
+        method = None if name.startswith("_") else method_named(name, prefers_torch=False)
         if method is None:
             raise AttributeError(f"'Tensor' object has no attribute {name!r}", name=name, obj=self)
-        return method
+        return partial(self._context().run, formulas.call, name, method, self)
 
     def __bool__(self) -> NoReturn:
         self._draft.withdraw(self._entry)

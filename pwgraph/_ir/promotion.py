@@ -6,7 +6,7 @@ declares every dtype.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -35,9 +35,13 @@ class Promotion(ABC):
         """Return the dtype that the op works in, before its result is rounded to the common one."""
         return common
 
-    def to_native(self, dtype: DataType) -> Any:
-        """Return the library's own object for a dtype."""
-        return dtype.numpy
+    def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
+        """Return whether the op's result is an array that promotes as a Python number does."""
+        return False
+
+    def state(self) -> Hashable:
+        """Return the library's settings that the rules depend on."""
+        return None
 
     def from_native(self, dtype: Any) -> DataType:
         """Return the dtype that the library takes this for."""

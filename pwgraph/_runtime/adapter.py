@@ -1,7 +1,9 @@
 """The array adapter: all that pwgraph needs to know about one array library."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,6 +12,7 @@ from pwgraph._core.dtypes import Array, DataType, as_dtype
 from pwgraph._core.errors import NotSupportedError
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import Device, View, packed_strides
+from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
 
 Call: TypeAlias = Callable[[Sequence[Any], Sequence[Any] | None], list[Any]]
@@ -22,10 +25,41 @@ class Adapter:
     """A library whose arrays wrap other arrays, as those of Dask and pandas do."""
 
     promotion: Promotion = NUMPY_PROMOTION
+    modes: Any = None
+    """For torch, the module that follows its grad mode, autocast and version counters."""
+    has_own_operators = False
+    """Its operators depart from NumPy's, in how they take scalars or in what they mask."""
 
     def dtype_and_shape(self, array: Any) -> tuple[DataType, Shape]:
         """Return both without computing anything or reading any memory."""
         return as_dtype(array.dtype), tuple(array.shape)
+
+    def value_type(self, array: Any) -> ValueType:
+        """Return the array's type in a fused function. Raise if the array has arithmetic that would be lost there."""
+        dtype, shape = self.dtype_and_shape(array)
+        return ValueType(dtype, len(shape))
+
+    def type_key(self, array: Any) -> Callable[[Any], Any]:
+        """Return a quick function whose results are equal only for arrays of one class and `value_type`."""
+        if isinstance(getattr(array, "dtype", []), Hashable) and hasattr(array, "ndim"):
+            return operator.attrgetter("__class__", "dtype", "ndim")
+        return lambda array: (type(array), self.value_type(array))
+
+    def result_class(self, kind: type) -> type:
+        """Return the class that the library gives a result of an array of this class."""
+        return kind
+
+    def owner(self, array: Any) -> Hashable:
+        """Return a name for the allocation that holds the array, or None if there is no quick and certain one."""
+        return None
+
+    def footprint(self, array: Any) -> tuple[int, View] | None:
+        """Return the address and the view of the array's memory, or None if no write to another array can change it."""
+        return None
+
+    def snapshot(self, array: Any) -> Any:
+        """Return an equal array that later writes to this one do not change."""
+        return array.copy()
 
     def view(self, array: Any) -> View:
         dtype, shape = self.dtype_and_shape(array)
@@ -36,7 +70,10 @@ class Adapter:
         return type
 
     def intercept(self, executable: Any, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call | None:
-        """Return a call that unwraps this library's arrays and runs the `Executable` again, if a launch needs that."""
+        """Return a call that unwraps this library's arrays and runs the `Executable` again, if a launch needs that.
+
+        The call may have a `Shortcut` as its attribute `shortcut`.
+        """
         return None
 
     def unwrap(self, array: Any, label: str) -> Any:
@@ -96,6 +133,9 @@ class MemoryAdapter(Adapter, ABC):
     def view(self, array: Any) -> View:
         return self.describe(array).view
 
+    def footprint(self, array: Any) -> tuple[int, View] | None:
+        return self.address(array), self.describe(array).footprint
+
     def unwrap(self, array: Any, label: str) -> Any:
         return array
 
@@ -109,3 +149,15 @@ class MemoryAdapter(Adapter, ABC):
 
     def mark_written(self, array: Any) -> None:
         """Tell the library that an array was written through its address."""
+
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
+_OPERATORS = [f"__{form}{name}__" for name in _ARITHMETIC for form in ("", "r", "i")]
+_OPERATORS += [f"__{name}__" for name in ("neg", "abs", "lt", "le", "gt", "ge", "eq", "ne")]
+
+
+@cache
+def own_arithmetic(kind: Any, base: Any, hook: str) -> str | None:
+    """Return the name of an operator, or of the library's hook, that a subclass of an array class has replaced."""
+    own = kind.__mro__[: kind.__mro__.index(base)]
+    return next((name for name in (hook, *_OPERATORS) if any(name in vars(each) for each in own)), None)

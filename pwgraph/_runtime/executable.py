@@ -71,10 +71,6 @@ class Executable:
         work = self._choose(examine(self.source, arrays, outs))
         return explanation_of([spec.name for spec in self.source.output_specs], work.choice, work.sizes)
 
-    def launcher(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
-        """Return the call that launches on arguments of this signature, and that no adapter intercepts."""
-        return self._prepare(inputs, outs)[0]
-
     @cached_property
     def unintercepted(self) -> Executable:
         """It launches on tensors whatever autograd thinks of them."""
@@ -92,7 +88,9 @@ class Executable:
         values = (*inputs, *(outs or ()))
         adapters = adapters_among(values) if self._intercepts else []
         intercepted = next(filter(None, (adapter.intercept(self, inputs, outs) for adapter in adapters)), None)
-        call, shortcut = (intercepted, None) if intercepted else self._prepare(inputs, outs)
+        call, shortcut = (
+            (intercepted, getattr(intercepted, "shortcut", None)) if intercepted else self.prepare(inputs, outs)
+        )
         try:
             signature = tuple([CALL_KEYS[type(value)](value) for value in values])
         except RuntimeError:
@@ -100,7 +98,8 @@ class Executable:
         self._calls.put(signature, (call, shortcut))
         return call
 
-    def _prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> tuple[Call, calls.Shortcut | None]:
+    def prepare(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> tuple[Call, calls.Shortcut | None]:
+        """Return the calls that launch on arguments of this signature, whatever an adapter would say."""
         operands = examine(self.source, inputs, outs)
         if len(self._shapes_met) <= FEW_SHAPES:
             self._shapes_met.add(tuple([operand.view.shape for operand in operands.inputs]))

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -47,6 +47,13 @@ def adapters_among(values: Iterable[object]) -> list[Adapter]:
     """Return the adapters of these values, the outermost first."""
     names = {_adapter_name(kind) for kind in set(map(type, values))}
     return [adapter_named(name) for name in _CLASSES if name in names]
+
+
+def outermost(kinds: Sequence[Any]) -> Any:
+    """Return the class of a result of arrays of these classes, or None if there are none."""
+    order = [*_CLASSES, None]
+    kind = min(kinds, key=lambda kind: (order.index(_adapter_name(kind)), -getattr(kind, "_AXIS_LEN", 0)), default=None)
+    return adapter_named(_adapter_name(kind)).result_class(kind) if kind else None
 
 
 @cache

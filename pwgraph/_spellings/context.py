@@ -20,7 +20,6 @@ class Context(ABC):
     follows_library = False
     """Results have the dtypes and the short cuts of the arrays' own library. A graph has rules of its own."""
     is_torch = False
-    is_pandas = False
     least_float: DataType | None = None
 
     @abstractmethod
@@ -55,6 +54,22 @@ class Context(ABC):
         """Return an alias through which no gradient flows."""
         return operand
 
+    def with_gradient(self, operand: Any, surrogate: Any) -> Any:
+        """Return `operand`, with the derivative of `surrogate`."""
+        return operand
+
+    def formula(self, function: Any, operands: Sequence[Any]) -> Any:
+        """Call a function of arrays that has no effects, and whose own numbers are constants."""
+        return function(*operands)
+
+    def kind_of(self, operand: Any) -> Any:
+        """Return the class that an operand has in the plain function."""
+        return type(operand)
+
+    def is_autocasting(self) -> bool:
+        """Return whether torch's autocast is on for GPUs."""
+        return False
+
     def as_array(self, result: Any, like: Any = None) -> Any:
         """Note that a result without axes is a 0-d array and not a NumPy scalar, unless `like` is a scalar."""
         return result
@@ -73,13 +88,15 @@ class Context(ABC):
         finally:
             self.least_float = before
 
-    def run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def enter(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Call a function with this as the current context."""
         token = CURRENT.set(self)
         try:
             return function(*args, **kwargs)
         finally:
             CURRENT.reset(token)
+
+    run = enter
 
 
 def current() -> Context:

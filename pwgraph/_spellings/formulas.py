@@ -6,13 +6,29 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from pwgraph._core.dtypes import KIND, SIGNED, DataType, Kind, TypeLike, as_dtype, float_limits, is_python_number
+from pwgraph._core.dtypes import (
+    FLOAT16S,
+    KIND,
+    SIGNED,
+    DataType,
+    Kind,
+    TypeLike,
+    as_dtype,
+    float_limits,
+    is_python_number,
+)
 from pwgraph._core.errors import GraphError
 from pwgraph._ops import Op, TypeRule, ops
 from pwgraph._ops.operators import Operators
 from pwgraph._spellings.context import current
 
 Operation = Callable[..., Any]
+
+AUTOCAST_TO_FLOAT32 = frozenset(
+    {ops.ACOS, ops.ASIN, ops.COSH, ops.SINH, ops.TAN, ops.EXP, ops.EXPM1, ops.POW, ops.RECIPROCAL, ops.RSQRT}
+    | {ops.LOG, ops.LOG10, ops.LOG1P, ops.LOG2, ops.SOFTPLUS_FWD, ops.ERFINV}
+)
+"""The ops that torch's autocast computes in float32 on a GPU. On a CPU it leaves every pointwise op alone."""
 
 
 def apply(op: Op, *operands: Any) -> Any:
@@ -22,25 +38,40 @@ def apply(op: Op, *operands: Any) -> Any:
 
 def of(op: Op) -> Operation:
     """Return an op as a function of exactly its operands."""
-    if len(op.ports) == 1:
-        return lambda x: apply(op, x)
-    return lambda x, y: apply(op, x, y)
+    function: Any = (lambda x: apply(op, x)) if len(op.ports) == 1 else lambda x, y: apply(op, x, y)
+    function.op = op
+    return function  # type: ignore[no-any-return]
 
 
 def is_symbolic(x: Any) -> bool:
     """Return whether it is a graph's tensor or a stand-in."""
-    return isinstance(x, Operators) and not hasattr(x, "_slot")
+    return issubclass(type(x), Operators)
 
 
 def call(name: str, function: Operation, /, *args: Any, **kwargs: Any) -> Any:
-    """A library's function may take more arguments than its fused form."""
+    """Call a function's fused form, which may take fewer arguments than the library's own."""
     try:
-        inspect.signature(function).bind(*args, **kwargs)
+        return function(*args, **kwargs)
     except TypeError as error:
-        raise GraphError(
-            f"{name} cannot be fused with these arguments: {error}. Leave that out, or call it outside the function."
-        ) from None
-    return function(*args, **kwargs)
+        try:
+            inspect.signature(function).bind(*args, **kwargs)
+        except TypeError as mismatch:
+            raise GraphError(
+                f"{name} cannot be fused with these arguments: {mismatch}. Leave that out, or call it outside."
+            ) from None
+        raise error
+
+
+def autocast(*operands: Any) -> tuple[Any, ...]:
+    """Return the operands of a function that autocast computes in float32."""
+    context = current()
+    if not context.is_autocasting():
+        return operands
+    return tuple(astype(x, DataType.FLOAT32) if _is_narrow_on_gpu(x) else x for x in map(context.lift, operands))
+
+
+def _is_narrow_on_gpu(x: Any) -> bool:
+    return is_symbolic(x) and x._value.type.on_gpu and x._value.type.dtype in FLOAT16S
 
 
 def dtype_of(x: Any) -> DataType:
@@ -130,7 +161,7 @@ def power(x: Any, exponent: Any) -> Any:
     common = common_dtype(ops.POW, x, exponent)
     if KIND[common] is not Kind.FLOAT and exponent < 0:
         raise GraphError(f"{common} cannot be raised to the power {exponent}. Cast it to a float first.")
-    short_cut = _POWERS.get(exponent)
+    short_cut = next((function for special, function in _POWERS.items() if exponent == special), None)
     if short_cut is None:
         return apply(ops.POW, x, exponent)
     return short_cut(converted(x, common))

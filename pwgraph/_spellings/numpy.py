@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._core.dtypes import DataType
+from pwgraph._core.dtypes import DataType, is_python_number
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._ir.promotion import sample_number
 from pwgraph._ops import BY_NAME, ops
@@ -33,6 +33,16 @@ def _angle(numerator: float, denominator: float) -> Operation:
     return formulas.single_rounding(convert)
 
 
+def _power(x: Any, exponent: Any) -> Any:
+    """Unlike `**`, the ufunc takes no short cut for a bool, nor a square root of float16."""
+    if not (current().follows_library and is_python_number(exponent)):
+        return formulas.power(x, exponent)
+    common = formulas.common_dtype(ops.POW, x, exponent)
+    if exponent == 0.5 and common.itemsize == 2:
+        return apply(ops.POW, x, exponent)
+    return formulas.power(formulas.converted(x, common), exponent)
+
+
 def _heaviside(x: Any, at_zero: Any) -> Any:
     x = formulas.astype(x, formulas.common_dtype(ops.ATAN2, x, at_zero))
     return where(x == 0, at_zero, apply(ops.RELU_FWD, apply(ops.SIGN, x)))
@@ -42,7 +52,7 @@ UFUNCS: dict[str, Operation] = {
     **{name: of(op) for op in BY_NAME.values() for name in op.spellings(op.numpy)},
     **dict.fromkeys(("deg2rad", "radians"), _angle(math.pi, 180)),
     **dict.fromkeys(("rad2deg", "degrees"), _angle(180, math.pi)),
-    "power": formulas.power,
+    "power": _power,
     "square": formulas.square,
     "reciprocal": _reciprocal,
     "rint": lambda x: apply(ops.ROUND, formulas.to_float(x)),
@@ -63,9 +73,9 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
     dtype = formulas.dtype_of(a).numpy
     if dtype.kind in "iu":  # a Python integer beyond the type's range is no bound
         low, high = bounds
-        bounds[0] = None if type(low) is int and low < np.iinfo(dtype).min else low
-        bounds[1] = None if type(high) is int and high > np.iinfo(dtype).max else high
-    return _into(out, formulas.clip(a, *bounds, nan_is_no_bound=current().is_pandas))
+        bounds[0] = None if isinstance(low, int) and low < np.iinfo(dtype).min else low
+        bounds[1] = None if isinstance(high, int) and high > np.iinfo(dtype).max else high
+    return _into(out, formulas.clip(a, *bounds, nan_is_no_bound=hasattr(current().kind_of(a), "iloc")))
 
 
 def _where(condition: Any, *choices: Any) -> Any:
@@ -80,7 +90,7 @@ def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
     a = formulas.to_float(a) if formulas.dtype_of(a) is DataType.BOOL else a
     if decimals == 0 or (decimals > 0 and not formulas.is_float(a)):
         return _into(out, apply(ops.ROUND, a))
-    scale = 10.0 ** abs(decimals)
+    scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else math.inf
     result = apply(ops.ROUND, a * scale) / scale if decimals > 0 else apply(ops.ROUND, a / scale) * scale
     return _into(out, result if formulas.is_float(a) else formulas.astype(result, formulas.dtype_of(a)))
 
@@ -135,9 +145,10 @@ FUNCTIONS: dict[str, Operation] = {
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,
     "expand_dims": _expand_dims,
-    "transpose": lambda a, axes=None: a.T if axes is None else a.permute(axes),
+    "transpose": lambda a, axes=None: a.T if axes is None else a.transpose(axes),
     "swapaxes": lambda a, axis1, axis2: a.swapaxes(axis1, axis2),
 }
+_NEED_SHAPES = ("shape", "ndim", "expand_dims", "transpose", "swapaxes")
 _MAKE_ARRAYS = ("where", "select", "copy", "zeros_like", "empty_like", "ones_like", "full_like")
 FUNCTIONS |= {name: _giving_array(FUNCTIONS[name]) for name in _MAKE_ARRAYS}
 METHODS: dict[str, Operation] = {
@@ -191,7 +202,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = function.__name__
-    if name not in FUNCTIONS:
+    if name not in FUNCTIONS or (name in _NEED_SHAPES and not current().follows_library):
         raise formulas.not_pointwise(f"numpy.{name}")
     if kwargs.get("out") is not None:
         current().check_writes()

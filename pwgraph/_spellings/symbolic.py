@@ -1,12 +1,10 @@
 """The base of a graph's tensors and of `fuse`'s stand-ins: Python's operators, and the hooks of NumPy and torch."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from pwgraph._core.dtypes import TypeLike
 from pwgraph._ops import Op, ops
 from pwgraph._ops.operators import Operators
 from pwgraph._spellings import formulas
@@ -24,21 +22,7 @@ class Symbolic(Operators):
         raise NotImplementedError
 
     def _operator(self, op: Op, *operands: Any) -> Any:
-        context = self._context()
-        if op is ops.POW:
-            return context.run(torch_spellings.power if context.is_torch else formulas.power, *operands)
-        return context.run(formulas.apply, op, *operands)
-
-    def astype(self, dtype: TypeLike, copy: bool = True, **options: Any) -> Any:
-        """Convert to a dtype with one rounding."""
-        return self._context().run(formulas.call, "astype", numpy_spellings.astype, self, dtype, copy, **options)
-
-    def _method(self, name: str) -> Callable[..., Any] | None:
-        """Return the method that NumPy or torch has under a name. The arrays' own library comes first."""
-        context = self._context()
-        own, other = torch_spellings.find(name), numpy_spellings.METHODS.get(name)
-        method = own or other if context.is_torch else other or own
-        return method and partial(context.run, formulas.call, name, method, self)
+        return self._context().run(apply_operator, op, *operands)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         return self._context().run(numpy_spellings.call_ufunc, ufunc, method, inputs, options)
@@ -49,5 +33,24 @@ class Symbolic(Operators):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
-        own = next((x for x in (*args, *kwargs.values()) if isinstance(x, Symbolic)), None)
-        return (current() if own is None else own._context()).run(torch_spellings.call_function, function, args, kwargs)
+        for x in (*args, *kwargs.values()) if kwargs else args:
+            if issubclass(type(x), Symbolic):
+                return x._context().run(torch_spellings.call_function, function, args, kwargs)
+        return current().run(torch_spellings.call_function, function, args, kwargs)
+
+
+def apply_operator(op: Op, *operands: Any) -> Any:
+    if current().is_torch:
+        if op is ops.POW:
+            return torch_spellings.power(*formulas.autocast(*operands))
+        if op is ops.ABS:
+            return torch_spellings.FUNCTIONS["abs"](*operands)
+        if op is ops.DIV and not formulas.is_symbolic(operands[0]) and current().type_of(operands[0]).weak:
+            operands = formulas.autocast(*operands)  # torch takes a reciprocal here.
+    return formulas.power(*operands) if op is ops.POW else formulas.apply(op, *operands)
+
+
+def method_named(name: str, prefers_torch: bool) -> Callable[..., Any] | None:
+    """Return the method that NumPy or torch has under a name."""
+    of_torch, of_numpy = torch_spellings.find(name), numpy_spellings.METHODS.get(name)
+    return of_torch or of_numpy if prefers_torch else of_numpy or of_torch

@@ -7,7 +7,7 @@ from typing import Any
 from pwgraph._core.dtypes import DataType, as_dtype, is_python_number
 from pwgraph._core.errors import GraphError
 from pwgraph._ops import BY_NAME, Op, ops
-from pwgraph._spellings import formulas
+from pwgraph._spellings import formulas, torch_kinks
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, of, single_rounding, where
 from pwgraph._spellings.numpy import UFUNCS, round_to
@@ -34,7 +34,7 @@ def _sum(op: Op) -> Operation:
     @single_rounding
     def scaled(x: Any, other: Any, alpha: Any) -> Any:
         x, other = formulas.promoted(op, x, other)
-        return apply(op, x, other * alpha)
+        return apply(op, x, apply(ops.MUL, other, bool(alpha) if formulas.dtype_of(x) is DataType.BOOL else alpha))
 
     return lambda x, other, *, alpha=1: apply(op, x, other) if _is(alpha, 1) else scaled(x, other, alpha)
 
@@ -87,8 +87,8 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 @single_rounding
 def _elu(x: Any, alpha: Any = 1.0, scale: float = 1.0, input_scale: Any = 1.0) -> Any:
     # The other branch sees no large x: its infinite slope would turn a zero gradient into NaN.
-    negative = formulas.clip(x, None, 0)
-    result = where(x > 0, x, apply(ops.EXPM1, negative if _is(input_scale, 1) else negative * input_scale) * alpha)
+    negative = where(x <= 0, x, 0)
+    result = where(x <= 0, apply(ops.EXPM1, negative if _is(input_scale, 1) else negative * input_scale) * alpha, x)
     return result if scale == 1 else result * scale
 
 
@@ -110,11 +110,18 @@ def _hardtanh(x: Any, min_val: Any = -1.0, max_val: Any = 1.0) -> Any:
 
 
 def _logit(x: Any, eps: Any = None) -> Any:
-    x = formulas.to_float(x) if eps is None else formulas.clip(formulas.to_float(x), eps, 1 - eps)
-    return apply(ops.LOG, x / (1 - x))
+    return _log_odds(formulas.to_float(x) if eps is None else formulas.clip(formulas.to_float(x), eps, 1 - eps))
 
 
-def _to(
+_log_odds = torch_kinks.with_surrogate(lambda x: apply(ops.LOG, x / (1 - x)), torch_kinks.logit_surrogate)
+
+
+@single_rounding
+def _hardswish(x: Any) -> Any:
+    return x * _hardtanh(x + 3, 0, 6) / 6
+
+
+def to(
     x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False, copy: bool = False
 ) -> Any:
     """A device is passed over: the operands of a fused call must be on one already."""
@@ -130,23 +137,13 @@ def _to(
     return x if dtype is None else formulas.converted(x, as_dtype(dtype))
 
 
-def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Any:
-    """A number stays on the host, where it may accompany the tensors of any device."""
-    if formulas.is_symbolic(data):
-        return _to(data, dtype=dtype, device=device)
-    example = data._slot.example
-    return formulas.astype(data, dtype or getattr(example, "dtype", None) or formulas.common_dtype(ops.ADD, data))
-
-
-def tensor(data: Any, *, dtype: Any = None, device: Any = None) -> Any:
-    return formulas.copy(current().detach(as_tensor(data, dtype, device)))
-
-
 def _cast(dtype: DataType) -> Operation:
     return lambda x: formulas.converted(x, dtype)
 
 
 def _glu(x: Any, dim: int = -1) -> Any:
+    if x.shape[dim] % 2:
+        raise GraphError(f"glu: expected an even size along axis {dim}, got {x.shape[dim]}.")
     return single_rounding(lambda value, gate: value * apply(ops.SIGMOID_FWD, gate))(*x.chunk(2, dim))
 
 
@@ -155,7 +152,7 @@ def _filled(x: Any, mask: Any, value: Any) -> Any:
 
 
 def _full_like(x: Any, fill_value: Any, *, dtype: Any = None, device: Any = None) -> Any:
-    return formulas.full_like(_to(x, device=device), fill_value, dtype)
+    return formulas.full_like(to(x, device=device), fill_value, dtype)
 
 
 FUNCTIONS: dict[str, Operation] = {
@@ -165,17 +162,24 @@ FUNCTIONS: dict[str, Operation] = {
     **dict.fromkeys(("sub", "subtract"), _sum(ops.SUB)),
     **dict.fromkeys(("div", "divide"), _div),
     **dict.fromkeys(("sign", "sgn"), _sign),
-    **dict.fromkeys(("clamp", "clip"), lambda x, min=None, max=None: formulas.clip(x, min, max)),
-    "to": _to,
-    "type": lambda x, dtype: _to(x, dtype),
-    "type_as": lambda x, other: _to(x, other),
+    **dict.fromkeys(("clamp", "clip"), torch_kinks.clamp),
+    **dict.fromkeys(("abs", "absolute"), torch_kinks.absolute),
+    **dict.fromkeys(("acosh", "arccosh"), torch_kinks.acosh),
+    "relu": torch_kinks.relu,
+    "hypot": torch_kinks.hypot,
+    "nextafter": torch_kinks.nextafter,
+    "fmax": torch_kinks.ignoring_nan(ops.MAX),
+    "fmin": torch_kinks.ignoring_nan(ops.MIN),
+    "to": to,
+    "type": lambda x, dtype: to(x, dtype),
+    "type_as": lambda x, other: to(x, other),
     "add": _sum(ops.ADD),
     "rsub": lambda x, other, *, alpha=1: _sum(ops.SUB)(other, x, alpha=alpha),
     "pow": power,
     "max": _extreme(ops.MAX),
     "min": _extreme(ops.MIN),
-    "clamp_min": lambda x, min: formulas.clip(x, min, None),
-    "clamp_max": lambda x, max: formulas.clip(x, None, max),
+    "clamp_min": lambda x, min: torch_kinks.clamp(x, min),
+    "clamp_max": lambda x, max: torch_kinks.clamp(x, None, max),
     "round": lambda x, *, decimals=0: single_rounding(round_to)(x, decimals),
     "frac": lambda x: x - apply(ops.TRUNC, x),
     "deg2rad": lambda x: formulas.to_float(x) * (math.pi / 180),
@@ -196,8 +200,10 @@ FUNCTIONS: dict[str, Operation] = {
     "leaky_relu": single_rounding(lambda x, negative_slope=0.01: where(x > 0, x, x * negative_slope)),
     "hardtanh": _hardtanh,
     "relu6": lambda x: _hardtanh(x, 0, 6),
-    "hardsigmoid": single_rounding(lambda x: _hardtanh(x + 3, 0, 6) / 6),
-    "hardswish": single_rounding(lambda x: x * _hardtanh(x + 3, 0, 6) / 6),
+    "hardsigmoid": single_rounding(lambda x: _hardtanh(torch_kinks.stopping_at_nan(x) + 3, 0, 6) / 6),
+    "hardswish": torch_kinks.with_surrogate(
+        _hardswish, lambda x: where(apply(ops.ISNAN, x), x, _hardswish(torch_kinks.stopping_at_nan(x)))
+    ),
     "mish": single_rounding(lambda x: x * apply(ops.TANH_FWD, apply(ops.SOFTPLUS_FWD, x))),
     "log_sigmoid": lambda x: -apply(ops.SOFTPLUS_FWD, -x),
     "softsign": lambda x: x / (abs(x) + 1),
@@ -213,11 +219,28 @@ _ONLY_IN_PLACE: dict[str, Operation] = {
     "fill_": lambda x, value: current().write(x, value, any_kind=True),
     "zero_": lambda x: current().write(x, 0, any_kind=True),
 }
+_AUTOCAST_NAMES = {
+    "square",
+    *(name for op in formulas.AUTOCAST_TO_FLOAT32 for name in [op.function, *op.spellings(op.numpy)]),
+}
 VIEW_METHODS = frozenset(
-    {"contiguous", "unsqueeze", "chunk", "unbind", "permute", "transpose", "swapaxes", "t", "detach"}
+    {
+        "contiguous",
+        "unsqueeze",
+        "chunk",
+        "unbind",
+        "permute",
+        "transpose",
+        "swapaxes",
+        "t",
+        "detach",
+        "numel",
+        "is_floating_point",
+    }
 )
 
 
+@functools.cache
 def find(name: str) -> Operation | None:
     """The function with the keywords that they all share. A name that ends in `_` writes to the first operand."""
     name = name.removeprefix("special_")
@@ -225,13 +248,17 @@ def find(name: str) -> Operation | None:
     if function is None:
         return None
 
+    autocasts = name in _AUTOCAST_NAMES
+
     def call(*args: Any, out: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
         context = current()
         if out is not None or inplace or name.endswith("_"):
             context.check_writes()
-        args += tuple(kwargs.pop(key) for key in ("condition", "input", "other") if key in kwargs)
-        options = {key: context.lift(value) for key, value in kwargs.items()}
-        result = formulas.call(name, function, *map(context.lift, args), **options)
+        if kwargs:
+            args += tuple(kwargs.pop(key) for key in ("condition", "input", "other") if key in kwargs)
+            kwargs = {key: context.lift(value) for key, value in kwargs.items()}
+        args = formulas.autocast(*args) if autocasts and out is None else args
+        result = formulas.call(name, function, *map(context.lift, args), **kwargs)
         if inplace or (name.endswith("_") and name not in _ONLY_IN_PLACE):
             out = args[0]
         return result if out is None else context.write(out, result)
@@ -240,14 +267,34 @@ def find(name: str) -> Operation | None:
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return spelling_of(function)(*args, **kwargs)
+
+
+@functools.lru_cache(maxsize=1024)
+def spelling_of(function: Any) -> Operation:
     name = function.__name__
     is_method = getattr(function, "__qualname__", "").startswith(("Tensor.", "TensorBase."))
-    if not args and name in VIEW_METHODS:
-        args = (kwargs.pop("input"),)
-    if name.startswith("__") or name in VIEW_METHODS or (is_method and name == "where"):
-        owner = current().lift(args[0])
+
+    def as_method(*args: Any, **kwargs: Any) -> Any:
+        if not (current().follows_library or name.startswith("__")):
+            refuse()
+        owner = current().lift(args[0] if args else kwargs.pop("input"))
         return getattr(owner, name)(*args[1:], **kwargs) if formulas.is_symbolic(owner) else NotImplemented
-    found = find(name)
-    if found is None:
+
+    def refuse(*args: Any, **kwargs: Any) -> Any:
         raise formulas.not_pointwise(f"torch's {name}")
-    return found(*args, **kwargs)
+
+    if name == "__get__":
+        return lambda x, *_: x.__getattr__(function.__self__.__name__)
+    if name.startswith("__") or name in VIEW_METHODS or (is_method and name == "where"):
+        return as_method
+    return find(name) or refuse
+
+
+@functools.cache
+def plain_op(name: str) -> Op | None:
+    """Return the op that a name stands for, if nothing but autocast comes between them."""
+    op: Op | None = {"add": ops.ADD, "sub": ops.SUB, "div": ops.DIV}.get(name) or getattr(
+        FUNCTIONS.get(name), "op", None
+    )
+    return None if op is None or op.rule.by_value else op

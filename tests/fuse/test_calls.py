@@ -16,6 +16,7 @@ import torch
 
 import pwgraph
 from pwgraph import GraphError
+from tests.fuse.support import kernels_of
 from tests.support.bits import assert_same_bits
 
 fuse = functools.partial(pwgraph.fuse, backend="numpy")
@@ -28,21 +29,27 @@ def scaled(x, k=2):
     return x * k
 
 
-def test_numbers_are_run_time_arguments_and_flags_select_the_trace():
-    seen = []
-
+def test_a_new_number_or_size_builds_no_kernel_and_a_new_flag_does():
     @fuse(static="n")
     def f(x, k, n, negate=False, how=None):
-        seen.append(n)
         return (-x if negate else x) * sum(k for _ in range(n)) + (how == "one")
 
     for k in (0.1, 0.2, 1e-30):
         assert_same_bits(f(X, k, 2), X * (k + k))
-    assert_same_bits(f(X[:2], 0.1, 2), X[:2] * 0.2)
-    assert seen == [2]
+    assert_same_bits(f(X[:2], 0.1, 3), X[:2] * (0.1 + 0.1 + 0.1))
+    assert kernels_of(f) == 1
     assert_same_bits(f(X, 3, n=1, negate=True, how="one"), -X * 3 + 1)
     assert_same_bits(f(X, 3, n=1, negate=False, how="two"), X * 3)
-    assert seen == [2, 1, 1]
+    assert kernels_of(f) == 3
+
+
+def test_the_body_gets_real_numbers_and_objects():
+    def f(x, n, options):
+        return x * np.arange(x.shape[1]) * len(range(n)) * x.shape[0].bit_length() * pow(n, -1, 97) + options["shift"]
+
+    ours = fuse(f)
+    for x, n in [(X, 2), (X[:1], 3), (X, 5)]:
+        assert_same_bits(ours(x, n, {"shift": n}), f(x, n, {"shift": n}))
 
 
 def test_arithmetic_among_numbers_is_pythons():
@@ -57,7 +64,7 @@ def test_arithmetic_among_numbers_is_pythons():
             assert ours[1] == plain[1]
 
 
-def test_a_power_that_turns_float_changes_the_trace():
+def test_a_power_that_turns_float_changes_the_kernel():
     f, x = fuse(lambda x, n: x * 2**n), np.int8([4])
     assert_same_bits(f(x, 1), np.int8([8]))
     assert_same_bits(f(x, -1), np.float64([2]))
@@ -132,7 +139,7 @@ def test_an_error_among_numbers_is_met_by_the_body_on_each_call():
             assert_same_bits(ours(X, k), f(X, k))
 
 
-def test_enums_devices_and_static_zeros_select_the_trace():
+def test_enums_devices_and_static_zeros_are_followed():
     side = enum.IntEnum("side", "left right")
     f = fuse(lambda x, way: x if way is side.left else -x)
     assert_same_bits(f(X, side.left), X)
@@ -260,8 +267,6 @@ def narrows(x):
         (lambda x: x + "a", "got str"),
         (lambda x: x & 1, "bitwise_and of float32 and int64"),
         (lambda x: jnp.sin(x), "cannot take the stand-in for an array"),
-        (lambda x: x * x.shape[0].bit_length(), "cannot take the stand-in for a number"),
-        (lambda x: x * np.arange(x.shape[1]), r"int\(x.shape\[0\]\)"),
         (reads_a_stale_view, "used after a write to 'x'"),
         (narrows, "float64 cannot be written to int32"),
     ],
@@ -275,11 +280,9 @@ def test_what_is_not_pointwise_raises_at_the_users_line(function, message):
 
 
 def test_bad_arguments_and_options():
-    with pytest.raises(GraphError, match="static='n'"):
-        fuse(lambda x, n: x * len(range(n)))(X, 2)
-    with pytest.raises(GraphError, match="'k' is a dict"):
+    with pytest.raises(GraphError, match="got dict"):
         scaled(X, {})
-    with pytest.raises(GraphError, match=r"numpy\.matrix"):
+    with pytest.raises(pwgraph.Error, match=r"numpy\.matrix"):
         scaled(X.view(np.matrix))
     with pytest.raises(GraphError, match="Did you mean 'count'"):
         fuse(lambda x, count: x, static="cuont")
@@ -292,7 +295,8 @@ def test_bad_arguments_and_options():
     with pytest.raises(GraphError, match=r"cannot broadcast 'x' \(4, 3\) with 'k' \(4,\)"):
         scaled(X, X[:, 0])
     leaked = []
-    fuse(lambda x: leaked.append(x))(X)
+    with pytest.raises(GraphError, match="stores an array outside itself"):
+        fuse(lambda x: leaked.append(x))(X)
     with pytest.raises(GraphError, match="call that has ended"):
         leaked[0] + 1
 

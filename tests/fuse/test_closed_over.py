@@ -9,7 +9,6 @@ import torch
 from torch.nn.utils import prune
 
 import pwgraph
-from pwgraph import GraphError
 
 fuse = functools.partial(pwgraph.fuse, backend="numpy")
 
@@ -33,13 +32,14 @@ def test_closed_over_parameters_are_never_frozen(first_mode):
     weight = torch.nn.Parameter(torch.ones(2))
     doubled, x = weight * 2, torch.ones(2)
     viewing = fuse(lambda x: x * weight[:, None])
+    shifting = fuse(lambda x: x * (1 + weight))
     with first_mode():
-        with pytest.raises(GraphError, match="Pass those tensors as arguments"):
-            fuse(lambda x: x * (1 + weight))(x)
+        shifting(x)
         assert fuse(lambda x: x * doubled)(x).tolist() == [2, 2]
         viewing(x)
     with torch.no_grad():
         weight += 1
+    assert (shifting(x).tolist(), torch.autograd.grad(shifting(x).sum(), weight)[0].tolist()) == ([3, 3], [1, 1])
     result = viewing(x)
     assert result.tolist() == [[2, 2], [2, 2]]
     assert torch.autograd.grad(result.sum(), weight)[0].tolist() == [2, 2]
@@ -83,12 +83,12 @@ def test_a_module_is_followed_through_rebinding_modes_and_types(kind):
 class Norm(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.traces, self.lazy = 0, torch.nn.LazyLinear(1)
+        self.calls, self.lazy = 0, torch.nn.LazyLinear(1)
         for name in ("mean", "variance", "scale", "count", "unused"):
             self.register_buffer(name, torch.ones(2))
 
     def forward(self, x, how):
-        self.traces += 1
+        self.calls += 1
         if how == "counting":
             self.count += 1
             return x * self.count
@@ -109,13 +109,13 @@ def test_what_is_computed_from_buffers_follows_their_changes(how):
     torch.testing.assert_close(list(history(ours)), list(history(Norm.forward)), rtol=0, atol=0)
 
 
-def test_a_tensor_that_is_held_by_reference_or_unused_causes_no_new_trace():
+def test_a_tensor_that_is_replaced_is_not_kept_alive():
     ours, module, x = fuse(Norm.forward, static="self"), Norm(), torch.ones(2)
     ours(module, x, "computed")
     unused = weakref.ref(module.unused)
     module.unused = torch.zeros(2)
     module.mean -= 3
-    assert (ours(module, x, "computed").tolist(), module.traces, unused()) == ([[1, 1]], 1, None)
+    assert (ours(module, x, "computed").tolist(), module.calls, unused()) == ([[1, 1]], 2, None)
 
 
 def test_a_pruned_module_is_followed():
@@ -126,8 +126,7 @@ def test_a_pruned_module_is_followed():
     assert module(x).tolist() == [0, 6]
 
 
-def test_closed_over_tensors_choose_the_rules_where_no_argument_does():
+def test_closed_over_tensors_alone_are_left_to_torch():
     steps, weight = torch.arange(3), torch.nn.Parameter(torch.ones(2))
     torch.testing.assert_close(fuse(lambda k: steps * k)(0.5), steps * 0.5)
-    with pytest.raises(GraphError, match="Pass those tensors as arguments"):
-        fuse(lambda k: (weight + 1) * k)(2.0)
+    assert torch.autograd.grad(fuse(lambda k: (weight + 1) * k)(2.0).sum(), weight)[0].tolist() == [2, 2]

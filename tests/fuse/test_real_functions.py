@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 import pwgraph
+from tests.fuse.support import kernels_of
 from tests.support.bits import assert_same_bits
 
 LIBRARIES = pytest.mark.parametrize("convert", [np.array, torch.tensor], ids=["numpy", "torch"])
@@ -15,10 +16,6 @@ LIBRARIES = pytest.mark.parametrize("convert", [np.array, torch.tensor], ids=["n
 
 def normal(*shape, seed=0, dtype=np.float32):
     return np.random.default_rng(seed).normal(size=shape).astype(dtype)
-
-
-def traces(fused):
-    return sum(map(len, fused._traces.values()))
 
 
 def test_tanh_gelu():
@@ -55,7 +52,7 @@ def test_adam_in_numpy_keeps_every_bit():
         adam_numpy(*plain, step, lr=0.1 / step, b2=0.99)
     for a, b in zip(ours, plain, strict=True):
         assert_same_bits(a, b)
-    assert traces(fused) == 1
+    assert kernels_of(fused) == 1
 
 
 @pytest.mark.parametrize("compiled", [False, True])
@@ -70,7 +67,7 @@ def test_adam_in_torch_follows_the_optimizer(compiled):
         with torch.no_grad():
             call(ours, theirs.grad, m, v, step, 0.1, (0.9, 0.999), weight_decay=0.5)
     torch.testing.assert_close(ours, theirs)
-    assert compiled or traces(fused) == 1
+    assert compiled or kernels_of(fused) == 1
 
 
 @LIBRARIES

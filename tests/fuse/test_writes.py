@@ -45,7 +45,7 @@ def test_a_write_reaches_the_argument_unless_torch_copies(make):
     assert fuse(function)(torch.ones(1)).tolist() == function(torch.ones(1)).tolist()
 
 
-def test_an_assignment_that_a_call_would_not_repeat_is_refused():
+def test_an_assignment_to_an_argument_s_item_is_made_and_one_to_an_attribute_is_refused():
     class Average:
         mean = 0.0
 
@@ -62,9 +62,10 @@ def test_an_assignment_that_a_call_would_not_repeat_is_refused():
     arrays = [np.ones(1)]
     fuse(halve)(arrays, True)
     assert arrays[0].tolist() == [0.5]
-    with pytest.raises(GraphError, match="assigns to an item of 'arrays'"):
-        fuse(halve)(arrays, False)
-    with pytest.raises(GraphError, match=r"assigns to self\.mean"):
+    first = arrays[0]
+    fuse(halve)(arrays, False)
+    assert (arrays[0].tolist(), first.tolist()) == ([0.25], [0.5])
+    with pytest.raises(GraphError, match="stores an array outside itself"):
         Average().update(np.ones(1))
 
 

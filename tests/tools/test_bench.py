@@ -233,7 +233,8 @@ def test_latency(monkeypatch, tmp_path):
         monkeypatch.setattr(latency, name, 1)
     assert bench("--only", "latency", "--json", tmp_path / "run.json").exit_code == 0
     entries = {entry["name"]: entry for entry in json.loads((tmp_path / "run.json").read_text())["latency"]}
-    assert len(entries) == 9 and all(entry["seconds"] > 0 for entry in entries.values())
+    assert len(entries) == 15 and all(entry["seconds"] > 0 for entry in entries.values())
+    assert entries["fused method"]["relative_to"] == "plain method"
     again = entries["execute again"]
     assert again["ratio"] == pytest.approx(again["seconds"] / entries[again["relative_to"]]["seconds"])
     assert entries["first call, warm cache"]["compiler_calls"] == 0

@@ -1,24 +1,56 @@
 """The adapter for torch. It intercepts the calls that autograd or one of torch's transforms is watching."""
 
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 
-from pwgraph._adapters.torch import private
+from pwgraph._adapters.torch import modes, private
 from pwgraph._adapters.torch.autograd import Fused, FusedTransformable, Site, is_symbolic
 from pwgraph._adapters.torch.memory import TorchMemory, is_traced
 from pwgraph._adapters.torch.promotion import TorchPromotion
-from pwgraph._core.dtypes import is_python_number
+from pwgraph._core.dtypes import as_dtype, is_python_number
 from pwgraph._core.errors import GraphError, NotSupportedError
-from pwgraph._core.views import HOST
+from pwgraph._core.views import HOST, Device, View
+from pwgraph._ir import ValueType
 from pwgraph._runtime import Call, Executable
+from pwgraph._runtime.adapter import own_arithmetic
 from pwgraph._runtime.operands import examine_array, input_labels, out_labels
 
 
 class TorchAdapter(TorchMemory):
     promotion = TorchPromotion()
+    modes = modes
+
+    def value_type(self, array: Any) -> ValueType:
+        return _value_type(array.__class__, array.dtype, array.ndim, array.is_cuda)
+
+    def type_key(self, array: Any) -> Callable[[Any], Any]:
+        return operator.attrgetter("__class__", "dtype", "ndim", "is_cuda")
+
+    def result_class(self, kind: type) -> type:
+        return torch.Tensor if private.ignores_torch_function(kind) else kind
+
+    def owner(self, array: Any) -> Hashable:
+        try:
+            storage = None if is_traced(array) else array.untyped_storage()
+            return storage.data_ptr() if storage is not None and storage.resizable() else None  # Foreign memory is not.
+        except RuntimeError:  # The tensors of `torch.func` have no storage.
+            return None
+
+    def footprint(self, array: Any) -> tuple[int, View] | None:
+        if not (is_traced(array) or private.is_transforming()):
+            return super().footprint(array)
+        # It has no memory. Its base's id stands for the device, so that only views of one base can overlap.
+        device = Device("base", id(private.base_of(array)))
+        view = View(as_dtype(array.dtype), tuple(map(int, array.shape)), tuple(map(int, array.stride())), device)
+        return (1 << 12) + int(array.storage_offset()) * view.dtype.itemsize, view
+
+    def snapshot(self, array: Any) -> Any:
+        return array.clone()
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call | None:
         tensors = [value for value in (*inputs, *(outs or ())) if isinstance(value, torch.Tensor)]
@@ -26,15 +58,30 @@ class TorchAdapter(TorchMemory):
             return _through(executable, lambda *given: FusedTransformable.apply(executable, *given))
         if not any(x.requires_grad for x in tensors):
             return None
-        launch, recording = executable.launcher(inputs, outs), torch.is_grad_enabled
+        (launch, shortcut), recording = executable.prepare(inputs, outs), torch.is_grad_enabled
         if outs is not None or not all(isinstance(x, torch.Tensor) or is_python_number(x) for x in inputs):
             record = _through(executable, lambda *given: executable.run(given))
             return lambda inputs, outs: (record if recording() else launch)(inputs, outs)
         site, apply = Site(executable, launch, inputs), Fused.apply
-        return lambda inputs, outs: list(apply(site, *inputs)) if recording() else launch(inputs, None)
+
+        def call(inputs: Sequence[Any], outs: None) -> list[Any]:
+            return list(apply(site, *inputs)) if recording() else launch(inputs, None)
+
+        call.shortcut = shortcut and (lambda inputs: None if recording() else shortcut(inputs))  # type: ignore[attr-defined]
+        return call  # type: ignore[return-value]
 
 
 ADAPTER = TorchAdapter()
+
+
+@cache
+def _value_type(kind: Any, dtype: Any, rank: int, on_gpu: bool) -> ValueType:
+    name = own_arithmetic(kind, torch.Tensor, "__torch_function__")
+    if name and not private.ignores_torch_function(kind):
+        raise NotSupportedError(
+            f"it is a {kind.__name__}, whose own {name} would be lost. Pass x.as_subclass(torch.Tensor)."
+        )
+    return ValueType(as_dtype(dtype), rank, on_gpu=on_gpu)
 
 
 def _through(executable: Executable, apply: Callable[..., Sequence[Any]]) -> Call:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from pwgraph._adapters.torch import private
-from pwgraph._adapters.torch.private import is_transforming
+from pwgraph._adapters.torch.private import dispatch_modes, has_tangents, is_transforming
 from pwgraph._core.dtypes import Array, DataType, as_dtype
 from pwgraph._core.errors import NotSupportedError
 from pwgraph._core.views import HOST, Device, View, alignment_of, gpu
@@ -65,7 +65,7 @@ class TorchMemory(MemoryAdapter):
             return None
 
         def guard(others: Sequence[Any]) -> list[int] | None:
-            if not alike(*others) or is_transforming():
+            if not alike(*others) or has_tangents() or dispatch_modes():  # The guard itself sees `torch.func`.
                 return None
             addresses = []
             for other in others:

@@ -21,7 +21,7 @@ def _optional(name: str) -> Any:
 
 
 def _required(name: str) -> Callable[..., Any]:
-    def missing(*args: Any) -> Any:
+    def missing(*args: Any, **kwargs: Any) -> Any:
         raise NotSupportedError(f"pwgraph needs torch.{name}, which torch {torch.__version__} lacks. Upgrade torch.")
 
     return _optional(name) or missing
@@ -31,12 +31,37 @@ dispatch_modes = _required("_C._len_torch_dispatch_stack")
 """Counts the modes, such as that of `make_fx` or of fake tensors, that must see every op."""
 is_alias_of = _required("_C._is_alias_of")
 is_forward_grad_enabled = _required("_C._is_fwd_grad_enabled")
+TO_COPY = _optional("ops.aten._to_copy.default")
+is_any_autocast_enabled = _optional("_C._is_any_autocast_enabled") or (lambda: True)
 _in_functorch = _required("_C._are_functorch_transforms_active")
 
 
 def is_transforming(dispatch: bool = True) -> bool:
     """Return whether forward mode, `torch.func` or a dispatch mode is on. No cheap test finds a tensor's tangent."""
     return bool(forward_ad._current_level >= 0 or _in_functorch() or (dispatch and dispatch_modes()))
+
+
+def has_tangents() -> bool:
+    return forward_ad._current_level >= 0  # type: ignore[no-any-return]
+
+
+def version_of(tensor: Any) -> int | None:
+    """Return how often a tensor has been written, or None if torch does not count that for it."""
+    try:
+        return int(tensor._version)
+    except (AttributeError, RuntimeError):
+        return None
+
+
+def ignores_torch_function(kind: Any) -> bool:
+    """Return whether a subclass has turned `__torch_function__` off, as parameters and traced tensors have."""
+    return kind.__torch_function__ is _optional("_C._disabled_torch_function_impl") or kind.__module__.startswith(
+        "torch._subclasses"
+    )
+
+
+def dataless_tensor(kind: type, dtype: Any, device: Any) -> Any:
+    return _required("Tensor._make_wrapper_subclass")(kind, (), dtype=dtype, device=device)
 
 
 def base_of(tensor: Any) -> Any:

@@ -1,7 +1,6 @@
 """torch's rules for the dtype of a result."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 
@@ -15,6 +14,7 @@ from pwgraph._ops import Op, TypeRule, ops
 class TorchPromotion(NumpyPromotion):
     typed_scalars = False
     wraps_integers = True
+    state = staticmethod(torch.get_default_dtype)
 
     def common_dtype(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> DataType:
         default = as_dtype(torch.get_default_dtype())
@@ -38,9 +38,6 @@ class TorchPromotion(NumpyPromotion):
         else:
             keeps = op not in (ops.ADD, ops.SUB) and (second or (operands[0].weak and op is not ops.FLOOR_DIV))
         return DataType.FLOAT32 if keeps else common
-
-    def to_native(self, dtype: DataType) -> Any:
-        return torch_dtype(dtype)
 
 
 def _category(operand: ValueType) -> int:

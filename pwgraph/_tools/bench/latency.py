@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pwgraph
 from pwgraph import Graph
@@ -51,6 +52,31 @@ print(time.perf_counter() - start, len(calls))
 """
 
 
+class _Layer:
+    def __init__(self, weight: Any) -> None:
+        self.weight, self.eps, self.calls = weight, 1e-6, 0
+
+    def forward(self, x: Any) -> Any:
+        return x / (x * x + self.eps) * self.weight
+
+    def counting(self, x: Any) -> Any:
+        self.calls += 1
+        return x / (x * x + self.eps) * self.weight
+
+
+def _bodies(x: Any, weight: Any) -> dict[str, tuple[Callable[..., Any], tuple[Any, ...]]]:
+    """Return three functions of four array ops. `fuse` skips the bodies of the first two, and must run the third."""
+    return {
+        "function": (lambda x, weight: x / (x * x + 1e-6) * weight, (x, weight)),
+        "method": (_Layer.forward, (_Layer(weight), x)),
+        "method with an effect": (_Layer.counting, (_Layer(weight), x)),
+    }
+
+
+def _bound(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Call:
+    return partial(function, *arguments)
+
+
 def per_call(device: Device, backend: str) -> list[Latency]:
     """Host time per call, beside one eager remainder: torch's where it is installed."""
     a, b, small = (device.random(Random((ELEMENTS,), "float32", *ends)) for ends in [(0, 100), (0.5, 10), (0, 1)])
@@ -71,6 +97,11 @@ def per_call(device: Device, backend: str) -> list[Latency]:
         "execute again": lambda: partial(built().execute, backend=backend),
         "build and execute": lambda: lambda: built().execute(backend=backend),
     }
+    peers = dict.fromkeys(list(makers)[1:], eager)
+    for name, (function, arguments) in _bodies(a, b).items():
+        makers[f"plain {name}"] = partial(_bound, function, arguments)
+        makers[f"fused {name}"] = partial(_bound, pwgraph.fuse(function, backend=backend), arguments)
+        peers[f"fused {name}"] = f"plain {name}"
     found = {name: Latency(name) for name in makers}
     calls = {}
     for name, make in makers.items():
@@ -91,9 +122,9 @@ def per_call(device: Device, backend: str) -> list[Latency]:
             timings[name].append((time.perf_counter() - start) / CALLS)
     for name, seconds in timings.items():
         found[name].seconds = statistics.median(seconds)
-        if name != eager and eager in timings:
-            found[name].ratio = statistics.median(seconds) / statistics.median(timings[eager])
-            found[name].relative_to = eager
+        if peers.get(name) in timings:
+            found[name].ratio = statistics.median(seconds) / statistics.median(timings[peers[name]])
+            found[name].relative_to = peers[name]
     return list(found.values())
 
 

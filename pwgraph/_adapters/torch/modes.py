@@ -1,0 +1,68 @@
+"""The state of torch that a fused function's result depends on."""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+import torch
+
+from pwgraph._adapters.torch.memory import is_traced
+from pwgraph._adapters.torch.private import (
+    dispatch_modes,
+    has_tangents,
+    is_any_autocast_enabled,
+    is_forward_grad_enabled,
+    version_of,
+)
+from pwgraph._core.errors import GraphError
+
+__all__ = ["has_tangents", "version_of"]
+
+is_grad_enabled, is_tensor = torch.is_grad_enabled, torch.is_tensor
+
+
+def settings(switches_grad: bool) -> list[Callable[[], Hashable]]:
+    """Return a function for each mode that a recording depends on."""
+    autocast = is_autocasting if is_any_autocast_enabled() else is_any_autocast_enabled
+    return [is_grad_enabled, torch.get_default_dtype, autocast, *[has_tangents] * switches_grad]
+
+
+def is_autocasting() -> bool:
+    return bool(is_any_autocast_enabled() and torch.is_autocast_enabled("cuda"))
+
+
+def is_tracing(leaves: Sequence[Any]) -> bool:
+    """Return whether torch is tracing, so that nothing of this call may be kept for another."""
+    return bool(dispatch_modes()) or any(isinstance(x, torch.Tensor) and is_traced(x) for x in leaves)
+
+
+def check_not_in_function() -> None:
+    if not (is_forward_grad_enabled() or torch.is_inference_mode_enabled()):
+        raise GraphError(
+            "a torch.autograd.Function cannot be fused, as its own backward would be lost. Apply it outside the "
+            "fused function, or shape the gradient with .detach(), as in x + (x.round() - x).detach()."
+        )
+
+
+def check_switch(started_with_grad: bool, leaves: Sequence[Any]) -> None:
+    """Refuse a change of grad mode in a body, where one kernel cannot follow it."""
+    if (has_tangents() or not started_with_grad) and any(getattr(x, "requires_grad", False) for x in leaves):
+        what = "off during forward-mode differentiation" if started_with_grad else "on"
+        raise GraphError(f"the body turns gradients {what}, which cannot be fused. Change the mode around the call.")
+
+
+class NativeUses(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Finds out whether a body gives one of some tensors to torch itself, and not to an operation on a stand-in."""
+
+    def __init__(self, tensors: Sequence[Any]) -> None:
+        super().__init__()
+        self._watched = set(map(id, tensors))
+        self.found = False
+
+    def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        operands = [*args, *(kwargs or {}).values()]
+        operands += [item for x in operands if type(x) in (tuple, list) for item in x]
+        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("pwgraph.")
+        if not is_ours and not any(hasattr(type(x), "_operator") for x in operands):
+            self.found |= not self._watched.isdisjoint(map(id, operands))
+        return function(*args, **(kwargs or {}))

@@ -1,0 +1,108 @@
+"""Sorts a fused call's arguments, and gives each a cache key."""
+
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any
+
+import numpy as np
+
+from pwgraph._core.caches import KeyFunctions
+from pwgraph._core.errors import GraphError
+from pwgraph._fuse.purity import is_immutable
+from pwgraph._fuse.tracked import Tracked, exact_key
+from pwgraph._ops.operators import Operators
+from pwgraph._runtime import adapter_of
+
+
+class SymbolicArgument(Exception):
+    """An argument is a graph's tensor or a stand-in, so the body adds its nodes there. The exception holds it."""
+
+
+def takes_stand_in(value: object) -> bool:
+    """Return whether an argument is an array. NumPy's scalars are passed as they are, like Python's numbers."""
+    if type(value) is Tracked:
+        return False
+    if issubclass(type(value), Operators):
+        raise SymbolicArgument(value)
+    if adapter_of(value):
+        return not isinstance(value, np.generic)
+    if type(value).__name__ == "Dataset" and hasattr(value, "data_vars"):
+        raise GraphError("an argument is a Dataset. Pass one of its variables, or use its .map(function).")
+    if hasattr(type(value), "__array_ufunc__") or hasattr(type(value), "__array__"):
+        raise GraphError(
+            f"an argument is a {type(value).__module__.partition('.')[0]} {type(value).__name__}, which pwgraph "
+            "cannot read. Pass numpy.asarray of it."
+        )
+    return False
+
+
+def items_of(value: Any) -> Any:
+    """Return the keys and items of a tuple, list or dict that can be rebuilt, and None for anything else."""
+    kind = type(value)
+    if kind is dict:
+        return value.items()
+    return (
+        enumerate(value)
+        if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
+        else None
+    )
+
+
+def rebuilt(like: Any, items: list[Any]) -> Any:
+    kind = type(like)
+    return dict(zip(like, items, strict=True)) if kind is dict else getattr(kind, "_make", kind)(items)
+
+
+def arrays_in(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Yield an argument's arrays, in the order in which they become leaves."""
+    if takes_stand_in(value):
+        yield value
+    elif depth < MOST_NESTED:
+        for _, item in items_of(value) or ():
+            yield from arrays_in(item, depth + 1)
+
+
+MOST_NESTED = 8
+
+
+def is_transparent(value: Any) -> bool:
+    """Return whether an argument's key holds all that the body can learn about it without a guard."""
+    if is_immutable(value) or takes_stand_in(value):
+        return True
+    items = items_of(value)
+    has_methods = isinstance(value, tuple) and not is_immutable(tuple.__new__(type(value), ()))
+    return (
+        items is not None
+        and not has_methods
+        and any(True for _ in arrays_in(value))
+        and all(is_transparent(x) for _, x in items)
+    )
+
+
+def _key_function(value: Any) -> Callable[[Any], Hashable]:
+    kind = type(value)
+    if issubclass(kind, Operators):
+        return takes_stand_in
+    if kind in (int, float):
+        return type
+    if issubclass(kind, np.generic):
+        return lambda x: (x.dtype, x.tobytes())
+    if adapter := adapter_of(value):
+        return adapter.type_key(value)
+    if items_of(value) is not None:
+        return _container_key
+    if issubclass(kind, type) or is_immutable(value):
+        return exact_key
+    return type
+
+
+def _container_key(value: Any, depth: int = 0) -> Any:
+    if depth == MOST_NESTED:
+        return type(value)
+    items = [
+        (k, _container_key(x, depth + 1) if items_of(x) is not None else KEYS[type(x)](x)) for k, x in items_of(value)
+    ]
+    return type(value), *items
+
+
+KEYS = KeyFunctions(_key_function)
+"""For each class, the function that gives an argument's key: an array's type, a flag's value, or else the class."""

@@ -1,0 +1,164 @@
+"""A stand-in's attributes and methods. It has just those of its array, and refuses the ones that it cannot answer."""
+
+import math
+import operator
+import sys
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+
+from pwgraph._core.errors import GraphError
+from pwgraph._core.walk import dependencies
+from pwgraph._fuse import indexing, libraries
+from pwgraph._fuse.indexing import current, rank_of
+from pwgraph._fuse.leaves import memory_overlap
+from pwgraph._fuse.purity import is_immutable
+from pwgraph._ir.gradient import gradient_args
+from pwgraph._runtime import is_array
+from pwgraph._spellings import formulas
+from pwgraph._spellings.symbolic import method_named
+
+_LAYOUT_METHODS = frozenset({"stride", "is_contiguous", "storage_offset", "get_device"})
+"""These read no element, so an argument answers them itself."""
+
+
+def _is_tensor(x: Any) -> bool:
+    return hasattr(x._value.kind, "requires_grad")
+
+
+def _shape(x: Any) -> Any:
+    shape = current().shape(x)
+    return sys.modules["torch"].Size(shape) if _is_tensor(x) else shape
+
+
+def _size(x: Any) -> Any:
+    if not _is_tensor(x):
+        return math.prod(_shape(x))
+    return partial(current().run, lambda dim=None: _shape(x) if dim is None else _shape(x)[dim])
+
+
+def _dtype(x: Any) -> Any:
+    dtype = x._value.type.dtype
+    return getattr(sys.modules["torch"], dtype.value) if _is_tensor(x) else dtype.numpy
+
+
+def _device(x: Any) -> Any:
+    leaves = current().leaves
+    if not x._value.leaves:
+        return "cpu"
+    return leaves.ask(operator.attrgetter("device"), max(x._value.leaves, key=lambda position: leaves[position].ndim))
+
+
+def _requires_grad(x: Any) -> bool:
+    recording = current()
+    if indexing.is_unwritten_leaf(x):
+        return bool(recording.leaves.ask(operator.attrgetter("requires_grad"), recording.positions[id(x)]))
+    if recording.switched_grad or not recording.started_with_grad:
+        if recording.is_grad_enabled() or id(x) in recording.positions:
+            raise GraphError("a result's .requires_grad is not known after a change of grad mode. Ask an argument.")
+        return False
+    memo, nodes = recording.memo, recording.memo.builder.nodes
+
+    def passes_to(index: int) -> tuple[int, ...]:
+        return gradient_args(nodes[index]) if "float" in nodes[index].dtype.value else ()
+
+    positions = [memo.inputs[n][0] for n in dependencies([recording.value(x).node], passes_to) if n in memo.inputs]
+    return any(recording.leaves.ask(lambda leaf: getattr(leaf, "requires_grad", False), n) for n in positions)
+
+
+def _data(x: Any) -> Any:
+    if not _is_tensor(x):
+        raise formulas.not_pointwise(".data")
+    return indexing.detach(x)
+
+
+def set_data(x: Any, value: Any) -> None:
+    recording = current()
+    is_own_alias = recording.notes.get(("base", id(value))) is x
+    if value is not recording.notes.get(("view", recording.positions.get(id(x)), ".detach()")) and not is_own_alias:
+        if recording.type_of(value)[:2] != recording.type_of(x)[:2] or recording.shape(value) != recording.shape(x):
+            raise GraphError("assigning to .data cannot change a tensor's type or shape here. Do it outside.")
+        recording.write(indexing.detach(x), value)
+
+
+_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+    "dtype": _dtype,
+    "device": _device,
+    "is_cuda": lambda x: x._value.type.on_gpu,
+    "is_cpu": lambda x: _device(x).type == "cpu",
+    "ndim": rank_of,
+    "itemsize": lambda x: x._value.type.dtype.itemsize,
+    "shape": _shape,
+    "size": _size,
+    "requires_grad": _requires_grad,
+    "data": _data,
+    "T": indexing.reversed_axes,
+    "mT": lambda x: indexing.swapaxes(x, -1, -2),
+}
+_METHODS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(("dim", "ndimension"), rank_of),
+    **dict.fromkeys(("numel", "nelement"), lambda x: math.prod(_shape(x))),
+    **dict.fromkeys(("item", "tolist", "numpy"), float),
+    **{x.__name__: x for x in (indexing.unsqueeze, indexing.chunk, indexing.unbind, indexing.permute)},
+    **{x.__name__: x for x in (indexing.swapaxes, indexing.transpose, indexing.contiguous, indexing.detach)},
+    "t": indexing.reversed_axes,
+    "element_size": _PROPERTIES["itemsize"],
+    "is_floating_point": formulas.is_float,
+    "is_complex": lambda x: False,
+    "where": libraries.where,
+}
+OWN_NAMES = {*_PROPERTIES, *_METHODS}
+
+
+@cache
+def _getter(kind: Any, name: str) -> Callable[[Any], Any] | None:
+    """Return what answers an attribute of a class of array, if the class has it and it can be fused."""
+    if not hasattr(kind, name):
+        return None
+    method = _METHODS.get(name) or method_named(name, hasattr(kind, "requires_grad"))
+    if method is None or name in _PROPERTIES:
+        return _PROPERTIES.get(name)
+    return lambda x: partial(x._recording.run, formulas.call, name, method, x)
+
+
+def attribute(x: Any, name: str) -> Any:
+    # A class that offers DLPack and no arithmetic has no plain function to agree with, so it gets NumPy's methods.
+    kind = x._value.kind if hasattr(x._value.kind, "__add__") else np.ndarray
+    getter = _getter(kind, name)
+    if getter:
+        return getter(x)
+    if name.startswith("__array_") and name.endswith(("struct__", "interface__")):
+        x.__array__()
+    recording = current()
+    position = recording.positions.get(id(x))
+    arrays = [recording.leaves[n] for n in ([position] if position is not None else sorted(x._value.leaves))]
+    if (
+        callable(getattr(kind, name, None))
+        and not isinstance(getattr(kind, name), type)
+        and name not in _LAYOUT_METHODS
+    ):
+        return lambda *args, **kwargs: recording.refuse(formulas.not_pointwise(f".{name}"))
+    if not hasattr(kind, name):  # An instance may have it, and another instance may not.
+        recording.is_repeatable = False
+        inherits = position is not None or hasattr(kind, "attrs") or hasattr(kind, "mask")
+        if not (inherits and any(hasattr(array, name) for array in arrays)):
+            raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
+    if name.startswith("__") or position is None or (recording.written and name in ("mask", "_mask", "grad_fn")):
+        raise formulas.not_pointwise(f".{name} of {'a result' if position is None else 'an argument'}")
+    recording.is_repeatable = False
+    return _checked(getattr(arrays[0], name), name, arrays[0])
+
+
+def _checked(answer: Any, name: str, array: Any) -> Any:
+    """Return an argument's own attribute, unless the body could read or write the elements through it."""
+    is_metadata = name in (*_LAYOUT_METHODS, "layout", "grad_fn") or is_immutable(answer) or isinstance(answer, dict)
+    if is_metadata and not (hasattr(array, "iloc") and current().written):  # pandas has properties such as `hasnans`.
+        return answer
+    if isinstance(answer, np.ndarray) and name in ("mask", "_mask"):
+        return np.broadcast_to(answer, answer.shape)  # This view is read-only.
+    is_other_array = name in ("grad", "index", "columns") or not hasattr(type(array), name)
+    if is_other_array and is_array(answer) and not hasattr(answer, "iloc") and not memory_overlap(answer, array):
+        return answer
+    raise formulas.not_pointwise(f".{name}")

@@ -1,0 +1,238 @@
+"""Decides, call by call, whether a fused function's body must run."""
+
+import contextlib
+import sys
+from collections.abc import Collection, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwgraph._adapters.torch import dynamo
+from pwgraph._core.caches import BoundedDict
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import Error, GraphError
+from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, takes_stand_in
+from pwgraph._fuse.call import Call, Outcome, check_unchanged
+from pwgraph._fuse.memo import Memo
+from pwgraph._fuse.purity import Analysis, analyze, is_immutable, writes_of
+from pwgraph._fuse.reach import reachable_arrays
+from pwgraph._fuse.replay import Replay, ReplayWriter, agree
+from pwgraph._fuse.tracked import with_tracked_math
+from pwgraph._runtime import adapter_of, is_array
+from pwgraph._runtime.registry import adapter_named
+
+_MAX_SIGNATURES = 256
+_MAX_MEMO_ENTRIES = 20_000
+_MAX_REPLAYS = 8
+"""For one key. They differ in the outcomes of `if`s on numbers, in shapes, or in torch's modes."""
+_EAGER_REPLAYS = 64
+"""After so many, only every so many-th miss makes a replay: the body reads something that keeps changing."""
+_MAX_ANALYSES = 16
+"""For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
+
+
+class Settings(NamedTuple):
+    backend: str = "auto"
+    fast_math: bool = False
+    compute_data_type: DataType | None = None
+    static: frozenset[str] = frozenset()
+
+
+class _Site:
+    """What the calls with one list of argument classes and keywords share."""
+
+    def __init__(self, values: Sequence[Any], labels: list[str], static: frozenset[str]) -> None:
+        self.labels = labels
+        self.arrays = [n for n, value in enumerate(values) if takes_stand_in(value)]
+        for label in static.intersection(labels[n] for n in self.arrays):
+            raise GraphError(f"a static argument must be hashable and no array, got an array for {label!r}.")
+        self.containers = [n for n, x in enumerate(values) if items_of(x) is not None and labels[n] not in static]
+        self.passed = sorted(self.arrays + self.containers)
+        adapters = [adapter_of(values[n]) for n in self.arrays]
+        self.has_only_tensors = bool(adapters) and not self.containers and all(x and x.modes for x in adapters)
+        self.analyses: list[Analysis] = []
+        self.is_opaque = False
+        self.can_replay = True
+        self.can_track = True
+        self.misses = 0
+
+
+class Dispatcher:
+    def __init__(self, function: Any, settings: Settings, positional: Sequence[str]) -> None:
+        self._function, self._settings, self._positional = function, settings, positional
+        self._name = getattr(function, "__name__", "")
+        code = getattr(getattr(function, "__func__", function), "__code__", None)
+        self._writes, self._updated_attributes = writes_of(code) if code else (False, frozenset())
+        self._memo = Memo(settings.fast_math)
+        self._sites: BoundedDict[Hashable, _Site] = BoundedDict(_MAX_SIGNATURES)
+        self.replays: BoundedDict[Hashable, list[Replay]] = BoundedDict(_MAX_SIGNATURES)
+        """By `key_of` the arguments, the newest first."""
+
+    @dynamo.never_traced
+    def run(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
+        """Run the body, and then the kernel."""
+        call, outcome, raised = self.record(args, kwargs, out)
+        if call.modes and call.is_grad_enabled() != call.started_with_grad:  # The body has left another mode on.
+            with sys.modules["torch"].set_grad_enabled(call.started_with_grad):
+                result = outcome.run(call.leaves, None if raised else out)
+        else:
+            result = outcome.run(call.leaves, None if raised else out)
+        if raised:
+            raise raised
+        return result
+
+    def record(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> tuple[Call, Outcome, Exception | None]:
+        """Run the body, and keep a replay if a like call would record the same again."""
+        values = (*args, *kwargs.values()) if kwargs else args
+        site = self._sites.get((*map(type, values), *kwargs)) or self._new_site(args, kwargs)
+        if len(self._memo) > _MAX_MEMO_ENTRIES:
+            self._memo = Memo(self._settings.fast_math)
+        analysis, data = (
+            self._analysis(site, args, kwargs) if site.can_replay or not site.has_only_tensors else (None, ())
+        )
+        call, given = self._new_call(site, values)
+        snapshots = []
+        if analysis and all(map(is_immutable, data)):
+            call.may_write = call.assigns = False
+            call.has_constants = not any(map(_has_number, (*data, *values)))
+        else:
+            call.may_write = analysis is None or analysis.may_write
+            call.named_arrays = partial(self._named_arrays, site, args, kwargs)
+            if call.modes:
+                call.watch_arguments()
+            if call.may_write and not site.has_only_tensors:
+                snapshots = call.snapshots()
+        outcome, raised = self._run_body(self._function, call, given, kwargs, out)
+        if snapshots:
+            check_unchanged(snapshots)
+        if analysis and site.can_replay and call.is_repeatable and not raised:
+            site.misses += 1
+            if site.misses <= _EAGER_REPLAYS or site.misses % _EAGER_REPLAYS == 0:
+                self._keep_replay(site, analysis, data, call, outcome, args, kwargs, out)
+        return call, outcome, raised
+
+    def _new_call(self, site: _Site, values: Sequence[Any]) -> tuple[Call, list[Any]]:
+        call, given = Call(self._memo), list(values)
+        call.least_float, call.assigns = self._settings.compute_data_type, self._writes
+        for name in self._updated_attributes:  # A counter on `self` is no reason to copy tensors.
+            owner = getattr(self._function, "__self__", values[0] if values else None)
+            call.assigns |= type(getattr(owner, "__dict__", {}).get(name)) not in (int, float)
+        for n in site.passed:
+            given[n] = call.argument(values[n], site.labels[n])
+        return call, given
+
+    def _run_body(
+        self, function: Any, call: Call, given: list[Any], keywords: Collection[str], out: Any
+    ) -> tuple[Outcome, Exception | None]:
+        named = {}
+        if keywords:
+            named = dict(zip(keywords, given[-len(keywords) :], strict=True))
+            del given[-len(keywords) :]
+        return call.record(function, given, named, out is not None, self._name, self._settings.backend)
+
+    def _keep_replay(
+        self,
+        site: _Site,
+        analysis: Analysis,
+        data: tuple[Any, ...],
+        call: Call,
+        outcome: Outcome,
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        out: Any,
+    ) -> None:
+        """A pure body may run again. It does so to track its numbers, and to see that it leaves its tensors to us."""
+        modes = adapter_named("torch.adapter").modes if call.modes or analysis.uses_torch else None
+        if modes and modes.is_tracing(call.leaves):
+            return
+        arrays = [x for x in data if not is_immutable(x)]
+        if arrays and (
+            analysis.may_write or not modes or len({id(x) for x in arrays if modes.is_tensor(x)}) < len(arrays)
+        ):
+            site.can_replay = False
+            return
+        settings = modes.settings(call.switched_grad) if modes else []
+        writer = ReplayWriter(
+            analysis, data, settings + [call.state] * (call.state() is not None and not call.is_torch)
+        )
+        expressions = [f"args[{n}]" for n in range(len(args))] + [f"kwargs[{keyword!r}]" for keyword in kwargs]
+        keys, values = [*range(len(args)), *kwargs], (*args, *kwargs.values())
+        tracked = [
+            x if key in analysis.objects else writer.argument(x, text)
+            for x, key, text in zip(values, keys, expressions, strict=True)
+        ]
+        is_tracking = bool(writer.numbers) and site.can_track
+        if not is_tracking:
+            for number in writer.numbers:
+                number.pinned()
+        if is_tracking or arrays:
+            again, given = self._new_call(site, tracked if is_tracking else values)
+            again.may_write, again.assigns, again.has_constants = False, False, call.has_constants
+            function = with_tracked_math(self._function) if is_tracking else self._function
+            with modes.NativeUses(arrays) if modes and arrays else contextlib.nullcontext() as uses:
+                try:
+                    second, raised = self._run_body(function, again, given, kwargs, out)
+                    holds = not raised and again.is_repeatable and agree(call, outcome, again, second)
+                except Error:
+                    holds = False
+            if not holds or (uses and uses.found):
+                site.can_track, site.can_replay = False, is_tracking and not (uses and uses.found)
+                return
+            call = again
+        key = key_of(args, kwargs, out)
+        replay = writer.finish(call, outcome, out is not None)
+        self.replays.put(key, [replay, *self.replays.get(key, ())][:_MAX_REPLAYS])
+
+    def _new_site(self, args: Sequence[Any], kwargs: dict[str, Any]) -> _Site:
+        names, values = self._positional, (*args, *kwargs.values())
+        labels = [names[n] if n < len(names) else f"argument {n}" for n in range(len(args))]
+        site = _Site(values, [*labels, *kwargs], self._settings.static)
+        self._sites.put((*map(type, values), *kwargs), site)
+        return site
+
+    def _analysis(
+        self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Analysis | None, tuple[Any, ...]]:
+        """Return the analysis that holds for this call, and the data and arrays that the body can read."""
+        if site.is_opaque:
+            return None, ()
+        static, pairs = self._settings.static, zip(site.labels, (*enumerate(args), *kwargs.items()), strict=True)
+        objects = {
+            key: x for label, (key, x) in pairs if not (is_immutable(x) if label in static else is_transparent(x))
+        }
+        for known in site.analyses:
+            data = known.read(args, kwargs) if known.objects == objects.keys() else None
+            if data is not None and all(is_immutable(x) or is_array(x) for x in data):
+                return known, data
+        found = analyze(self._function, objects) if len(site.analyses) < _MAX_ANALYSES else None
+        if found is None or (data := found.read(args, kwargs)) is None:
+            site.is_opaque, site.can_replay, site.analyses = True, False, []
+            return None, ()
+        site.analyses.append(found)
+        return found, data
+
+    def _named_arrays(self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        analysis, data = self._analysis(site, args, kwargs)
+        if analysis:
+            return [x for x in data if not is_immutable(x)]
+        values = (*args, *kwargs.values())
+        return reachable_arrays(
+            [
+                self._function,
+                *[x for n, x in enumerate(values) if n not in site.passed or not any(True for _ in arrays_in(x))],
+            ]
+        )
+
+
+def key_of(args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Hashable:
+    keys = [KEYS[type(value)](value) for value in (*args, *kwargs.values())]
+    return tuple(keys) if out is None and not kwargs else (*keys, None, out is None, *kwargs)
+
+
+def _has_number(value: Any) -> bool:
+    """Return whether data holds a number that may differ on the next call. Flags and names choose among few cases."""
+    items = value.items() if type(value) is dict else enumerate(value) if isinstance(value, tuple | list) else None
+    if items is not None:
+        return any(_has_number(item) for _, item in items)
+    return isinstance(value, int | float | np.number) and not isinstance(value, bool)

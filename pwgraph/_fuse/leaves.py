@@ -1,0 +1,122 @@
+"""The real arrays and numbers of one fused call, and what the recording has assumed about them."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwgraph._core.dtypes import DataType
+from pwgraph._core.errors import GraphError
+from pwgraph._core.overlap import may_share, same_elements
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import View, array_at, packed_strides
+from pwgraph._runtime.registry import required_adapter
+
+
+class Origin(NamedTuple):
+    """How a view is made from an earlier leaf."""
+
+    parent: int
+    function: Callable[[Any, Any], Any]
+    selector: Any
+
+
+class Guard(NamedTuple):
+    """An answer that the body was given. A later call that skips the body must find the same one."""
+
+    function: Callable[..., Any]
+    positions: tuple[int, ...]
+    expected: Any
+
+
+class Leaves(list[Any]):
+    """The arguments' arrays come first, and then the views, closed-over arrays and numbers in their order of use."""
+
+    __slots__ = ("guards", "views")
+
+    def __init__(self) -> None:
+        self.views: dict[int, Origin] = {}
+        self.guards: list[Guard] = []
+
+    def ask(self, function: Callable[..., Any], *positions: int) -> Any:
+        """Return `function` of these leaves, and guard on the answer."""
+        answer = function(*[self[position] for position in positions])
+        self.guards.append(Guard(function, positions, answer))
+        return answer
+
+    def root(self, position: int) -> int:
+        while position in self.views:
+            position = self.views[position].parent
+        return position
+
+    def overlap(self, first: int, second: int) -> str | None:
+        """Return "same" if two leaves have the same elements, "partial" if they share some, and otherwise None."""
+        root = self.root(first)
+        if root != self.root(second):
+            found: str | None = self.ask(memory_overlap, first, second)
+            return found
+        shape = tuple(map(int, self.ask(shape_of, root)))
+        whole = array_at(1 << 12, View(DataType.UINT8, shape, packed_strides(shape)))  # It is never read.
+        return "partial" if np.shares_memory(self._view_of(whole, first), self._view_of(whole, second)) else None
+
+    def _view_of(self, whole: Any, position: int) -> Any:
+        origin = self.views.get(position)
+        return origin.function(self._view_of(whole, origin.parent), origin.selector) if origin else whole
+
+
+def memory_overlap(first: Any, second: Any) -> str | None:
+    """Answer as `Leaves.overlap` does, from the arrays' memory."""
+    if first is second:
+        return "same"
+    ours, theirs = required_adapter(first, "it"), required_adapter(second, "it")
+    owners = ours.owner(first), theirs.owner(second)
+    if None not in owners and owners[0] != owners[1]:
+        return None
+    a, b = ours.footprint(first), theirs.footprint(second)
+    if not (a and b and a[1].device == b[1].device and may_share(*a, *b)):
+        return None
+    is_plain = type(first) is type(second) and not hasattr(first, "dims") and not hasattr(first, "mask")
+    return "same" if is_plain and a[0] == b[0] and a[1][:2] == b[1][:2] and same_elements(a[1], b[1]) else "partial"
+
+
+def shape_of(array: Any) -> Shape:
+    return tuple(array.shape) if hasattr(array, "shape") else required_adapter(array, "it").dtype_and_shape(array)[1]
+
+
+def joint_shape(*arrays: Any) -> Shape:
+    """Return the shape of a result of these arrays."""
+    if len({x.dims for x in arrays if hasattr(x, "dims")} - {()}) > 1:
+        raise GraphError(
+            "the shape of a result of xarray objects with different dimensions is not known within a fused function. "
+            "Take the sizes of the arguments."
+        )
+    return broadcast([shape_of(array) for array in arrays])
+
+
+def broadcast(shapes: Sequence[Shape]) -> Shape:
+    """Return the shape that these broadcast to. A mismatch is left for the launch, whose error names the arrays."""
+    sizes = [1] * max(map(len, shapes), default=0)
+    for shape in shapes:
+        for axis in range(-len(shape), 0):
+            if sizes[axis] == 1:
+                sizes[axis] = shape[axis]
+    return tuple(sizes)
+
+
+def indexed(array: Any, index: tuple[Any, ...]) -> Any:
+    return array[index]
+
+
+def permuted(array: Any, axes: tuple[int, ...]) -> Any:
+    if hasattr(array, "dims"):
+        return array.transpose(*[array.dims[axis] for axis in axes])
+    return array.permute(axes) if hasattr(array, "permute") else array.transpose(axes)
+
+
+def detached(array: Any, _: object = None) -> Any:
+    return array.detach() if hasattr(array, "detach") else array
+
+
+def contiguous(array: Any, _: object) -> Any:
+    """Return a copy where torch makes one, so that a write to it spares the argument."""
+    return array.contiguous() if hasattr(array, "contiguous") else array

@@ -1,0 +1,102 @@
+"""What is left to do once a body has run: gather the kernel's arguments from the leaves, and launch."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pwgraph._backends.choice import requested
+from pwgraph._core.dtypes import KIND, Kind
+from pwgraph._core.errors import GraphError, counted
+from pwgraph._core.scalars import limits_of
+from pwgraph._core.walk import dependencies
+from pwgraph._fuse.leaves import detached
+from pwgraph._fuse.memo import Memo, Value
+from pwgraph._ir import Function
+from pwgraph._ir.gradient import gradient_args
+from pwgraph._runtime import executable_for
+
+
+class Write(NamedTuple):
+    position: int
+    label: str
+    value: Value
+    is_recorded: bool
+    """Autograd is to see it."""
+
+
+class Plan:
+    """The kernel for some results and writes. Its outputs are those, and then the conditions that numpy.ma masks."""
+
+    def __init__(
+        self,
+        memo: Memo,
+        name: str,
+        backend: str,
+        results: Sequence[Value],
+        writes: Sequence[Write],
+        invalid: Sequence[tuple[Value, Value]],
+    ) -> None:
+        builder = memo.builder
+        outputs = [builder.astype(x.node, x.type.dtype) for x in (*results, *(write.value for write in writes))]
+        self._result_count, self._writes = len(results), [(write.position, write.is_recorded) for write in writes]
+        recorded = outputs[: len(results)] + [
+            x for x, w in zip(outputs[len(results) :], writes, strict=True) if w.is_recorded
+        ]
+        watched = set(dependencies(recorded, lambda index: gradient_args(builder.nodes[index])))
+        self._masks = []
+        for position, output in enumerate(list(outputs) if invalid else ()):
+            sources = set(builder.dependencies([output]))
+            for condition in [condition for value, condition in invalid if value.node in sources]:
+                self._masks.append((position, len(outputs)))
+                outputs.append(condition.node)
+
+        def arrays_first(index: int) -> tuple[bool, int]:
+            return builder.nodes[index].weak, memo.inputs[index][0]
+
+        inputs = sorted((x for x in builder.dependencies(outputs) if x in memo.inputs), key=arrays_first)
+        self.positions = [memo.inputs[index][0] for index in inputs]
+        self._unwatched = [
+            n for n, index in enumerate(inputs) if index not in watched and not builder.nodes[index].weak
+        ]
+        self.coercions = []
+        for n, index in enumerate(inputs):
+            coercion = memo.inputs[index][1]
+            if coercion and (KIND[coercion[1]] is Kind.FLOAT or coercion[0].wraps_integers):
+                self.coercions.append((n, *limits_of(coercion[1]), *coercion))
+        names = [f"output_{n}" for n in range(len(results))] + [f"new {write.label}" for write in writes]
+        names += [f"mask {n}" for n in range(len(self._masks))]
+        function = Function.of(builder.finish(inputs, outputs), name, (), names)
+        self.executable = executable_for(function, requested(backend))
+        self.is_direct = not (writes or self._masks or self._unwatched)
+        """The executable takes the leaves at `positions`, after `coercions`, and gives nothing but the results."""
+
+    def arguments(self, leaves: Sequence[Any], out: Any) -> tuple[list[Any], list[Any] | None]:
+        """Return the executable's inputs and outs."""
+        inputs = [leaves[position] for position in self.positions]
+        for n, lowest, highest, promotion, dtype in self.coercions:
+            if type(inputs[n]) in (float, int) and not lowest <= inputs[n] <= highest:
+                inputs[n] = promotion.coerce_scalar(inputs[n], dtype)
+        for n in self._unwatched:
+            inputs[n] = detached(inputs[n])
+        if out is None and not self._writes:
+            return inputs, None
+        outs = outs_of(out, self._result_count)
+        outs += [leaves[position] if recorded else detached(leaves[position]) for position, recorded in self._writes]
+        return inputs, outs + [None] * len(self._masks)
+
+    def run(self, leaves: Sequence[Any], out: Any) -> list[Any]:
+        outputs = self.executable.run(*self.arguments(leaves, out))
+        for position, condition in self._masks:
+            outputs[position].mask = np.ma.getmaskarray(outputs[position]) | np.asarray(outputs[condition])
+        return outputs
+
+
+def outs_of(out: Any, count: int) -> list[Any]:
+    """Return an entry of `out=` for each of the arrays that a function returns."""
+    outs = [None] * count if out is None else list(out) if isinstance(out, tuple | list) else [out]
+    if len(outs) != count:
+        raise GraphError(
+            f"the function returns {counted(count, 'array')}, but out has {len(outs)}. Pass an array or None for each."
+        )
+    return outs

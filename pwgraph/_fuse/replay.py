@@ -1,0 +1,90 @@
+"""Repeats a call of a pure body without running the body."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+from pwgraph._fuse.arguments import KEYS, items_of, rebuilt, takes_stand_in
+from pwgraph._fuse.call import FIRST_OUTPUT, Call, Outcome
+from pwgraph._fuse.leaves import memory_overlap
+from pwgraph._fuse.purity import Analysis, is_immutable
+from pwgraph._fuse.tracked import Tracked, exact_key
+from pwgraph._runtime.registry import required_adapter
+
+
+class Replay(NamedTuple):
+    """It serves arguments with the same keys as those of the call that it was made from."""
+
+    gather: Callable[[Sequence[Any], dict[str, Any]], list[Any] | None]
+    """Takes a call's arguments, and returns its leaves. It gives None if the body might now do something else."""
+    outcome: Outcome
+    direct: Callable[[Sequence[Any]], list[Any]] | None
+    """For the commonest call, this takes what `gather` gives, and returns the one result in a list."""
+
+
+class ReplayWriter:
+    """Writes a replay's `gather`, which checks all that the body learnt and works out each leaf."""
+
+    def __init__(self, analysis: Analysis, data: tuple[Any, ...], settings: Iterable[Callable[[], Hashable]]) -> None:
+        """Each of `settings` returns a mode of the arrays' library."""
+        self._script = script = analysis.script.copy()
+        self._arrays: list[str] = []
+        self._closed_over: dict[int, str] = {}
+        self.numbers: list[Tracked] = []
+        for setting in settings:
+            script.require(f"{script.constant(setting)}() is {script.constant(setting())}")
+        for expression, value in zip(analysis.expressions, data, strict=True):
+            found, is_data = script.assign(expression), is_immutable(value)
+            key = exact_key if is_data else KEYS[type(value)]
+            has_key = f"{script.constant(key)}({found}) == {script.constant(key(value))}"
+            script.require(f"{found} is {script.constant(value)} or {has_key}" if is_data else has_key)
+            if not is_data:
+                self._closed_over[id(value)] = found
+
+    def argument(self, value: Any, expression: str) -> Any:
+        """Note where an argument's arrays are, and return it with its numbers tracked."""
+        if takes_stand_in(value):
+            self._arrays.append(expression)
+        elif type(value) in (int, float):
+            self.numbers.append(Tracked(self._script, expression, value))
+            return self.numbers[-1]
+        elif (items := items_of(value)) is not None:
+            return rebuilt(value, [self.argument(x, f"{expression}[{self._script.constant(key)}]") for key, x in items])
+        return value
+
+    def finish(self, call: Call, outcome: Outcome, has_out: bool) -> Replay:
+        script, leaves, plan = self._script, list(self._arrays), outcome.plan
+        for position, leaf in list(enumerate(call.leaves))[len(leaves) :]:
+            if view := call.leaves.views.get(position):
+                leaves.append(script.call(view.function, leaves[view.parent], script.constant(view.selector)))
+            else:
+                known = leaf.variable if type(leaf) is Tracked else self._closed_over.get(id(leaf))
+                leaves.append(known or script.constant(leaf))
+        owners: dict[int, str] = {}
+        for function, positions, expected in call.leaves.guards:
+            holds = (
+                f"{script.constant(function)}({', '.join(leaves[n] for n in positions)}) == {script.constant(expected)}"
+            )
+            if function is memory_overlap and expected is None:  # Each array's owner is looked up only once.
+                for n in set(positions).difference(owners):
+                    owners[n] = script.call(required_adapter(call.leaves[n], "it").owner, leaves[n])
+                holds = f"None is not {owners[positions[0]]} != {owners[positions[1]]} is not None or {holds}"
+            script.require(holds)
+        direct = None
+        if plan and plan.is_direct and outcome.template is FIRST_OUTPUT and not has_out:
+            direct, leaves = plan.executable.run, [leaves[position] for position in plan.positions]
+            for n, *bounds, promotion, dtype in plan.coercions:
+                lowest, highest = map(script.constant, bounds)
+                coerced = f"{script.constant(promotion.coerce_scalar)}({leaves[n]}, {script.constant(dtype)})"
+                leaves[n] = f"{leaves[n]} if {lowest} <= {leaves[n]} <= {highest} else {coerced}"
+        return Replay(script.function("args, kwargs", f"[{', '.join(leaves)}]"), outcome, direct)
+
+
+def agree(real: Call, outcome: Outcome, tracked: Call, tracked_outcome: Outcome) -> bool:
+    """Return whether a run with tracked numbers has recorded just what the run with real ones has."""
+
+    def numbers(call: Call) -> list[Hashable]:
+        values = [x.value if type(x) is Tracked else x for x in call.leaves]
+        return [exact_key(x) if is_immutable(x) else None for x in values]
+
+    alike = outcome.plan is tracked_outcome.plan and exact_key(outcome.template) == exact_key(tracked_outcome.template)
+    return alike and numbers(real) == numbers(tracked) and real.leaves.views == tracked.leaves.views

@@ -1,0 +1,148 @@
+"""What a fused function's body gets in place of an array. It answers as the array would, or refuses."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pwgraph._core.errors import Error, GraphError
+from pwgraph._fuse import attributes, indexing, libraries
+from pwgraph._fuse.memo import Value
+from pwgraph._fuse.pools import STAND_IN_CLASSES
+from pwgraph._fuse.recording import Recording
+from pwgraph._ops import Op, ops
+from pwgraph._spellings import formulas
+from pwgraph._spellings.symbolic import Symbolic
+
+_DASK_DEFERS = "is_valid_array_type"
+"""With this function, Dask decides whether to leave an operator to its right operand. It gets the true class."""
+
+
+def _arithmetic(op: Op, reflected: bool = False) -> Callable[[StandIn, Any], Any]:
+    """Return a quicker form of `Symbolic`'s operator, for the commonest ops."""
+
+    def method(self: StandIn, other: Any) -> Any:
+        r = self._recording
+        a, b = (other, self) if reflected else (self, other)
+        if r.has_own_operators:
+            return self._operator(op, a, b)
+        try:
+            return r.result(r.memo[op, r.promotion, r.state(), r.least_float, r.value(a), r.value(b)])
+        except Error as error:
+            r.refusal = r.refusal or error
+            raise
+
+    return method
+
+
+def _in_place(op: Op) -> Callable[[StandIn, Any], Any]:
+    return lambda self, other: self._recording.run(libraries.in_place, op, self, other)
+
+
+def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
+    message = f"{what} needs an array's values, and a fused function's body runs before those are computed. {way_out}"
+    return lambda self, *args, **kwargs: self._recording.refuse(GraphError(message))
+
+
+class StandIn(Symbolic):
+    _recording: Recording
+    _value: Value
+
+    def _context(self) -> Recording:
+        return self._recording
+
+    def _operator(self, op: Op, *operands: Any) -> Any:
+        return self._recording.run(libraries.operator, op, *operands)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        return self._recording.run(libraries.call_ufunc, ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._recording.run(libraries.call_function, function, args, kwargs)
+
+    __add__, __radd__ = _arithmetic(ops.ADD), _arithmetic(ops.ADD, reflected=True)
+    __sub__, __rsub__ = _arithmetic(ops.SUB), _arithmetic(ops.SUB, reflected=True)
+    __mul__, __rmul__ = _arithmetic(ops.MUL), _arithmetic(ops.MUL, reflected=True)
+    __truediv__ = _arithmetic(ops.DIV)
+    __iadd__, __isub__, __imul__ = _in_place(ops.ADD), _in_place(ops.SUB), _in_place(ops.MUL)
+    __itruediv__, __ifloordiv__ = _in_place(ops.DIV), _in_place(ops.FLOOR_DIV)
+    __imod__, __ipow__ = _in_place(ops.FLOOR_MOD), _in_place(ops.POW)
+    __iand__, __ior__, __ixor__ = _in_place(ops.BITWISE_AND), _in_place(ops.BITWISE_OR), _in_place(ops.BITWISE_XOR)
+    __ilshift__, __irshift__ = _in_place(ops.BITWISE_LEFT_SHIFT), _in_place(ops.BITWISE_RIGHT_SHIFT)
+
+    __bool__ = _needs_values(
+        "an `if`, `and`, `or`, `min` or `max`",
+        "Choose by element with pwgraph.where(condition, x, y), and combine conditions with & | ~.",
+    )
+    __float__ = __int__ = __index__ = __complex__ = __contains__ = _needs_values(
+        "a conversion to a Python number", "Use pwgraph's, NumPy's or torch's functions in place of math's."
+    )
+    __array__ = __dlpack__ = __reduce_ex__ = _needs_values(
+        "a conversion to a NumPy array, or to bytes,", "Leave it out; to change the type, use .astype()."
+    )
+
+    def __matmul__(self, other: Any) -> NoReturn:
+        self._recording.refuse(formulas.not_pointwise("a matrix product"))
+
+    __rmatmul__ = __imatmul__ = __matmul__
+
+    def __pos__(self) -> Any:
+        return self if self._recording.is_torch else self._operator(ops.IDENTITY, self)
+
+    def __round__(self, decimals: int | None = None) -> Any:
+        return self.round(decimals=decimals or 0)
+
+    def __deepcopy__(self, memo: object) -> Any:
+        return self._recording.run(self._recording.copy, self)
+
+    def __copy__(self) -> Any:
+        return self if self._recording.is_torch else self.__deepcopy__(None)  # torch's copy shares the memory.
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._recording.run(indexing.get_item, self, index)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        self._recording.run(indexing.set_item, self, index, value)
+
+    def __len__(self) -> int:
+        if not self._value.type.rank:
+            raise TypeError("a 0-d array has no length")
+        return int(self._recording.run(self._recording.shape, self)[0])
+
+    def __iter__(self) -> Iterator[Any]:
+        if not self._value.type.rank:
+            raise TypeError("a 0-d array cannot be iterated over")
+        return iter(tuple(self._recording.run(indexing.unbind, self)))
+
+    def __hash__(self) -> int:
+        """Hash as the array does. A lookup that would find the array then compares values, which is refused."""
+        recording = self._recording
+        position = recording.positions.get(id(self))
+        recording.is_repeatable = False
+        return id(self) if position is None or not recording.is_torch else hash(recording.leaves[position])
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """The class that `isinstance` and `match` see."""
+        recording, value = self._recording, self._value
+        if not isinstance(recording, Recording) or sys._getframe(1).f_code.co_name == _DASK_DEFERS:
+            return type(self)
+        return value.type.dtype.numpy.type if recording.is_scalar(self) else value.kind or np.ndarray
+
+    def __getattr__(self, name: str) -> Any:
+        return self._recording.run(attributes.attribute, self, name)
+
+    def __array_namespace__(self, api_version: str | None = None) -> Any:
+        return sys.modules["pwgraph._fuse.functions"]
+
+    def __repr__(self) -> str:
+        return f"<a stand-in for an array of {self._value.type.dtype} with {self._value.type.rank} axes>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+
+STAND_IN_CLASSES.add(StandIn)

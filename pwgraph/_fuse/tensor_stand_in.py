@@ -1,0 +1,67 @@
+"""The stand-in for a torch tensor. It is a tensor without data, as torch's C++ code trusts `isinstance`."""
+
+from typing import Any
+
+import torch
+
+from pwgraph._adapters.torch import private
+from pwgraph._core.errors import GraphError
+from pwgraph._fuse import attributes
+from pwgraph._fuse.pools import STAND_IN_CLASSES
+from pwgraph._fuse.stand_in import StandIn
+from pwgraph._spellings import formulas
+from pwgraph._spellings import torch as torch_spellings
+
+_PLACEHOLDER_DTYPE, _PLACEHOLDER_DEVICE = torch.bits8, torch.device("meta")
+"""No user asks for these, so every conversion reaches `__torch_dispatch__`."""
+
+
+class TensorStandIn(StandIn, torch.Tensor):  # type: ignore[misc]
+    def __new__(cls) -> Any:
+        with torch.inference_mode(False):
+            return private.dataless_tensor(cls, _PLACEHOLDER_DTYPE, _PLACEHOLDER_DEVICE)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        for x in args:
+            if type(x) is cls:
+                return x._recording.call_torch(function.__name__, torch_spellings.spelling_of(function), args, kwargs)
+        return super().__torch_function__(function, types, args, kwargs)
+
+    @classmethod
+    def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        """Take what `torch.tensor` and `torch.as_tensor` do, as they ignore `__torch_function__`."""
+        recording = next(x for x in (*args, *(kwargs or {}).values()) if type(x) is cls)._recording
+        if function is torch.ops.aten.detach.default:
+            return recording.run(recording.detach, args[0])
+        if function is not private.TO_COPY:
+            recording.refuse(formulas.not_pointwise(f"torch's {function}"))
+        options = {key: kwargs[key] for key in ("dtype", "device") if key in kwargs}
+        options = {key: x for key, x in options.items() if x not in (_PLACEHOLDER_DTYPE, _PLACEHOLDER_DEVICE)}
+        is_copy = ("base", id(args[0])) in recording.notes
+        return recording.run(torch_spellings.to, args[0], copy=is_copy, **options)
+
+    def _set_data(self, value: Any) -> None:
+        self._recording.run(attributes.set_data, self, value)
+
+
+def _forwarded(name: str) -> Any:
+    """Return what replaces one of a tensor's public attributes."""
+
+    def refuse(self: TensorStandIn, value: Any) -> None:
+        self._recording.refuse(GraphError(f"assigning to a tensor's .{name} cannot be fused. Do it outside."))
+
+    def method(self: TensorStandIn, *args: Any, **kwargs: Any) -> Any:
+        return self._recording.call_torch(name, spelling, (self, *args), kwargs)
+
+    spelling: Any = torch_spellings.find(name)
+    if spelling and name not in attributes.OWN_NAMES:
+        return method
+    return property(lambda self: self.__getattr__(name), TensorStandIn._set_data if name == "data" else refuse)
+
+
+for _name in dir(torch.Tensor):
+    if not _name.startswith("_"):
+        setattr(TensorStandIn, _name, _forwarded(_name))
+
+STAND_IN_CLASSES.add(TensorStandIn)

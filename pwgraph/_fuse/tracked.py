@@ -1,0 +1,125 @@
+"""Follows number arguments through a pure body, so that a replay can repeat their arithmetic for other values.
+
+This only saves time. Its result is used only if it matches that of a run with the real numbers.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from pwgraph._fuse.script import Script
+
+
+def exact_key(value: Any) -> Any:
+    """Return a key that tells 1 from 1.0 and 0.0 from -0.0, and under which a NaN equals itself."""
+    if isinstance(value, tuple):
+        return type(value), *map(exact_key, value)
+    return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (Tracked, bool, int, float) or issubclass(type(value), np.number | np.bool_)
+
+
+def _apply(function: Callable[..., Any], *operands: Any) -> Any:
+    tracked = [x for x in operands if type(x) is Tracked]
+    if not tracked or not all(map(_is_number, operands)):
+        return function(*[x.pinned() if type(x) is Tracked else x for x in operands])
+    script = tracked[0].script
+    try:
+        value = function(*[x.value if type(x) is Tracked else x for x in operands])
+    except Exception:  # The body may catch this, and then goes on in a way that holds only for these numbers.
+        for x in tracked:
+            x.pinned()
+        raise
+    variable = script.call(function, *[x.variable if type(x) is Tracked else script.constant(x) for x in operands])
+    result = Tracked(script, variable, value)
+    if function is operator.pow:  # An integer to a negative power is a float.
+        script.require(f"type({variable}) is {script.constant(type(value))}")
+    return result if _is_number(value) else result.pinned()
+
+
+def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Tracked, Any], Any]:
+    def method(self: Tracked, other: Any) -> Any:
+        if hasattr(other, "_recording"):  # It is a stand-in.
+            return NotImplemented
+        return _apply(function, other, self) if reflected else _apply(function, self, other)
+
+    return method
+
+
+class Tracked:
+    """A number, and the variable of the replay's script that holds it."""
+
+    def __init__(self, script: Script, variable: str, value: Any) -> None:
+        self.script, self.variable, self.value = script, variable, value
+
+    def pinned(self) -> Any:
+        """Return the real number. The replay then holds only for calls in which it is the same."""
+        script = self.script
+        script.require(f"{script.constant(exact_key)}({self.variable}) == {script.constant(exact_key(self.value))}")
+        return self.value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return type(self.value)
+
+    def __bool__(self) -> bool:
+        self.script.require(self.variable if self.value else f"not {self.variable}")
+        return bool(self.value)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        if any(hasattr(x, "_recording") for x in inputs):
+            return NotImplemented
+        if method != "__call__" or options:
+            raise TypeError("a tracked number takes no options")
+        return _apply(ufunc, *inputs)
+
+    def __getattr__(self, name: str) -> Any:
+        if not hasattr(self.value, name):
+            raise AttributeError(name)
+        return (lambda: _apply(operator.methodcaller("item"), self)) if name == "item" else getattr(self.pinned(), name)
+
+
+for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift lt le gt ge eq ne".split():  # noqa: SIM905
+    setattr(Tracked, f"__{_name}__", _binary(getattr(operator, f"__{_name}__")))
+    setattr(Tracked, f"__r{_name}__", _binary(getattr(operator, f"__{_name}__"), reflected=True))
+for _function in (operator.neg, operator.pos, operator.invert, abs, round, divmod, math.floor, math.ceil, math.trunc):
+    setattr(Tracked, f"__{_function.__name__}__", lambda self, *more, f=_function: _apply(f, self, *more))
+for _conversion in (float, int, operator.index, hash, str, repr, format):
+    setattr(Tracked, f"__{_conversion.__name__}__", lambda self, *more, f=_conversion: f(self.pinned(), *more))
+
+
+def _tracking(function: Any) -> Any:
+    return lambda *operands, **options: function(*operands, **options) if options else _apply(function, *operands)
+
+
+_MATH = types.SimpleNamespace(**{name: _tracking(x) if callable(x) else x for name, x in vars(math).items()})
+
+
+def with_tracked_math(function: Any, depth: int = 0) -> Any:
+    """Return a copy of a pure function, and of its helpers, in which the functions of `math` keep numbers tracked."""
+    if function is math:
+        return _MATH
+    if isinstance(function, types.BuiltinFunctionType) and function.__module__ == "math":
+        return getattr(_MATH, function.__name__)
+    if isinstance(function, types.MethodType):
+        return types.MethodType(with_tracked_math(function.__func__, depth), function.__self__)
+    if (
+        type(function) is not types.FunctionType
+        or depth > 4
+        or function.__globals__.get("__name__", "").startswith(("numpy", "pwgraph", "torch.nn"))
+    ):
+        return function
+    code, own = function.__code__, function.__globals__
+    scope = own | {name: with_tracked_math(own[name], depth + 1) for name in code.co_names if name in own}
+    cells = tuple(types.CellType(with_tracked_math(x.cell_contents, depth + 1)) for x in function.__closure__ or ())
+    copy = types.FunctionType(code, scope, function.__name__, function.__defaults__, cells)
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy

@@ -1,0 +1,93 @@
+"""Gives torch's spellings torch's own gradients at kinks and at NaN, where those differ from the op table's.
+
+Each function returns the usual value with the derivative of a surrogate. No kernel computes a surrogate's value.
+"""
+
+import functools
+import math
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from pwgraph._ops import Op, ops
+from pwgraph._spellings import formulas
+from pwgraph._spellings.context import current
+from pwgraph._spellings.formulas import Operation, apply, where
+
+
+def with_surrogate(function: Operation, surrogate: Operation) -> Operation:
+    def formula(*operands: Any) -> Any:
+        result = function(*operands)
+        if not (current().is_torch and formulas.is_float(result)):
+            return result
+        return current().with_gradient(result, surrogate(*operands))
+
+    return functools.wraps(function, updated=())(lambda *operands: current().formula(formula, operands))
+
+
+@functools.cache
+def _share_at_tie(name: str, other_is_tensor: bool) -> float:
+    """Return the part of the gradient that the installed torch gives the first of two equal operands."""
+
+    def ask() -> float:
+        import torch
+
+        x = torch.ones((), requires_grad=True, device="cpu")
+        return float(torch.autograd.grad(getattr(torch, name)(x, x.detach() if other_is_tensor else 1.0), x)[0])
+
+    with ThreadPoolExecutor(1) as pool:  # A new thread has none of the caller's modes and transforms.
+        return pool.submit(ask).result()
+
+
+def _nan_where(condition: Any, x: Any) -> Any:
+    return x * formulas.astype(where(condition, math.nan, 1.0), formulas.dtype_of(x))
+
+
+stopping_at_nan = with_surrogate(lambda x: x, lambda x: where(apply(ops.ISNAN, x), 0, x))
+absolute = with_surrogate(formulas.of(ops.ABS), lambda x: apply(ops.ABS, stopping_at_nan(x)))
+relu = with_surrogate(formulas.of(ops.RELU_FWD), lambda x: where(x <= 0, 0, x))
+nextafter = with_surrogate(formulas.of(ops.NEXTAFTER), lambda x, y: where(x != y, x, 0))
+acosh = with_surrogate(formulas.of(ops.ACOSH), lambda x: apply(ops.SIGN, x) * apply(ops.ACOSH, apply(ops.ABS, x)))
+hypot = with_surrogate(
+    formulas.of(ops.HYPOT), lambda x, y: _nan_where(apply(ops.HYPOT, x, y) == 0, apply(ops.HYPOT, x, y))
+)
+
+
+def logit_surrogate(x: Any) -> Any:
+    return _nan_where(apply(ops.LOGICAL_OR, x < 0, x > 1), apply(ops.LOG, x + 0.0) - apply(ops.LOG1P, -x))
+
+
+def ignoring_nan(op: Op) -> Operation:
+    """Return `fmax` or `fmin`."""
+    function = formulas.ignoring_nan(op)
+
+    def surrogate(x: Any, y: Any) -> Any:
+        share = _share_at_tie("fmax", True)
+        return function(x, y) if share == 1 else where(x == y, x * share + y * (1 - share), function(x, y))
+
+    return with_surrogate(function, surrogate)
+
+
+def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
+    if not current().is_torch:
+        return formulas.clip(x, min, max)
+    has_tensor = formulas.is_symbolic(min) or formulas.is_symbolic(max)
+    share = _share_at_tie("clamp", has_tensor)
+    if share == 1 and not has_tensor:
+        return formulas.clip(stopping_at_nan(x), min, max)
+    result = formulas.clip(x, min, max)
+    if not formulas.is_float(result):
+        return result
+
+    def part(value: Any, inside: Any, tie: Any, share: float) -> Any:
+        value = formulas.converted(value, formulas.dtype_of(result))
+        return where(inside, value, where(tie, value * share, 0) if share else 0)
+
+    above, from_min = (True, True) if min is None else (x > min, x >= min)
+    below, up_to_max = (True, True) if max is None else (x < max, x <= max)
+    in_order, crossed = (True, False) if min is None or max is None or not has_tensor else (min < max, max < min)
+    surrogate = part(x, above & below, from_min & up_to_max, share)
+    if formulas.is_symbolic(min):
+        surrogate = surrogate + part(min, (x < min) & in_order, (x == min) & in_order, 1 - share)
+    if formulas.is_symbolic(max):
+        surrogate = surrogate + part(max, (x > max) | crossed, (x == max) & in_order, 1 - share)
+    return current().with_gradient(result, surrogate)

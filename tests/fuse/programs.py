@@ -1,0 +1,237 @@
+"""Programs on which a fuser that froze state, or whose stand-ins answered wrongly, would differ from the plain one.
+
+Each takes a decorator, and returns what the program saw.
+"""
+
+import dataclasses
+from math import inf, nan
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+import xarray as xr
+from torch import nn, tensor
+
+import pwgraph
+
+CASES = {}
+ONE = np.ones(2)
+GAIN = 2.0
+
+
+def case(function):
+    CASES[function.__name__] = function
+
+
+def call(name, function, *arguments):
+    CASES[name] = lambda wrap: wrap(function)(*(x.copy() if hasattr(x, "copy") else x for x in arguments))
+
+
+def gradient(name, function, values):
+    def run(wrap):
+        x = tensor(values, requires_grad=True)
+        return torch.autograd.grad(wrap(function)(x).sum(), x)[0]
+
+    CASES[name] = run
+
+
+# State that the body reads changes between calls.
+
+
+@case
+def global_is_rebound(wrap):
+    global GAIN
+    GAIN, scale = 2.0, wrap(lambda x: x * GAIN)
+    scale(ONE)
+    GAIN = 5.0
+    return scale(ONE)
+
+
+@case
+def learning_rate_in_a_dictionary(wrap):
+    group = {"lr": 1.0}
+    step = wrap(lambda g: group["lr"] * g)
+    step(ONE)
+    group["lr"] = 0.5
+    return step(ONE)
+
+
+@case
+def scheduler_counts_its_steps(wrap):
+    class Euler:
+        done, sigmas = 0, (1.0, 0.5, 0.25, 0.0)
+
+        def step(self, x, v):
+            self.done += 1
+            return x + (self.sigmas[self.done] - self.sigmas[self.done - 1]) * v
+
+    step = wrap(Euler().step)
+    return step(step(step(ONE, ONE), ONE), ONE)
+
+
+@case
+def parameter_is_unfrozen(wrap):
+    layer = nn.Linear(2, 2).requires_grad_(False)
+    shift, x = wrap(lambda x: x + layer.bias.view(1, -1)), torch.ones(1, 2, requires_grad=True)
+    shift(x)
+    layer.requires_grad_(True)
+    shift(x).sum().backward()
+    return layer.bias.grad
+
+
+@case
+def write_moves_no_version_counter(wrap):
+    weight = nn.Parameter(torch.zeros(1))
+    scale = wrap(lambda x: x * (1 + weight.detach()))
+    scale(torch.ones(1))
+    weight.grad = torch.ones(1)
+    torch.optim.SGD([weight], lr=0.5, fused=True).step()
+    return scale(torch.ones(1))
+
+
+@case
+def submodule_is_replaced(wrap):
+    block = nn.ModuleDict({"act": nn.ReLU()})
+    forward = wrap(lambda x: block.act(x) * 2)
+    forward(-torch.ones(1))
+    block["act"] = nn.Hardtanh()
+    return forward(-torch.ones(1))
+
+
+@case
+def coin_is_tossed_in_the_body(wrap):
+    torch.manual_seed(0)
+    layer_drop = wrap(lambda x: x * 1 if torch.rand([]) < 0.5 else x * 2)
+    return [layer_drop(torch.ones(1)).item() for _ in range(12)]
+
+
+@case
+def static_value_equals_one_of_another_type(wrap):
+    Config = dataclasses.make_dataclass("Config", ["scale"], frozen=True)
+    scale = wrap(lambda x, config: x * config.scale, static="config")
+    return [scale(np.int8([3, 100]), Config(value)) for value in (2, 2.0)]
+
+
+@case
+def eval_under_torch_compile(wrap):
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.tail = wrap(lambda x: x * 2 if self.training else x * 1)
+
+        def forward(self, x):
+            return self.tail(x)
+
+    block = torch.compile(Block(), backend="aot_eager")
+    block(torch.ones(1))
+    return block.eval()(torch.ones(1))
+
+
+# torch's own modes. On a GPU, `exp(x) / (1 + exp(x))` at 12 in float16 is 1 under autocast, and NaN when fused.
+
+
+@case
+def default_type_changes(wrap):
+    root = torch.sqrt if wrap is plain else pwgraph.sqrt
+    torch.set_default_dtype(torch.float64)
+    root(tensor([9]))
+    torch.set_default_dtype(torch.float32)
+    return root(tensor([9]))
+
+
+@case
+def grad_mode_is_read(wrap):
+    with torch.no_grad():
+        return wrap(lambda x: x * 2 if torch.is_grad_enabled() else x * 3)(torch.ones(1))
+
+
+@case
+def autocast_is_read(wrap):
+    cast = wrap(lambda x: x.bfloat16() if torch.is_autocast_enabled("cpu") else x * 1)
+    with torch.autocast("cpu"):
+        cast(torch.ones(1))
+    return cast(torch.ones(1))
+
+
+# The body takes another branch on a stand-in than on the real value.
+
+
+class Helper:
+    def factor(self, x):
+        return 2 if isinstance(x, np.ndarray) else 3
+
+
+def parsed(x, scale):
+    try:
+        scale = float(scale)
+    except ValueError:
+        scale = 1.0
+    return x * scale
+
+
+call("isinstance_in_a_method", lambda x: x * Helper().factor(x), ONE)
+call("refusal_is_caught", parsed, ONE, 3)
+call("attribute_with_a_default", lambda x: x * getattr(x, "gain", 1), xr.DataArray(ONE, attrs={"gain": 0.5}))
+call("library_tests_a_number", lambda x, offset: x + (0 if pd.isna(offset) else offset), ONE, nan)
+
+
+# Writes, aliases and missing values.
+
+
+def mark_missing(t):
+    t[t == -9999] = nan
+    return t
+
+
+def mask_negative(a):
+    a[a < 0] = np.ma.masked
+    return a
+
+
+@case
+def written_argument_is_passed_twice(wrap):
+    def triple_then_subtract(a, b):
+        a *= 3
+        return a - b
+
+    v = np.arange(3.0)
+    return wrap(triple_then_subtract)(v, v)
+
+
+@case
+def subclass_overrides_an_operation(wrap):
+    class Offset(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            result = super().__torch_function__(function, types, args, kwargs)
+            return result + 100 if function.__name__ == "neg" else result
+
+    return wrap(lambda x: torch.neg(x))(torch.ones(1).as_subclass(Offset)).tolist()
+
+
+call("nan_into_an_integer_series", mark_missing, pd.Series([215, -9999]))
+call("nan_into_an_integer_array", mark_missing, np.array([215, -9999]))
+call("masked_constant_is_assigned", mask_negative, np.ma.array([1.0, -2.0, 3.0]))
+call("where_keeps_a_large_integer", lambda s: s.where(s > 1, 0.0), pd.Series([1, 2**60 + 1]))
+
+# Single operations.
+call("glu_of_an_odd_size", lambda x: F.glu(x), tensor([1.0, 2.0, 3.0]))
+call("add_of_bools_with_alpha", lambda x: torch.add(x, x, alpha=2), tensor([True, False]))
+call("power_of_a_bool", lambda x: np.power(x, 2), np.array([True]))
+call("power_of_float16_by_a_half", lambda x: np.power(x, 0.5), np.float16([-0.0, -inf]))
+call("comparison_with_a_huge_argument", lambda x, n: x == n, np.float32([inf]), 1e39)
+gradient("logit_gradient_at_its_ends", lambda x: torch.logit(x), [0.0, 1.0, 2.0])
+gradient("relu_gradient_at_nan", lambda x: F.relu(x), [nan])
+
+
+def plain(function, **options):
+    return function
+
+
+def shown(result):
+    if isinstance(result, list):
+        return str([shown(item) for item in result])
+    if isinstance(result, xr.DataArray):
+        result = result.data
+    return f"{result.dtype} {result.tolist()}" if hasattr(result, "dtype") else str(result)

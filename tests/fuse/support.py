@@ -1,0 +1,17 @@
+"""Looks inside a fused function, for the tests of what it caches."""
+
+from unittest import mock
+
+from pwgraph._fuse.dispatcher import Dispatcher
+
+
+def kernels_of(fused):
+    """Return how many different graphs its calls have made."""
+    return len({plan.executable for plan in fused._dispatcher._memo.plans.values()})
+
+
+def runs_body(call):
+    """Make a call, and return whether a fused function's body ran for it."""
+    with mock.patch.object(Dispatcher, "record", autospec=True, side_effect=Dispatcher.record) as record:
+        call()
+    return record.called
