@@ -7,8 +7,8 @@ import numpy as np
 
 from pwgraph._core.caches import KeyFunctions
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse.purity import is_immutable
-from pwgraph._fuse.tracked import Tracked, exact_key
+from pwgraph._fuse.stateless import is_immutable
+from pwgraph._fuse.tracked import Tracked, exact_key, is_trackable
 from pwgraph._ops.operators import Operators
 from pwgraph._runtime import adapter_of
 
@@ -27,7 +27,7 @@ def takes_stand_in(value: object) -> bool:
         return not isinstance(value, np.generic)
     if type(value).__name__ == "Dataset" and hasattr(value, "data_vars"):
         raise GraphError("an argument is a Dataset. Pass one of its variables, or use its .map(function).")
-    if hasattr(type(value), "__array_ufunc__") or hasattr(type(value), "__array__"):
+    if hasattr(type(value), "__array__") and hasattr(type(value), "__mul__"):
         raise GraphError(
             f"an argument is a {type(value).__module__.partition('.')[0]} {type(value).__name__}, which pwgraph "
             "cannot read. Pass numpy.asarray of it."
@@ -82,7 +82,7 @@ def _key_function(value: Any) -> Callable[[Any], Hashable]:
     kind = type(value)
     if issubclass(kind, Operators):
         return takes_stand_in
-    if kind in (int, float):
+    if is_trackable(value):
         return type
     if issubclass(kind, np.generic):
         return lambda x: (x.dtype, x.tobytes())

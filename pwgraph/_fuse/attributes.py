@@ -14,7 +14,7 @@ from pwgraph._core.walk import dependencies
 from pwgraph._fuse import indexing, libraries
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.leaves import memory_overlap
-from pwgraph._fuse.purity import is_immutable
+from pwgraph._fuse.stateless import is_immutable
 from pwgraph._ir.gradient import gradient_args
 from pwgraph._runtime import is_array
 from pwgraph._spellings import formulas
@@ -88,7 +88,7 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "device": _device,
     "is_cuda": lambda x: x._value.type.on_gpu,
     "is_cpu": lambda x: _device(x).type == "cpu",
-    "ndim": rank_of,
+    "ndim": lambda x: len(_shape(x)) if hasattr(x._value.kind, "dims") else rank_of(x),
     "itemsize": lambda x: x._value.type.dtype.itemsize,
     "shape": _shape,
     "size": _size,
@@ -160,5 +160,6 @@ def _checked(answer: Any, name: str, array: Any) -> Any:
         return np.broadcast_to(answer, answer.shape)  # This view is read-only.
     is_other_array = name in ("grad", "index", "columns") or not hasattr(type(array), name)
     if is_other_array and is_array(answer) and not hasattr(answer, "iloc") and not memory_overlap(answer, array):
+        current().may_write = current().assigns = True  # No analysis has seen this array.
         return answer
     raise formulas.not_pointwise(f".{name}")

@@ -4,66 +4,22 @@ import gc
 import re
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
-from pwgraph._adapters.torch import dynamo
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse.arguments import MOST_NESTED, arrays_in, items_of, rebuilt, takes_stand_in
-from pwgraph._fuse.leaves import memory_overlap
-from pwgraph._fuse.memo import Value
-from pwgraph._fuse.plan import Plan, Write, outs_of
-from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
-from pwgraph._fuse.purity import is_immutable
+from pwgraph._fuse.leaves import Origin, detached, memory_overlap
+from pwgraph._fuse.memo import Memo, Value
+from pwgraph._fuse.outcome import FIRST_OUTPUT, Constant, Leaf, Outcome, Output
+from pwgraph._fuse.plan import Plan, Write
+from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES, Pool
+from pwgraph._fuse.reach import Reach
 from pwgraph._fuse.recording import Recording
+from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings.context import CURRENT
-
-
-class Output(NamedTuple):
-    """In a template, it stands for one of the kernel's outputs."""
-
-    position: int
-
-
-class Leaf(NamedTuple):
-    """In a template, it stands for one of the call's own arrays."""
-
-    position: int
-
-
-FIRST_OUTPUT = Output(0)
-
-
-class Outcome(NamedTuple):
-    """All that a body asks for. It holds no stand-in and no array of the call."""
-
-    plan: Plan | None
-    template: Any
-    """What the function returns, with an `Output` or a `Leaf` for each array."""
-    updates: Sequence[tuple[Any, Any]] = ()
-    """Each list or dict among the arguments that the body changed, with a template of its new contents."""
-
-    @dynamo.never_traced
-    def run(self, leaves: Sequence[Any], out: Any) -> Any:
-        outputs = self.plan.run(leaves, out) if self.plan else outs_of(out, 0)
-        for container, template in self.updates:
-            container.clear()
-            (container.update if type(container) is dict else container.extend)(_filled(template, leaves, outputs))
-        return outputs[0] if self.template is FIRST_OUTPUT else _filled(self.template, leaves, outputs)
-
-
-def _filled(template: Any, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
-    if type(template) in (Output, Leaf):
-        return (outputs if type(template) is Output else leaves)[template.position]
-    if type(template) is _Constant:
-        return template.value
-    return rebuilt(template, [_filled(item, leaves, outputs) for _, item in items_of(template)])
-
-
-class _Constant(NamedTuple):
-    value: Any
 
 
 class _Ended:
@@ -77,10 +33,20 @@ _ENDED = _Ended()
 
 
 class Call(Recording):
-    containers: Sequence[tuple[Any, Any, list[int]]] = ()
-    """Each list or dict of arrays among the arguments, with the copy that the body got and the ids of its items."""
-    named_arrays: Callable[[], Sequence[Any]] = tuple
-    """Returns the arrays that the body can reach other than as arguments."""
+    containers: Sequence[tuple[Any, Any, list[int], list[int]]] = ()
+    """Each list or dict of arrays among the arguments, with the body's copy, and the ids of both ones' items."""
+    reach: Callable[[], Reach] | None = None
+    """Returns what the body can reach other than as an argument. It is None for a body that reaches only data."""
+    search: Callable[[], Reach]
+    """Returns the same without help from an analysis, and so with the containers. Set if an argument is one."""
+    makes_writes = True
+    """It is False for `explain`."""
+    _is_searched = False
+    _undo: Sequence[tuple[Any, Any]] = ()
+
+    def __init__(self, memo: Memo, name: str, backend: str) -> None:
+        super().__init__(memo)
+        self._name, self._backend = name, backend
 
     def argument(self, value: Any, label: str, depth: int = 0) -> Any:
         """Return what the body gets for an argument."""
@@ -92,46 +58,95 @@ class Call(Recording):
             return value
         copy = rebuilt(value, [self.argument(item, f"{label}[{key!r}]", depth + 1) for key, item in items])
         if not isinstance(value, tuple):
-            self.containers = [*self.containers, (value, copy, _identities(copy))]
+            self.containers = [*self.containers, (value, copy, _identities(copy), _identities(value))]
         return copy
 
-    def record(
-        self, function: Any, args: list[Any], kwargs: dict[str, Any], has_out: bool, name: str, backend: str
-    ) -> tuple[Outcome, Exception | None]:
-        """Run the body. If it raises an error of its own, the outcome holds the writes that came before that."""
-        token, raised, returned = CURRENT.set(self), None, None
+    def record(self, function: Any, args: list[Any], kwargs: dict[str, Any], has_out: bool) -> Outcome:
+        """Run the body. If it raises an error of its own, the writes that came before that are made."""
+        token = CURRENT.set(self)
         try:
-            try:
-                returned = function(*args, **kwargs)
-            except Error as error:
-                raise self.refusal or error from error.__cause__
-            except Exception as error:
-                if self.refusal is None:
-                    _explain_foreign_complaint(error)
-                raised = error
-            if self.refusal:
-                raise self.refusal from raised or self.refusal.__cause__
-            outcome = self._outcome(returned, has_out and not raised, name, backend)
-            returned = None
+            returned = self._run_body(function, args, kwargs)
+            outcome = self._outcome(returned, has_out)
+            del returned
             args.clear()
             kwargs.clear()
-            self._release(check=raised is None)
-            return outcome, raised
+            self._release()
+            return outcome
+        except Error:
+            for array, before in reversed(self._undo):
+                detached(array)[...] = detached(before)
+            raise
         finally:
             CURRENT.reset(token)
             for stand_in in self.stand_ins:
                 stand_in._recording = _ENDED
+            self.stand_ins, self.written, self.notes, self.refusal = [], {}, {}, None
 
-    def _outcome(self, returned: Any, has_out: bool, name: str, backend: str) -> Outcome:
+    def _run_body(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        try:
+            returned = function(*args, **kwargs)
+        except Exception as error:
+            if self.refusal is None and not isinstance(error, Error):
+                _explain_foreign_complaint(error)
+                if self.makes_writes:
+                    self.finish(self._outcome(None, False), None)
+            if self.refusal in (None, error):
+                raise
+        if self.refusal:
+            raise self.refusal
+        return returned
+
+    def finish(self, outcome: Outcome, out: Any) -> Any:
+        """Launch, in the grad mode that the call started in."""
+        if self.is_grad_enabled() == self.started_with_grad:
+            return outcome.run(self.leaves, out)
+        with self.modes.set_grad_enabled(self.started_with_grad):
+            return outcome.run(self.leaves, out)
+
+    def find_aliases(self) -> None:
+        """Find the arguments whose memory the body can also reach by name. It may then read or write that directly."""
+        assert self.reach is not None
+        self._is_searched, named, leaves = True, self.reach().arrays, self.leaves
+        aliased = [x for x in leaves if any(memory_overlap(x, other) for other in named)]
+        if aliased:
+            self.aliased = frozenset(n for n, x in enumerate(leaves) if any(memory_overlap(x, y) for y in aliased))
+            self.is_tangled, self.is_repeatable = True, False
+
+    def write_now(self, position: int, value: Value, is_recorded: bool) -> None:
+        if not self.makes_writes:
+            return
+        array = self.leaves[position]
+        self._undo = [*self._undo, (array, required_adapter(array, "it").snapshot(array))]
+        self._plan((), (Write(position, self.labels[position], value, is_recorded),)).run(self.leaves, None)
+
+    def evaluate(self, stand_in: Any) -> Any:
+        self.is_repeatable = False
+        return self._plan((self.value(stand_in),), ()).run(self.leaves, None)[0]
+
+    def _plan(self, results: tuple[Value, ...], writes: tuple[Write, ...]) -> Plan:
+        key = results, writes, tuple(self.notes.get("invalid", ()))
+        plan: Plan | None = self.memo.plans.get(key)
+        if plan is None:
+            with self.memo.lock:
+                plan = self.memo.plans[key] = Plan(self.memo, self._name, self._backend, *key)
+        return plan
+
+    def _outcome(self, returned: Any, has_out: bool) -> Outcome:
         results: list[Value] = []
         updates = []
-        if type(returned) in STAND_IN_CLASSES and id(returned) not in self.positions:
+        if type(returned) in STAND_IN_CLASSES and id(returned) not in self.positions and not self.is_tangled:
             results.append(self.value(returned))
             template = FIRST_OUTPUT
         else:
             template = self._template(returned, results, None if has_out else {})
-        for original, copy, before in self.containers:
-            if _identities(copy) != before:
+        for original, copy, before, original_before in self.containers:
+            is_changed = _identities(copy) != before
+            if _identities(original) != original_before or (is_changed and id(original) in self.search().objects):
+                raise GraphError(
+                    "the body changes a list or dict of arrays that it gets as an argument and can also reach by "
+                    "name. Use one of the two, or pass the arrays themselves."
+                )
+            if is_changed:
                 if has_out:
                     raise GraphError("out= cannot be used with a function that assigns to an argument's items.")
                 updates.append((original, self._template(copy, results, self.notes.setdefault("outputs", {}), True)))
@@ -145,14 +160,7 @@ class Call(Recording):
                 )
         if self.switched_grad:
             self.modes.check_switch(self.started_with_grad, self.leaves)
-        if not results and not writes:
-            return Outcome(None, template, updates)
-        key = tuple(results), writes, tuple(self.notes.get("invalid", ()))
-        plan = self.memo.plans.get(key)
-        if plan is None:
-            with self.memo.lock:
-                plan = self.memo.plans[key] = Plan(self.memo, name, backend, *key)
-        return Outcome(plan, template, updates)
+        return Outcome(self._plan(tuple(results), writes) if results or writes else None, template, updates)
 
     def _template(
         self, value: Any, results: list[Value], known: dict[int, Output] | None, is_new: bool = False, depth: int = 0
@@ -166,29 +174,34 @@ class Call(Recording):
             position = self.positions.get(id(value))
             if position is not None and known is not None and self.is_callers(position):
                 return Leaf(position)
+            base = self.positions.get(id(self.notes.get(("base", id(value)))))
+            if base is not None and known is not None and self.is_callers(base):
+                self.leaves.views[len(self.leaves)] = Origin(base, detached, None)
+                self.leaves.append(detached(self.leaves[base]))
+                return Leaf(len(self.leaves) - 1)
             if known is None or id(value) not in known:
                 results.append(self.value(value))
                 if known is None:
                     return Output(len(results) - 1)
-                known[id(value)] = Output(len(results) - 1)
+                known[id(value)] = Output(len(results) - 1) if len(results) > 1 else FIRST_OUTPUT
             return known[id(value)]
-        for original, copy, _ in () if is_new else self.containers:
+        for original, copy, _, _ in () if is_new else self.containers:
             if value is copy:
                 self.is_repeatable = False
-                return _Constant(original)
+                return Constant(original)
         items = items_of(value)
         if items is not None and depth < MOST_NESTED:
             parts = [self._template(item, results, known, depth=depth + 1) for _, item in items]
             if is_new or any(
-                type(part) is not _Constant or part.value is not x
+                type(part) is not Constant or part.value is not x
                 for part, (_, x) in zip(parts, items_of(value), strict=True)
             ):
                 return rebuilt(value, parts)
         self.is_repeatable &= is_immutable(value)
-        return _Constant(value)
+        return Constant(value)
 
     def _writes(self) -> tuple[Write, ...]:
-        leaves, named = self.leaves, self.named_arrays()
+        leaves, named = self.leaves, self.reach().arrays if self.reach and not self._is_searched else ()
         for position in self.written:
             root = leaves[leaves.root(position)]
             if hasattr(root, "filled") and position in leaves.views:
@@ -214,12 +227,10 @@ class Call(Recording):
             for view, (parent, function, selector) in self.leaves.views.items():
                 self.leaves[view] = function(self.leaves[parent], selector)
 
-    def _release(self, check: bool) -> None:
+    def _release(self) -> None:
         """Return the stand-ins to their pools. One that is still referred to has been stored outside the call."""
         self.written, self.notes, self.containers = {}, {}, ()
         stand_ins = self.stand_ins
-        if not check:
-            return
         if _most_references(stand_ins) > _UNSHARED:
             for generation in range(3):  # Inner functions and frames may have left a cycle.
                 gc.collect(generation)
@@ -228,40 +239,26 @@ class Call(Recording):
             else:
                 raise GraphError(
                     "the function stores an array outside itself, as in an attribute, a global or a container, before "
-                    "its values exist. Return it and store it outside, or write into an argument with x[...] = value."
+                    "its values exist. Return it, bare or in a tuple, list or dict, and store it outside the function."
                 )
-        for stand_in in stand_ins:
-            if len(stand_in.__dict__) > 2:
-                name = next(name for name in stand_in.__dict__ if name not in ("_recording", "_value"))
-                raise GraphError(f"assigning to an array's .{name} cannot be fused. Do it outside the function.")
-        self.stand_ins = []
-        for stand_in in stand_ins:
-            stand_in._recording = _ENDED
-            POOLS[stand_in._value.kind].append(stand_in)
+        # Another thread may take a stand-in as soon as it is in its pool, so no name here may still refer to it.
+        for pool in reversed(list(map(_ended, stand_ins))):
+            pool.append(stand_ins.pop())
 
     def watch_arguments(self) -> None:
         """Note the tensors' versions, as the body may write to one through another name."""
-        for leaf in self.leaves:
-            if (version := self.modes.version_of(leaf)) is not None:
+        for position, leaf in enumerate(self.leaves):
+            if position not in self.aliased and (version := self.modes.version_of(leaf)) is not None:
                 self.versions.append((leaf, version))
 
-    def snapshots(self) -> list[tuple[Any, Any]]:
-        """Return each argument that the body can also reach by name, with a copy of it as it is now."""
-        named = self.named_arrays()
-        shared = [x for x in self.leaves if any(memory_overlap(x, other) for other in named)] if named else []
-        return [(x, _bytes_of(x)) for x in shared]
 
-
-def check_unchanged(snapshots: Sequence[tuple[Any, bytes]]) -> None:
-    if any(_bytes_of(array) != before for array, before in snapshots):
-        raise GraphError(
-            "the body writes to an argument through a global, a closure or an attribute, and the fused operations "
-            "would read the new values. Write through the argument, or outside the function."
-        )
-
-
-def _bytes_of(array: Any) -> bytes:
-    return required_adapter(array, "it").to_numpy(array).tobytes()
+def _ended(stand_in: Any) -> Pool:
+    """Take a stand-in out of its call, and return its pool."""
+    if len(stand_in.__dict__) > 2:
+        name = next(name for name in stand_in.__dict__ if name not in ("_recording", "_value"))
+        raise GraphError(f"assigning to an array's .{name} cannot be fused. Do it outside the function.")
+    stand_in._recording = _ENDED
+    return POOLS[stand_in._value.kind]
 
 
 def _identities(container: Any) -> list[int]:

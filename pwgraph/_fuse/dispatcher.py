@@ -1,7 +1,6 @@
 """Decides, call by call, whether a fused function's body must run."""
 
 import contextlib
-import sys
 from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,13 +10,16 @@ import numpy as np
 from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.dtypes import DataType
-from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, takes_stand_in
-from pwgraph._fuse.call import Call, Outcome, check_unchanged
+from pwgraph._fuse.bytecode import writes_of
+from pwgraph._fuse.call import Call
 from pwgraph._fuse.memo import Memo
-from pwgraph._fuse.purity import Analysis, analyze, is_immutable, writes_of
-from pwgraph._fuse.reach import reachable_arrays
+from pwgraph._fuse.outcome import Outcome
+from pwgraph._fuse.purity import Analysis, analyze
+from pwgraph._fuse.reach import Reach, reach
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
+from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.tracked import with_tracked_math
 from pwgraph._runtime import adapter_of, is_array
 from pwgraph._runtime.registry import adapter_named
@@ -56,14 +58,14 @@ class _Site:
         self.can_replay = True
         self.can_track = True
         self.misses = 0
+        self.writes: tuple[bool, set[str]] | None = None
+        """What `writes_of` says about all the code that the body can reach."""
 
 
 class Dispatcher:
     def __init__(self, function: Any, settings: Settings, positional: Sequence[str]) -> None:
         self._function, self._settings, self._positional = function, settings, positional
         self._name = getattr(function, "__name__", "")
-        code = getattr(getattr(function, "__func__", function), "__code__", None)
-        self._writes, self._updated_attributes = writes_of(code) if code else (False, frozenset())
         self._memo = Memo(settings.fast_math)
         self._sites: BoundedDict[Hashable, _Site] = BoundedDict(_MAX_SIGNATURES)
         self.replays: BoundedDict[Hashable, list[Replay]] = BoundedDict(_MAX_SIGNATURES)
@@ -72,64 +74,58 @@ class Dispatcher:
     @dynamo.never_traced
     def run(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
         """Run the body, and then the kernel."""
-        call, outcome, raised = self.record(args, kwargs, out)
-        if call.modes and call.is_grad_enabled() != call.started_with_grad:  # The body has left another mode on.
-            with sys.modules["torch"].set_grad_enabled(call.started_with_grad):
-                result = outcome.run(call.leaves, None if raised else out)
-        else:
-            result = outcome.run(call.leaves, None if raised else out)
-        if raised:
-            raise raised
-        return result
+        call, outcome = self.record(args, kwargs, out)
+        return call.finish(outcome, out)
 
-    def record(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> tuple[Call, Outcome, Exception | None]:
+    def record(
+        self, args: Sequence[Any], kwargs: dict[str, Any], out: Any, makes_writes: bool = True
+    ) -> tuple[Call, Outcome]:
         """Run the body, and keep a replay if a like call would record the same again."""
         values = (*args, *kwargs.values()) if kwargs else args
         site = self._sites.get((*map(type, values), *kwargs)) or self._new_site(args, kwargs)
         if len(self._memo) > _MAX_MEMO_ENTRIES:
             self._memo = Memo(self._settings.fast_math)
-        analysis, data = (
-            self._analysis(site, args, kwargs) if site.can_replay or not site.has_only_tensors else (None, ())
-        )
+        is_analysed = site.can_replay or not site.has_only_tensors
+        analysis, data = self._analysis(site, args, kwargs) if is_analysed else (None, ())
         call, given = self._new_call(site, values)
-        snapshots = []
+        call.makes_writes = makes_writes
+        if call.containers:
+            call.search = lambda: reach(self._roots(site, values))
         if analysis and all(map(is_immutable, data)):
-            call.may_write = call.assigns = False
+            call.may_write = False
             call.has_constants = not any(map(_has_number, (*data, *values)))
         else:
+            call.reach = partial(self._reach, site, args, kwargs)
             call.may_write = analysis is None or analysis.may_write
-            call.named_arrays = partial(self._named_arrays, site, args, kwargs)
+            call.assigns = analysis.may_write if analysis else self._may_assign(site, values)
+            if call.assigns:
+                call.find_aliases()
             if call.modes:
                 call.watch_arguments()
-            if call.may_write and not site.has_only_tensors:
-                snapshots = call.snapshots()
-        outcome, raised = self._run_body(self._function, call, given, kwargs, out)
-        if snapshots:
-            check_unchanged(snapshots)
-        if analysis and site.can_replay and call.is_repeatable and not raised:
+        outcome = _run_body(self._function, call, given, kwargs, out)
+        if analysis and site.can_replay and call.is_repeatable:
             site.misses += 1
             if site.misses <= _EAGER_REPLAYS or site.misses % _EAGER_REPLAYS == 0:
                 self._keep_replay(site, analysis, data, call, outcome, args, kwargs, out)
-        return call, outcome, raised
+        return call, outcome
 
     def _new_call(self, site: _Site, values: Sequence[Any]) -> tuple[Call, list[Any]]:
-        call, given = Call(self._memo), list(values)
-        call.least_float, call.assigns = self._settings.compute_data_type, self._writes
-        for name in self._updated_attributes:  # A counter on `self` is no reason to copy tensors.
-            owner = getattr(self._function, "__self__", values[0] if values else None)
-            call.assigns |= type(getattr(owner, "__dict__", {}).get(name)) not in (int, float)
+        call, given = Call(self._memo, self._name, self._settings.backend), list(values)
+        call.least_float = self._settings.compute_data_type
         for n in site.passed:
             given[n] = call.argument(values[n], site.labels[n])
         return call, given
 
-    def _run_body(
-        self, function: Any, call: Call, given: list[Any], keywords: Collection[str], out: Any
-    ) -> tuple[Outcome, Exception | None]:
-        named = {}
-        if keywords:
-            named = dict(zip(keywords, given[-len(keywords) :], strict=True))
-            del given[-len(keywords) :]
-        return call.record(function, given, named, out is not None, self._name, self._settings.backend)
+    def _may_assign(self, site: _Site, values: Sequence[Any]) -> bool:
+        """Return whether any code that the body could reach at its first call may write to an array."""
+        if site.writes is None:
+            found = [writes_of(code) for code in reach(self._roots(site, values)).codes]
+            site.writes = any(writes for writes, _ in found), {name for _, names in found for name in names}
+        writes, attributes = site.writes
+        for name in attributes:  # A counter on `self`, as in `self.steps += 1`, is no array.
+            owner = getattr(self._function, "__self__", values[0] if values else None)
+            writes |= type(getattr(owner, "__dict__", {}).get(name)) not in (int, float)
+        return writes
 
     def _keep_replay(
         self,
@@ -147,9 +143,8 @@ class Dispatcher:
         if modes and modes.is_tracing(call.leaves):
             return
         arrays = [x for x in data if not is_immutable(x)]
-        if arrays and (
-            analysis.may_write or not modes or len({id(x) for x in arrays if modes.is_tensor(x)}) < len(arrays)
-        ):
+        plain = {id(x) for x in arrays if modes and modes.is_tensor(x) and analysis.names.isdisjoint(vars(x))}
+        if arrays and (analysis.may_write or len(plain) < len(arrays)):
             site.can_replay = False
             return
         settings = modes.settings(call.switched_grad) if modes else []
@@ -168,13 +163,13 @@ class Dispatcher:
                 number.pinned()
         if is_tracking or arrays:
             again, given = self._new_call(site, tracked if is_tracking else values)
-            again.may_write, again.assigns, again.has_constants = False, False, call.has_constants
+            again.may_write, again.makes_writes, again.has_constants = False, False, call.has_constants
             function = with_tracked_math(self._function) if is_tracking else self._function
             with modes.NativeUses(arrays) if modes and arrays else contextlib.nullcontext() as uses:
                 try:
-                    second, raised = self._run_body(function, again, given, kwargs, out)
-                    holds = not raised and again.is_repeatable and agree(call, outcome, again, second)
-                except Error:
+                    second = _run_body(function, again, given, kwargs, out)
+                    holds = again.is_repeatable and agree(call, outcome, again, second)
+                except Exception:  # The run with real numbers raised nothing, so the tracking is at fault.
                     holds = False
             if not holds or (uses and uses.found):
                 site.can_track, site.can_replay = False, is_tracking and not (uses and uses.found)
@@ -212,17 +207,26 @@ class Dispatcher:
         site.analyses.append(found)
         return found, data
 
-    def _named_arrays(self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+    def _reach(self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]) -> Reach:
         analysis, data = self._analysis(site, args, kwargs)
         if analysis:
-            return [x for x in data if not is_immutable(x)]
-        values = (*args, *kwargs.values())
-        return reachable_arrays(
-            [
-                self._function,
-                *[x for n, x in enumerate(values) if n not in site.passed or not any(True for _ in arrays_in(x))],
-            ]
-        )
+            return Reach([x for x in data if not is_immutable(x)], [], {})
+        return reach(self._roots(site, (*args, *kwargs.values())))
+
+    def _roots(self, site: _Site, values: Sequence[Any]) -> list[Any]:
+        """Return the function, and the arguments that it gets as they are."""
+        return [
+            self._function,
+            *[x for n, x in enumerate(values) if n not in site.passed or not any(True for _ in arrays_in(x))],
+        ]
+
+
+def _run_body(function: Any, call: Call, given: list[Any], keywords: Collection[str], out: Any) -> Outcome:
+    named = {}
+    if keywords:
+        named = dict(zip(keywords, given[-len(keywords) :], strict=True))
+        del given[-len(keywords) :]
+    return call.record(function, given, named, out is not None)
 
 
 def key_of(args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Hashable:

@@ -17,7 +17,9 @@ from pwgraph._core.tokens import new_token
 from pwgraph._fuse.arguments import KEYS, SymbolicArgument, rebuilt
 from pwgraph._fuse.dispatcher import Dispatcher, Settings, key_of
 from pwgraph._fuse.plan import outs_of
-from pwgraph._fuse.purity import analyze, is_immutable
+from pwgraph._fuse.purity import analyze
+from pwgraph._fuse.script import Script
+from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime import Explanation
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import is_symbolic
@@ -46,14 +48,14 @@ class FusedFunction:
         self._dispatcher = Dispatcher(function, settings, positional)
         self._replays = self._dispatcher.replays
         self._token = new_token(self)
-        self._read_for_compile: Any = None
+        self._is_unchanged: Any = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as the plain function. `out=` takes an array to write, or an array or None for each result."""
         if "torch._dynamo" in modules and dynamo.is_tracing():
             # torch.compile guards on what it sees read here, and so compiles again when any of that changes.
-            data = self._data_for_compile()
-            if data is None or self._read_for_compile((), {}) != data:
+            has_container = any(isinstance(x, (list, dict)) for x in (*args, *kwargs.values()))
+            if not (self._can_compile(has_container) and self._is_unchanged((), {})):
                 return dynamo.call_untraced(self.__call__, *args, **kwargs)
             return dynamo.call_whole(self._token, "__call__", *args, **kwargs)
         out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
@@ -75,11 +77,9 @@ class FusedFunction:
         """Say how a call with these arguments would run. The body runs, but no array is computed or written."""
         out = None if self._has_own_out else kwargs.pop("out", None)
         try:
-            call, outcome, raised = self._dispatcher.record(args, kwargs, out)
+            call, outcome = self._dispatcher.record(args, kwargs, out, makes_writes=False)
         except SymbolicArgument:
             raise GraphError("explain takes arrays, got a graph's tensor or a stand-in.") from None
-        if raised:
-            raise raised
         if outcome.plan is None:
             raise GraphError("with these arguments the function computes no array, so there is nothing to explain.")
         return outcome.plan.executable.explain(*outcome.plan.arguments(call.leaves, out))
@@ -111,14 +111,17 @@ class FusedFunction:
         return f"<fused {getattr(self, '__qualname__', self.__wrapped__)}>"
 
     @dynamo.run_while_tracing
-    def _data_for_compile(self) -> tuple[Any, ...] | None:
-        """Return the data that the body reads, or None if it has effects or state that torch.compile could not see."""
+    def _can_compile(self, has_container: bool) -> bool:
+        """Return whether the body has no effects and no state but what `_is_unchanged` then checks."""
         analysis = analyze(self.__wrapped__, {})
-        data = analysis and analysis.read((), {})
-        if analysis is None or not is_immutable(data):
-            return None
-        self._read_for_compile = analysis.read
-        return data
+        data = analysis.read((), {}) if analysis else None
+        if analysis is None or data is None or not is_immutable(data):
+            return False
+        script = analysis.script.copy()
+        for expression, value in zip(analysis.expressions, data, strict=True):
+            script.require(_same_as(script, expression, value))
+        self._is_unchanged = script.function("args, kwargs", "True")
+        return not (has_container and analysis.may_update_containers)
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
         """Run the body within another fused function, or on a graph's tensors, so that its nodes are added there."""
@@ -138,6 +141,18 @@ class FusedFunction:
             result = context.rounded(results[position]) if widen else results[position]
             results[position] = result if target is None else context.write(target, result)
         return rebuilt(returned, results) if several else results[0]
+
+
+def _same_as(script: Script, expression: str, value: Any) -> str:
+    """Return a test that torch.compile can trace. To it, a NumPy scalar is a tensor, whose value it cannot test."""
+    if isinstance(value, tuple):
+        items = [_same_as(script, f"{expression}[{n}]", item) for n, item in enumerate(value)]
+        return " and ".join([f"len({expression}) == {len(value)}", *items])
+    if hasattr(value, "dtype"):
+        return f"{expression} is {script.constant(value)}"
+    if value != value:
+        return f"{expression} != {expression}"
+    return f"isinstance({expression}, {script.constant(type(value))}) and {expression} == {script.constant(value)}"
 
 
 def _lookup(module: str, name: str) -> Any:

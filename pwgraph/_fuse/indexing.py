@@ -71,7 +71,7 @@ def set_item(x: Any, index: Any, value: Any) -> None:
     target = x if by_mask else _view(x, index)
     if target is value and not by_mask:  # `x[0] += 1` has written already.
         return
-    _check_assignable(target, value, by_mask)
+    _check_assignable(target, value, mask if by_mask else None)
     if by_mask:
         if formulas.dtype_of(mask) is not DataType.BOOL or rank_of(mask) != rank_of(x) or rank_of(value):
             _refuse_array_index()
@@ -81,12 +81,19 @@ def set_item(x: Any, index: Any, value: Any) -> None:
     recording.write(target, value, any_kind=True)
 
 
-def _check_assignable(target: Any, value: Any, by_mask: bool) -> None:
+def _check_assignable(target: Any, value: Any, mask: Any) -> None:
     """Refuse an assignment that the library would reject, or that would change the array's dtype or its mask."""
     recording, kind, dtype = current(), target._value.kind, formulas.dtype_of(target)
     if hasattr(kind, "mask") and not hasattr(kind, "iloc"):
-        keeps_mask = not by_mask and formulas.is_symbolic(value) and target._value.leaves <= value._value.leaves
-        if not keeps_mask and any(recording.leaves.ask(np.ma.is_masked, x) for x in target._value.leaves):
+        keeps_mask = mask is None and formulas.is_symbolic(value) and target._value.leaves <= value._value.leaves
+        if (
+            not keeps_mask
+            and any(recording.leaves.ask(np.ma.is_masked, x) for x in target._value.leaves)
+            and (
+                mask is None
+                or np.ma.getmaskarray(recording.evaluate(target))[np.asarray(recording.evaluate(mask))].any()
+            )
+        ):
             raise GraphError("assigning to masked elements would unmask them, which cannot be fused. Do it outside.")
     if KIND[formulas.dtype_of(value)] > KIND[dtype] or not formulas.is_symbolic(value):
         is_number = isinstance(value, int | float | np.number) and not formulas.is_symbolic(value)

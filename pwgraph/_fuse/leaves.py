@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pwgraph._core.dtypes import DataType
-from pwgraph._core.errors import GraphError
+from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.overlap import may_share, same_elements
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import View, array_at, packed_strides
@@ -72,7 +72,10 @@ def memory_overlap(first: Any, second: Any) -> str | None:
     owners = ours.owner(first), theirs.owner(second)
     if None not in owners and owners[0] != owners[1]:
         return None
-    a, b = ours.footprint(first), theirs.footprint(second)
+    try:
+        a, b = ours.footprint(first), theirs.footprint(second)
+    except (Error, RuntimeError, ValueError):  # Sparse, lazy and structured arrays have no view that we could use.
+        return None
     if not (a and b and a[1].device == b[1].device and may_share(*a, *b)):
         return None
     is_plain = type(first) is type(second) and not hasattr(first, "dims") and not hasattr(first, "mask")

@@ -33,6 +33,7 @@ _OUTSIDE_DOMAIN: dict[str, Callable[..., Any]] = {
     "fmod": _divides_by_nothing,
 }
 """The ufuncs whose results numpy.ma masks, and where it does."""
+_BITWISE = (ops.BITWISE_AND, ops.BITWISE_OR, ops.BITWISE_XOR)
 _DIVISIONS = (ops.DIV, ops.FLOOR_DIV, ops.FLOOR_MOD)
 _MASKED_ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FLOOR_DIV, ops.POW)
 
@@ -58,10 +59,12 @@ def _mask(result: Any, condition: Any) -> None:
 def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
     if not current().has_own_operators:
         return apply_operator(op, *operands)
-    if is_pandas(*operands):  # pandas ignores the dtype of a NumPy scalar.
-        return apply_operator(
+    if is_pandas(*operands):  # pandas ignores the dtype of a NumPy scalar, and `&` with a bool gives a bool.
+        result = apply_operator(
             op, *[x.item() if not formulas.is_symbolic(x) and isinstance(x, np.generic) else x for x in operands]
         )
+        is_logical = op in _BITWISE and formulas.dtype_of(operands[0]) is DataType.BOOL
+        return formulas.converted(result, DataType.BOOL) if is_logical else result
     if not _is_masked(*operands):
         return apply_operator(op, *operands)
     if (op in _MASKED_ARITHMETIC or op.rule.by_value) and not in_place:  # numpy.ma makes an array of a number.
@@ -77,10 +80,13 @@ def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
 def in_place(op: Op, x: Any, other: Any) -> Any:
     recording, kind = current(), x._value.kind
     kinds = [each for each in (kind, recording.kind_of(other)) if hasattr(each, "ndim") and hasattr(each, "__add__")]
-    if recording.is_scalar(x) or any(
-        not hasattr(each, "__iadd__") and not issubclass(each, np.generic) for each in kinds
+    is_index = hasattr(kind, "get_loc")
+    if (
+        is_index
+        or recording.is_scalar(x)
+        or any(not hasattr(each, "__iadd__") and not issubclass(each, np.generic) for each in kinds)
     ):
-        # NumPy's scalars, JAX and Dask have no writes, so `x += y` means `x = x + y`.
+        # NumPy's scalars, pandas' Index, JAX and Dask have no writes, so `x += y` means `x = x + y`.
         return operator(op, x, other)
     result = operator(op, x, other, in_place=True)
     old, new = x._value.type.dtype, result._value.type.dtype
@@ -111,7 +117,10 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         positions = sorted({position for x in args if formulas.is_symbolic(x) for position in x._value.leaves})
         if recording.leaves.ask(lambda *arrays: len({getattr(x, "dims", ()) for x in arrays} - {()}), *positions) > 1:
             raise GraphError("numpy.where ignores the names of xarray's dimensions. Use pwgraph.where or x.where().")
-    return numpy_spellings.call_function(function, args, kwargs)
+    result = numpy_spellings.call_function(function, args, kwargs)
+    if function in (np.where, np.select) and "invalid" in recording.notes:  # These read the data, and not the masks.
+        recording.notes["invalid"].append((recording.value(result), None))
+    return result
 
 
 def where(x: Any, condition: Any, other: Any = np.nan) -> Any:

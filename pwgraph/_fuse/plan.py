@@ -35,8 +35,9 @@ class Plan:
         backend: str,
         results: Sequence[Value],
         writes: Sequence[Write],
-        invalid: Sequence[tuple[Value, Value]],
+        invalid: Sequence[tuple[Value, Value | None]],
     ) -> None:
+        """`invalid` has values that are masked where a condition holds. One without a condition drops such masks."""
         builder = memo.builder
         outputs = [builder.astype(x.node, x.type.dtype) for x in (*results, *(write.value for write in writes))]
         self._result_count, self._writes = len(results), [(write.position, write.is_recorded) for write in writes]
@@ -44,10 +45,10 @@ class Plan:
             x for x, w in zip(outputs[len(results) :], writes, strict=True) if w.is_recorded
         ]
         watched = set(dependencies(recorded, lambda index: gradient_args(builder.nodes[index])))
-        self._masks = []
+        self._masks, unmasked = [], {value.node for value, condition in invalid if condition is None}
         for position, output in enumerate(list(outputs) if invalid else ()):
-            sources = set(builder.dependencies([output]))
-            for condition in [condition for value, condition in invalid if value.node in sources]:
+            sources = set(dependencies([output], lambda index: () if index in unmasked else builder.nodes[index].args))
+            for condition in [condition for value, condition in invalid if condition and value.node in sources]:
                 self._masks.append((position, len(outputs)))
                 outputs.append(condition.node)
 

@@ -5,42 +5,28 @@ subscripts, to immutable data, an array, a library function without state, or a 
 """
 
 import dis
-import enum
 import functools
 import inspect
-import itertools
-import math
-import numbers
-import operator
 import sys
 import types
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._core.dtypes import DataType
+from pwgraph._fuse.bytecode import argument_count, is_callee, is_writing_name, names_in, writes_of
 from pwgraph._fuse.script import Script
+from pwgraph._fuse.stateless import is_immutable, is_stateless
 from pwgraph._runtime import is_array
-from pwgraph._spellings import numpy as numpy_spellings
+from pwgraph._runtime.registry import adapter_named
 from pwgraph._spellings import torch as torch_spellings
 
-_SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...), range, DataType})
-_BUILTINS = (
-    *(abs, all, any, divmod, hasattr, isinstance, len, max, min, pow, round, sorted, sum),
-    *(bool, int, float, str, tuple, list, dict, slice, range, enumerate, reversed, zip, map, functools.reduce),
-)
-_NUMPY_FUNCTIONS = "array asarray arange linspace zeros ones full isscalar finfo iinfo dtype result_type issubdtype"
-_TORCH_FUNCTIONS = (
-    "Tensor Size tensor as_tensor is_tensor is_floating_point finfo iinfo result_type promote_types no_grad "
-    "enable_grad is_grad_enabled get_default_dtype"
-)
 _EFFECTS = ("STORE_GLOBAL", "DELETE_", "IMPORT_", "LOAD_NAME", "LOAD_BUILD_CLASS", "LOAD_SUPER_ATTR", "LOAD_LOCALS")
-_WRITING_NAMES = frozenset(
-    {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc"}
+_CONTAINER_UPDATES = frozenset(
+    {"append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update", "setdefault"}
 )
-_MOST_FUNCTIONS = 64
+_MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 
 class Analysis(NamedTuple):
@@ -52,64 +38,15 @@ class Analysis(NamedTuple):
     """In that script, they give the data."""
     objects: set[int | str]
     """The arguments that it took for objects, by position or keyword."""
+    names: frozenset[str]
+    """Those that occur in the code."""
     may_write: bool
     uses_torch: bool
+    may_update_containers: bool
 
 
 class _OpaqueError(Exception):
     pass
-
-
-def is_immutable(value: object) -> bool:
-    kind = type(value)
-    if kind in _SCALARS or issubclass(kind, np.number | np.bool_ | np.dtype):
-        return True
-    if issubclass(kind, tuple):
-        return has_no_behaviour(kind) and all(map(is_immutable, value))  # type: ignore[call-overload]
-    if issubclass(kind, enum.Enum):
-        return has_no_behaviour(kind) and is_immutable(value.value)  # type: ignore[attr-defined]
-    if kind is type:
-        return value in (bool, int, float) or issubclass(value, np.generic)  # type: ignore[arg-type]
-    return kind.__module__ == "torch" and kind.__name__ in ("dtype", "device")
-
-
-@functools.cache
-def has_no_behaviour(kind: Any) -> bool:
-    """Return whether a subclass of tuple or Enum adds nothing but fields or members."""
-    own = [base for base in kind.__mro__ if base.__module__ not in ("builtins", "enum", "torch")]
-    added = [x for base in own for name, x in vars(base).items() if not name.startswith("_")]
-    return all(type(x).__name__ == "_tuplegetter" or isinstance(x, kind) for x in added)
-
-
-@functools.lru_cache(maxsize=1024)
-def writes_of(code: types.CodeType) -> tuple[bool, frozenset[str]]:
-    """Return whether code may write to an array, and the attributes such as `self.count += 1` that it may write to."""
-    writes, attributes = False, set()
-    for inner in codes_in(code):
-        writes |= any(isinstance(x, tuple) and "out" in x for x in inner.co_consts)
-        steps = [step for step in dis.get_instructions(inner) if step.opname != "SWAP"]
-        for step, following in itertools.pairwise(steps):
-            if step.opname == "BINARY_OP" and step.argrepr.endswith("=") and following.opname == "STORE_ATTR":
-                attributes.add(following.argval)
-            elif step.opname == "BINARY_OP":
-                writes |= step.argrepr.endswith("=")
-            else:
-                writes |= step.opname in ("STORE_SUBSCR", "STORE_SLICE") or _is_writing_name(step.argval)
-    return writes, frozenset(attributes)
-
-
-def _is_writing_name(name: object) -> bool:
-    return isinstance(name, str) and (
-        name in _WRITING_NAMES or (name.endswith("_") and name.strip("_") == name[:-1] != "")
-    )
-
-
-def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    """Yield a code object, and those of its lambdas, comprehensions and inner functions."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from codes_in(constant)
 
 
 def analyze(function: Any, objects: dict[Any, Any]) -> Analysis | None:
@@ -118,9 +55,9 @@ def analyze(function: Any, objects: dict[Any, Any]) -> Analysis | None:
     roots = {key: (f"{'args' if isinstance(key, int) else 'kwargs'}[{key!r}]", x) for key, x in objects.items()}
     try:
         analyzer.callee(function, roots)
-    except (_OpaqueError, AttributeError, LookupError, ValueError):
+        return analyzer.finish(set(objects))
+    except (_OpaqueError, AttributeError, LookupError, RecursionError, ValueError):
         return None
-    return analyzer.finish(set(objects))
 
 
 _Root = tuple[str, Any]
@@ -135,11 +72,25 @@ class _Analyzer:
         self._constant = self._script.constant
         self._data: dict[str, None] = {}
         self._seen: set[Any] = set()
+        self._names: set[str] = set()
+        self._reads_containers = self._stores_items = False
         self._may_write = self._uses_torch = False
 
     def finish(self, objects: set[int | str]) -> Analysis:
+        updates = self._stores_items or not self._names.isdisjoint(_CONTAINER_UPDATES)
+        if self._reads_containers and (self._may_write or updates):
+            raise _OpaqueError
         read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
-        return Analysis(read, self._script, list(self._data), objects, self._may_write, self._uses_torch)
+        return Analysis(
+            read,
+            self._script,
+            list(self._data),
+            objects,
+            frozenset(self._names),
+            self._may_write,
+            self._uses_torch,
+            updates,
+        )
 
     def _fixed(self, expression: str, value: Any) -> str:
         """Require that an expression keeps its value, and return a quicker one for it."""
@@ -157,11 +108,12 @@ class _Analyzer:
         elif isinstance(function, functools.partial):
             if roots or not is_immutable((*function.args, *function.keywords.values())):
                 raise _OpaqueError
+            self._script.require(f"{self._constant(function)}.keywords == {self._constant(dict(function.keywords))}")
             self.callee(function.func, {})
         elif (wrapped := _transparently_wrapped(function)) is not None:
             self._uses_torch |= isinstance(function, types.FunctionType)
             self.callee(wrapped, roots)
-        elif _is_library_function(function):
+        elif is_stateless(function):
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
             if roots:
                 raise _OpaqueError
@@ -179,7 +131,9 @@ class _Analyzer:
             raise _OpaqueError
         code, name = function.__code__, self._constant(function)
         self._fixed(f"{name}.__code__", code)
+        self._script.require(f"len({name}.__dict__) == {len(vars(function))}")
         self._may_write |= any(writes_of(code))
+        self._names |= names_in(code)
         for position, default in enumerate(function.__defaults__ or ()):
             self._default(f"{name}.__defaults__[{position}]", default)
         for keyword, default in (function.__kwdefaults__ or {}).items():
@@ -207,21 +161,22 @@ class _Analyzer:
         steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "NOP")]
         for index, step in enumerate(steps):
             opname, names = step.opname, step.argval if isinstance(step.argval, tuple) else (step.argval,)
+            self._stores_items |= opname in ("STORE_SUBSCR", "STORE_SLICE")
             if opname.startswith(_EFFECTS) and opname != "DELETE_FAST":
                 raise _OpaqueError
             if opname in ("STORE_ATTR", "LOAD_ATTR", "LOAD_METHOD"):
                 if not _is_harmless(step.argval) or (opname == "STORE_ATTR" and step.argval != "data"):
                     raise _OpaqueError
             elif opname == "LOAD_GLOBAL":
-                self._path(self._global(function, step.argval), steps[index + 1 :])
+                self._path(self._global(function, step.argval), steps, index)
             elif "DEREF" in opname and step.argval in cells:
                 if opname != "LOAD_DEREF":
                     raise _OpaqueError
-                self._path(cells[step.argval], steps[index + 1 :])
+                self._path(cells[step.argval], steps, index)
             elif "FAST" in opname and parameters.keys() & names:
                 if parameters.keys() & names[:-1] or "LOAD" not in opname.rpartition("STORE")[2] or "CLEAR" in opname:
                     raise _OpaqueError
-                self._path(parameters[names[-1]], steps[index + 1 :])
+                self._path(parameters[names[-1]], steps, index)
         for inner in code.co_consts:
             if isinstance(inner, types.CodeType):
                 self._code(function, inner, {name: cells[name] for name in inner.co_freevars if name in cells}, {})
@@ -233,20 +188,19 @@ class _Analyzer:
         self._script.require(f"{name!r} not in {scope}")
         return self._constant(function.__builtins__[name]), function.__builtins__[name]
 
-    def _path(self, root: _Root, steps: Sequence[dis.Instruction]) -> None:
+    def _path(self, root: _Root, steps: Sequence[dis.Instruction], start: int) -> None:
         """Follow the attributes and constant subscripts that come after a name."""
-        (expression, value), index = root, 0
+        (expression, value), index = root, start + 1
         while not (is_immutable(value) or is_array(value)):
             step, owner = steps[index], value
-            if step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(owner) not in (dict, list):
                 value, index = _plain_attribute(owner, step.argval), index + 1
                 if isinstance(owner, types.ModuleType | type):
                     expression = self._fixed(expression, owner)
                 else:
                     self._fixed(f"type({expression})", type(owner))
                 if isinstance(value, types.MethodType) and value.__self__ is owner:
-                    self._fixed(f"{expression}.{step.argval}.__func__", value.__func__)
-                    self.callee(value.__func__, {0: (expression, owner)})
+                    self._method(expression, owner, step.argval)
                     return
                 expression = f"{expression}.{step.argval}"
             elif (
@@ -258,22 +212,73 @@ class _Analyzer:
                 expression, value, index = f"{expression}[{self._constant(step.argval)}]", owner[step.argval], index + 2
             else:
                 break
+        if isinstance(value, np.ufunc):  # It may take its `out` by position.
+            self._may_write |= argument_count(steps, index) not in range(value.nin + 1)
+        if _is_module(value) and not is_callee(steps, start, index):
+            raise _OpaqueError
         self._end(expression, value)
 
     def _end(self, expression: str, value: Any) -> None:
         if (is_immutable(value) and not callable(value)) or is_array(value):
             self._data[expression] = None
             return
-        self._fixed(expression, value)
-        if not is_immutable(value):
-            self.callee(value, {})
+        if type(value) in (dict, list):
+            self._container(expression, value)
+        elif _is_module(value):
+            self._module(expression, value)
+        elif expression.startswith(("args", "kwargs")) and _holds_objects(value):
+            raise _OpaqueError  # To test its identity would keep an instance alive.
+        else:
+            self._fixed(expression, value)
+            if not is_immutable(value):
+                self.callee(value, {})
+
+    def _method(self, expression: str, owner: Any, name: str) -> None:
+        method = getattr(owner, name)
+        self._script.require(f"{expression}.{name}.__self__ is {expression}")
+        self._fixed(f"{expression}.{name}.__func__", method.__func__)
+        self.callee(method.__func__, {0: (expression, owner)})
+
+    def _container(self, expression: str, value: Any) -> None:
+        """Follow every item of a list or dict that is used as a whole."""
+        keys = list(value) if type(value) is dict else range(len(value))
+        if len(keys) > _MOST_ITEMS or not is_immutable(tuple(keys)) or any(map(_is_module, _items(value))):
+            raise _OpaqueError
+        self._reads_containers = True
+        self._fixed(f"type({expression})", type(value))
+        same_keys = f"list({expression}) == {self._constant(keys)}"
+        self._script.require(same_keys if type(value) is dict else f"len({expression}) == {len(keys)}")
+        for key in keys:
+            self._end(f"{expression}[{self._constant(key)}]", value[key])
+
+    def _module(self, expression: str, module: Any) -> None:
+        """Follow a call of a torch module that has no hooks."""
+        self._fixed(f"type({expression})", type(module))
+        runs_forward = adapter_named("torch.adapter").modes.runs_only_forward
+        if not runs_forward(module):
+            raise _OpaqueError
+        self._script.require(f"{self._constant(runs_forward)}({expression})")
+        self._method(expression, module, "forward")
+
+
+def _items(container: Any) -> Any:
+    return container.values() if type(container) is dict else container
+
+
+def _is_module(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ()))
+
+
+def _holds_objects(function: Any) -> bool:
+    cells = getattr(function, "__closure__", None) or ()
+    return isinstance(function, types.MethodType) or not all(is_immutable(x.cell_contents) for x in cells)
 
 
 def _is_harmless(attribute: str) -> bool:
     """Return whether an attribute leads neither into the interpreter nor to a random method such as `normal_`."""
-    if attribute.startswith(("__", "gi_")):
+    if attribute.startswith(("__", "gi_", "bernoulli", "multinomial")):
         return attribute == "__array_namespace__"
-    return not (_is_writing_name(attribute) and attribute.endswith("_")) or torch_spellings.find(attribute) is not None
+    return not (is_writing_name(attribute) and attribute.endswith("_")) or torch_spellings.find(attribute) is not None
 
 
 def _is_subscript(step: dis.Instruction) -> bool:
@@ -316,23 +321,3 @@ def _transparently_wrapped(function: Any) -> Any:
         if type(getattr(factory, "__self__", None)).__name__ in ("no_grad", "enable_grad"):
             return function.__wrapped__  # type: ignore[attr-defined]
     return None
-
-
-def _is_library_function(function: Any) -> bool:
-    """Return whether it is a function or class whose result follows from its arguments and from torch's modes."""
-    name, torch = getattr(function, "__name__", ""), sys.modules.get("torch")
-    if any(function is x for x in _BUILTINS) or isinstance(function, np.ufunc) or is_immutable(function):
-        return True
-    if isinstance(function, types.FunctionType) and function.__globals__.get("__name__") == "pwgraph._fuse.public":
-        return True
-    if isinstance(function, type) and function.__module__ == "builtins" and issubclass(function, Exception):
-        return True
-    homes: list[Any] = [math, numbers, *([operator] if not name.startswith(("attr", "method", "call")) else [])]
-    if name in numpy_spellings.FUNCTIONS or name in _NUMPY_FUNCTIONS.split() or function is np.ndarray:
-        homes.append(np)
-    if torch and (
-        torch_spellings.find(name) or name in torch_spellings.VIEW_METHODS or name in _TORCH_FUNCTIONS.split()
-    ):
-        homes += [torch, torch.nn.functional, torch.special]
-    names = (name, name.removeprefix("special_"), name.replace("_", ""))
-    return any(getattr(home, each, None) is function for home in homes for each in names)

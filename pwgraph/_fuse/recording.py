@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NoReturn
 
@@ -46,13 +47,15 @@ class Recording(Context):
     may_write = True
     """The body may write to the arrays that it closes over, so one is copied when an op reads it."""
     assigns = False
-    """Its own code may write in place. Otherwise a tensor's version counter is check enough."""
+    """Code that it can reach may write in place. Otherwise a tensor's version counter is check enough."""
     is_repeatable = True
     """The body has learnt nothing about the arrays but what the guards hold."""
     is_tangled = False
     """Some stand-in has been written, or shares its elements with another."""
     has_own_operators = False
     """Some array is of a library whose operators are more than their ops, as those of pandas and numpy.ma are."""
+    aliased: frozenset[int] = frozenset()
+    """The arguments that the body can also reach by name. Each read takes a copy, and each write is made at once."""
     refusal: Error | None = None
     _in_formula = False
 
@@ -182,6 +185,9 @@ class Recording(Context):
         if base is not None:
             return self.memo[_stop_gradient, self._current_value(base)]
         position = self.positions.get(id(stand_in))
+        if position is not None and self.aliased and self.leaves.root(position) in self.aliased:
+            array = self.leaves[position]
+            return self.leaf(required_adapter(array, "it").snapshot(array), self.labels[position])
         return stand_in._value if position is None else self._unless_written(position, stand_in._value)
 
     def _unless_written(self, position: int, value: Value) -> Value:
@@ -324,6 +330,8 @@ class Recording(Context):
             raise GraphError(
                 f"a result with {value.type.rank} axes cannot be written to an array with {old.type.rank}."
             )
+        if hasattr(value.kind, "filled") and not hasattr(old.kind, "filled"):
+            raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
         if position is None and not value.leaves <= old.leaves:
             self._check_fits(value, old)
         if not (self.least_float and value.type.dtype is old.type.dtype and old.leaves <= value.leaves):
@@ -331,6 +339,9 @@ class Recording(Context):
         is_recorded = owner is target
         if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient():
             is_recorded = False
+        if position is not None and self.leaves.root(position) in self.aliased:
+            self.write_now(position, memo[Memo.assigned, old, value], is_recorded)
+            return target
         if position is not None and (alias := self._written_alias(position)) is not None:
             owner, position = alias, self.positions[id(alias)]
         owner._value = memo[
@@ -341,6 +352,14 @@ class Recording(Context):
             if is_recorded:
                 self.notes["recorded", position] = True
         return target
+
+    @abstractmethod
+    def write_now(self, position: int, value: Value, is_recorded: bool) -> None:
+        """Write to a leaf before the body goes on."""
+
+    @abstractmethod
+    def evaluate(self, stand_in: Any) -> Any:
+        """Compute a stand-in's array before the body goes on."""
 
     def _check_fits(self, value: Value, target: Value) -> None:
         if not self.leaves.ask(_Fits(len(target.leaves)), *target.leaves, *value.leaves):
@@ -372,7 +391,7 @@ class _Fits:
         self._count = count
 
     def __call__(self, *arrays: Any) -> bool:
-        if any(hasattr(x, "dims") for x in arrays):
+        if any(hasattr(x, "dims") for x in arrays[: self._count]):
             dims = [set(getattr(x, "dims", ())) for x in arrays]
             return set().union(*dims) == set().union(*dims[: self._count])
         return joint_shape(*arrays) == joint_shape(*arrays[: self._count])

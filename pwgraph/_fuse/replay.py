@@ -4,10 +4,12 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pwgraph._fuse.arguments import KEYS, items_of, rebuilt, takes_stand_in
-from pwgraph._fuse.call import FIRST_OUTPUT, Call, Outcome
+from pwgraph._fuse.call import Call
 from pwgraph._fuse.leaves import memory_overlap
-from pwgraph._fuse.purity import Analysis, is_immutable
-from pwgraph._fuse.tracked import Tracked, exact_key
+from pwgraph._fuse.outcome import FIRST_OUTPUT, Outcome
+from pwgraph._fuse.purity import Analysis
+from pwgraph._fuse.stateless import is_immutable
+from pwgraph._fuse.tracked import Tracked, exact_key, is_trackable
 from pwgraph._runtime.registry import required_adapter
 
 
@@ -39,12 +41,13 @@ class ReplayWriter:
             script.require(f"{found} is {script.constant(value)} or {has_key}" if is_data else has_key)
             if not is_data:
                 self._closed_over[id(value)] = found
+                script.require(f"{script.constant(analysis.names)}.isdisjoint({found}.__dict__)")
 
     def argument(self, value: Any, expression: str) -> Any:
         """Note where an argument's arrays are, and return it with its numbers tracked."""
         if takes_stand_in(value):
             self._arrays.append(expression)
-        elif type(value) in (int, float):
+        elif is_trackable(value):
             self.numbers.append(Tracked(self._script, expression, value))
             return self.numbers[-1]
         elif (items := items_of(value)) is not None:

@@ -74,7 +74,7 @@ class StandIn(Symbolic):
     __ilshift__, __irshift__ = _in_place(ops.BITWISE_LEFT_SHIFT), _in_place(ops.BITWISE_RIGHT_SHIFT)
 
     __bool__ = _needs_values(
-        "an `if`, `and`, `or`, `min` or `max`",
+        "an `if`, `and`, `or`, `min`, `max` or a lookup in a dict",
         "Choose by element with pwgraph.where(condition, x, y), and combine conditions with & | ~.",
     )
     __float__ = __int__ = __index__ = __complex__ = __contains__ = _needs_values(
@@ -93,7 +93,7 @@ class StandIn(Symbolic):
         return self if self._recording.is_torch else self._operator(ops.IDENTITY, self)
 
     def __round__(self, decimals: int | None = None) -> Any:
-        return self.round(decimals=decimals or 0)
+        return int(self) if decimals is None and self._recording.is_scalar(self) else self.round(decimals=decimals or 0)
 
     def __deepcopy__(self, memo: object) -> Any:
         return self._recording.run(self._recording.copy, self)
@@ -142,7 +142,7 @@ class StandIn(Symbolic):
         return f"<a stand-in for an array of {self._value.type.dtype} with {self._value.type.rank} axes>"
 
     def __format__(self, specification: str) -> str:
-        return repr(self)
+        return format(float(self), specification) if specification else repr(self)
 
 
 STAND_IN_CLASSES.add(StandIn)

@@ -23,6 +23,10 @@ def exact_key(value: Any) -> Any:
     return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
 
+def is_trackable(value: Any) -> bool:
+    return type(value) in (int, float) or issubclass(type(value), np.integer | np.floating)
+
+
 def _is_number(value: Any) -> bool:
     return type(value) in (Tracked, bool, int, float) or issubclass(type(value), np.number | np.bool_)
 
@@ -42,6 +46,8 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     result = Tracked(script, variable, value)
     if function is operator.pow:  # An integer to a negative power is a float.
         script.require(f"type({variable}) is {script.constant(type(value))}")
+    if type(value) is bool:  # `is True` and `match` need the real one.
+        return bool(result)
     return result if _is_number(value) else result.pinned()
 
 

@@ -235,3 +235,94 @@ def shown(result):
     if isinstance(result, xr.DataArray):
         result = result.data
     return f"{result.dtype} {result.tolist()}" if hasattr(result, "dtype") else str(result)
+
+
+# Further programs of the same kinds.
+
+
+class Scaled(nn.Module):
+    def __init__(self, value):
+        super().__init__()
+        self.weight, self.activation = nn.Parameter(torch.full((2,), value)), nn.ReLU()
+        self.weight.scale = value
+        self.register_buffer("total", torch.ones(2))
+        self.register_buffer("unrelated", torch.ones(2).to_sparse())
+
+    def decay(self):
+        self.weight.data.mul_(0.5)
+        self.total += 1
+
+    def decaying(self, x):
+        y = x * self.weight + self.total
+        self.decay()
+        return y
+
+    def accumulate(self, total, x):
+        total += self.activation(x)
+        return total - self.total * 2
+
+
+def on_two_modules(name, method):
+    def run(wrap):
+        function, x = wrap(method), torch.ones(2)
+        return [function(module, x) for module in [Scaled(1.0), Scaled(4.0)] * 2]
+
+    CASES[name] = run
+
+
+on_two_modules("our_function_of_a_buffer", lambda self, x: x * pwgraph.sqrt(self.weight))
+on_two_modules("attribute_of_a_parameter", lambda self, x: x * self.weight * self.weight.scale)
+on_two_modules("helper_writes_what_was_read", Scaled.decaying)
+on_two_modules("submodule_is_called", lambda self, x: self.activation(x - 2) + self.weight)
+call("guarded_root_of_a_masked_array", lambda x: np.where(x > 0, np.sqrt(x), 0), np.ma.array([1.0, -1.0]))
+call("unmasked_elements_are_assigned", lambda x: x.__setitem__(x < 0, 0) or x, np.ma.array([1.0, -1.0], mask=[1, 0]))
+
+
+@case
+def own_buffer_is_passed(wrap):
+    module = Scaled(1.0)
+    return [wrap(Scaled.accumulate)(module, module.total, torch.ones(2)), module.total]
+
+
+@case
+def hook_is_added(wrap):
+    module, function = Scaled(1.0), wrap(lambda self, x: self.activation(x))
+    first = function(module, torch.ones(2))
+    module.activation.register_forward_hook(lambda module, inputs, output: output * 3)
+    return [first, function(module, torch.ones(2))]
+
+
+@case
+def comparison_is_tested_for_identity(wrap):
+    warm_up = wrap(lambda x, step: x * 0 if (step < 3) is True else x * 2)
+    return [warm_up(ONE, step) for step in (5, 1)]
+
+
+@case
+def ufunc_takes_out_by_position(wrap):
+    total = np.ones(2)
+    function = wrap(lambda x: (x * total, np.add(total, 1, total))[0])
+    return [function(ONE), function(ONE)]
+
+
+@case
+def gradient_is_zeroed_after_use(wrap):
+    def step(p):
+        p.data -= p.grad
+        p.grad.zero_()
+
+    p = nn.Parameter(torch.ones(2))
+    p.grad = torch.ones(2)
+    wrap(step)(p)
+    return [p, p.grad]
+
+
+@case
+def dictionary_of_arrays_has_two_names(wrap):
+    state = {"step": 0, "total": ONE}
+
+    def step(given):
+        given["step"] += 1
+        return given["total"] * state["step"]
+
+    return wrap(step)(state)

@@ -102,10 +102,21 @@ def test_a_closed_over_array_that_is_also_an_argument(library):
         weight[0] = 7
         return doubled
 
+    for plain in (read_after_write, write_after_read):
+        outcomes = []
+        for function in (fuse(plain), plain):
+            weight = ARRAYS[library]()
+            outcomes.append([function(weight).tolist(), function(weight).tolist(), weight.tolist()])
+        assert outcomes[0] == outcomes[1]
+
+    def refused_after_write(a):
+        a += weight
+        return a.sum()
+
     weight = ARRAYS[library]()
-    for function in (read_after_write, write_after_read):
-        with pytest.raises(pwgraph.GraphError, match="the body writes to"):
-            fuse(function)(weight)
+    with pytest.raises(pwgraph.GraphError, match="sum cannot be fused"):
+        fuse(refused_after_write)(weight)
+    assert weight.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize("library", ["numpy", "torch"])
@@ -167,7 +178,11 @@ def assigns_a_name(x):
         (lambda x: xr.where(x > 1, x, 0), [ARRAYS["xarray"]()], "cannot be fused"),
         (lambda x, y: x * y, [np.ones(2), [1, 2]], "numpy.asarray"),
         (lambda x: x + 1, [pd.Series([1], dtype="Int64")], r"\.astype\('int64'\)"),
-        (lambda x: x + 1, [type("Series", (), {"__array__": None, "__module__": "polars.series"})()], "polars Series"),
+        (
+            lambda x: x + 1,
+            [type("Series", (), {"__array__": None, "__mul__": None, "__module__": "polars.series"})()],
+            "polars Series",
+        ),
         (assigns_a_name, [ARRAYS["pandas"]()], r"assigning to an array's \.name"),
         (lambda x: x.__setitem__(0, 5), [ARRAYS["masked"]()], "unmask"),
         (lambda x, y: (x * 2).__iadd__(y), [np.ones(1), np.ones(3)], "smaller shape"),

@@ -5,8 +5,10 @@ import gc
 import math
 import random
 import re
+import sys
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -25,6 +27,7 @@ REFUSED = {
     "nan_into_an_integer_array": "nan cannot be assigned",
     "masked_constant_is_assigned": "numpy.ma.masked",
     "glu_of_an_odd_size": "even size",
+    "dictionary_of_arrays_has_two_names": "can also reach by name",
 }
 
 
@@ -186,10 +189,24 @@ def test_a_skipped_body_repeats_its_work_on_numbers(expression):
 
 def test_torch_compile_follows_the_names_that_a_pure_body_reads():
     def f(x):
-        return x * SETTINGS.period + options["shift"]
+        return activation(x) * SETTINGS.period * root + options["shift"] + sum(x * c for c in coefficients)
 
-    options = {"shift": 1.0}
+    options, root, coefficients, activation = {"shift": 1.0}, np.sqrt(4.0), [1, 2], torch.nn.ReLU()
     ours, x = fuse(f), torch.ones(1)
     compiled = torch.compile(lambda x: ours(x), fullgraph=True, backend="aot_eager")
     for options["shift"] in (1.0, 2.0, 3.0):
         assert_same_bits(compiled(x), f(x))
+    root, coefficients[0] = np.sqrt(9.0), 5
+    assert_same_bits(compiled(x), f(x))
+
+
+def test_threads_share_a_body_that_must_run():
+    log = []
+    function, interval = fuse(lambda x, k: log.append(k) or x * k + 1), sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(6) as pool:
+            results = list(pool.map(lambda k: function(np.ones(1), k)[0], range(2000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert results == list(range(1, 2001))

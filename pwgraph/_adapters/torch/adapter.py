@@ -38,7 +38,7 @@ class TorchAdapter(TorchMemory):
         try:
             storage = None if is_traced(array) else array.untyped_storage()
             return storage.data_ptr() if storage is not None and storage.resizable() else None  # Foreign memory is not.
-        except RuntimeError:  # The tensors of `torch.func` have no storage.
+        except (RuntimeError, ValueError):  # Sparse and lazy tensors, and those of `torch.func`, have no storage.
             return None
 
     def footprint(self, array: Any) -> tuple[int, View] | None:

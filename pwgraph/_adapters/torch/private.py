@@ -64,6 +64,22 @@ def dataless_tensor(kind: type, dtype: Any, device: Any) -> Any:
     return _required("Tensor._make_wrapper_subclass")(kind, (), dtype=dtype, device=device)
 
 
+def runs_only_forward(module: Any) -> bool:
+    """Return whether calling a module does nothing but call its `forward`."""
+    hooks = torch.nn.modules.module
+    return type(module).__call__ is torch.nn.Module.__call__ and not (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+        or module._compiled_call_impl
+        or hooks._global_forward_hooks
+        or hooks._global_forward_pre_hooks
+        or hooks._global_backward_hooks
+        or hooks._global_backward_pre_hooks
+    )
+
+
 def base_of(tensor: Any) -> Any:
     """Return the tensor that this one is a view of, or else itself."""
     return tensor if tensor._base is None else tensor._base

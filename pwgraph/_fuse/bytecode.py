@@ -1,0 +1,69 @@
+"""Simple questions about a function's bytecode."""
+
+import dis
+import functools
+import itertools
+import sys
+import types
+from collections.abc import Iterator, Sequence
+
+_WRITING_NAMES = frozenset(
+    {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc"}
+)
+
+
+@functools.lru_cache(maxsize=1024)
+def writes_of(code: types.CodeType) -> tuple[bool, frozenset[str]]:
+    """Return whether code may write to an array, and the attributes such as `self.count += 1` that it may write to."""
+    writes, attributes = False, set()
+    for inner in codes_in(code):
+        writes |= any(isinstance(x, tuple) and "out" in x for x in inner.co_consts)
+        steps = [step for step in dis.get_instructions(inner) if step.opname != "SWAP"]
+        for step, following in itertools.pairwise(steps):
+            if step.opname == "BINARY_OP" and step.argrepr.endswith("=") and following.opname == "STORE_ATTR":
+                attributes.add(following.argval)
+            elif step.opname == "BINARY_OP":
+                writes |= step.argrepr.endswith("=")
+            else:
+                writes |= step.opname in ("STORE_SUBSCR", "STORE_SLICE") or is_writing_name(step.argval)
+    return writes, frozenset(attributes)
+
+
+def is_writing_name(name: object) -> bool:
+    return isinstance(name, str) and (
+        name in _WRITING_NAMES or (name.endswith("_") and name.strip("_") == name[:-1] != "")
+    )
+
+
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yield a code object, and those of its lambdas, comprehensions and inner functions."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
+
+
+@functools.lru_cache(maxsize=1024)
+def names_in(code: types.CodeType) -> frozenset[str]:
+    """Return the code's globals and attributes, and its strings, which `getattr` may take."""
+    return frozenset(x for inner in codes_in(code) for x in (*inner.co_names, *inner.co_consts) if isinstance(x, str))
+
+
+def is_callee(steps: Sequence[dis.Instruction], start: int, end: int) -> bool:
+    """Return whether the value that `steps[start:end]` load is what a call calls. Each Python spells that otherwise."""
+    last = steps[end - 1]
+    if last.opname == "LOAD_METHOD" or "NULL" in last.argrepr:
+        return True
+    return steps[end if sys.version_info >= (3, 13) else start - 1].opname == "PUSH_NULL" and end == start + 1
+
+
+def argument_count(steps: Sequence[dis.Instruction], start: int) -> int | None:
+    """Return how many arguments the call has whose first one is loaded at `start`, or None if that is not plain."""
+    depth = 0
+    for step in steps[start + (steps[start].opname == "PUSH_NULL" and sys.version_info >= (3, 13)) :]:
+        if step.opname in ("PRECALL", "CALL") and step.arg == depth:
+            return depth
+        if depth < 0 or "JUMP" in step.opname:
+            break
+        depth += dis.stack_effect(step.opcode, step.arg)
+    return None

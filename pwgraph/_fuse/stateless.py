@@ -1,0 +1,72 @@
+"""Tells which values cannot change, and which library functions depend on nothing but their arguments."""
+
+import enum
+import functools
+import math
+import numbers
+import operator
+import sys
+import types
+from typing import Any
+
+import numpy as np
+
+from pwgraph._core.dtypes import DataType
+from pwgraph._spellings import numpy as numpy_spellings
+from pwgraph._spellings import torch as torch_spellings
+
+_SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...), range, DataType})
+_BUILTINS = (
+    *(abs, all, any, divmod, hasattr, isinstance, len, max, min, pow, round, sorted, sum),
+    *(type, bool, int, float, str, tuple, list, dict, slice, range, enumerate, reversed, zip, map, functools.reduce),
+)
+_NUMPY_FUNCTIONS = "array asarray arange linspace zeros ones full isscalar finfo iinfo dtype result_type issubdtype"
+_TORCH_FUNCTIONS = (
+    "Tensor Size tensor as_tensor ones zeros full arange linspace "
+    "is_tensor is_floating_point finfo iinfo result_type promote_types no_grad "
+    "enable_grad is_grad_enabled get_default_dtype"
+)
+
+
+def is_immutable(value: object) -> bool:
+    kind = type(value)
+    if kind in _SCALARS or issubclass(kind, np.number | np.bool_ | np.dtype):
+        return True
+    if issubclass(kind, tuple):
+        return has_no_behaviour(kind) and all(map(is_immutable, value))  # type: ignore[call-overload]
+    if issubclass(kind, enum.Enum):
+        has_attributes = any(not name.startswith("_") for name in vars(value))
+        return has_no_behaviour(kind) and not has_attributes and is_immutable(value.value)  # type: ignore[attr-defined]
+    if kind is type:
+        return value in (bool, int, float) or issubclass(value, np.generic)  # type: ignore[arg-type]
+    return kind.__module__ == "torch" and kind.__name__ in ("dtype", "device")
+
+
+@functools.cache
+def has_no_behaviour(kind: Any) -> bool:
+    """Return whether a subclass of tuple or Enum adds nothing but fields or members."""
+    own = [base for base in kind.__mro__ if base.__module__ not in ("builtins", "enum", "torch")]
+    added = [x for base in own for name, x in vars(base).items() if name == "__call__" or not name.startswith("_")]
+    return all(type(x).__name__ == "_tuplegetter" or isinstance(x, kind) for x in added)
+
+
+def is_stateless(function: Any) -> bool:
+    """Return whether it is a function or class whose result follows from its arguments and from torch's modes."""
+    name, torch = getattr(function, "__name__", ""), sys.modules.get("torch")
+    if any(function is x for x in _BUILTINS) or is_immutable(function):
+        return True
+    if isinstance(function, np.ufunc):
+        return not all("O" in loop for loop in function.types)  # `frompyfunc` makes one of any Python function.
+    if isinstance(function, types.FunctionType) and function.__globals__.get("__name__") == "pwgraph._fuse.public":
+        return True
+    if isinstance(function, type) and function.__module__ == "builtins" and issubclass(function, Exception):
+        return True
+    homes: list[Any] = [math, numbers, *([operator] if not name.startswith(("attr", "method", "call")) else [])]
+    if name in numpy_spellings.FUNCTIONS or name in _NUMPY_FUNCTIONS.split() or function is np.ndarray:
+        homes.append(np)
+    if torch and (
+        torch_spellings.find(name) or name in torch_spellings.VIEW_METHODS or name in _TORCH_FUNCTIONS.split()
+    ):
+        homes += [torch, torch.nn.functional, torch.special]
+    names = (name, name.removeprefix("special_"), name.replace("_", ""))
+    return any(getattr(home, each, None) is function for home in homes for each in names)
