@@ -61,6 +61,15 @@ def arrays_in(value: Any, depth: int = 0) -> Iterator[Any]:
             yield from arrays_in(item, depth + 1)
 
 
+def others_in(value: Any, depth: int = 0) -> Iterator[Any]:
+    """Yield the parts of an argument that the body gets as they are."""
+    if not any(True for _ in arrays_in(value, depth)):
+        yield value
+    elif not takes_stand_in(value):
+        for _, item in items_of(value):
+            yield from others_in(item, depth + 1)
+
+
 MOST_NESTED = 8
 
 

@@ -160,6 +160,6 @@ def _checked(answer: Any, name: str, array: Any) -> Any:
         return np.broadcast_to(answer, answer.shape)  # This view is read-only.
     is_other_array = name in ("grad", "index", "columns") or not hasattr(type(array), name)
     if is_other_array and is_array(answer) and not hasattr(answer, "iloc") and not memory_overlap(answer, array):
-        current().may_write = current().assigns = True  # No analysis has seen this array.
+        current().may_write = True  # No analysis has seen this array.
         return answer
     raise formulas.not_pointwise(f".{name}")

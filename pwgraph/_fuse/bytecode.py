@@ -13,20 +13,19 @@ _WRITING_NAMES = frozenset(
 
 
 @functools.lru_cache(maxsize=1024)
-def writes_of(code: types.CodeType) -> tuple[bool, frozenset[str]]:
-    """Return whether code may write to an array, and the attributes such as `self.count += 1` that it may write to."""
-    writes, attributes = False, set()
+def may_write(code: types.CodeType) -> bool:
+    """Return whether code may write to an array. Statements such as `self.count += 1` are left to the caller."""
     for inner in codes_in(code):
-        writes |= any(isinstance(x, tuple) and "out" in x for x in inner.co_consts)
+        if any(isinstance(x, tuple) and "out" in x for x in inner.co_consts):
+            return True
         steps = [step for step in dis.get_instructions(inner) if step.opname != "SWAP"]
         for step, following in itertools.pairwise(steps):
-            if step.opname == "BINARY_OP" and step.argrepr.endswith("=") and following.opname == "STORE_ATTR":
-                attributes.add(following.argval)
-            elif step.opname == "BINARY_OP":
-                writes |= step.argrepr.endswith("=")
-            else:
-                writes |= step.opname in ("STORE_SUBSCR", "STORE_SLICE") or is_writing_name(step.argval)
-    return writes, frozenset(attributes)
+            if step.opname == "BINARY_OP":
+                if step.argrepr.endswith("=") and following.opname != "STORE_ATTR":
+                    return True
+            elif step.opname in ("STORE_SUBSCR", "STORE_SLICE") or is_writing_name(step.argval):
+                return True
+    return False
 
 
 def is_writing_name(name: object) -> bool:

@@ -35,13 +35,12 @@ _ENDED = _Ended()
 class Call(Recording):
     containers: Sequence[tuple[Any, Any, list[int], list[int]]] = ()
     """Each list or dict of arrays among the arguments, with the body's copy, and the ids of both ones' items."""
-    reach: Callable[[], Reach] | None = None
-    """Returns what the body can reach other than as an argument. It is None for a body that reaches only data."""
+    named: Sequence[Any] = ()
+    """The arrays that the body can reach other than as an argument."""
     search: Callable[[], Reach]
-    """Returns the same without help from an analysis, and so with the containers. Set if an argument is one."""
+    """Returns all that it can reach in that way, containers too. It is set if an argument is a container."""
     makes_writes = True
     """It is False for `explain`."""
-    _is_searched = False
     _undo: Sequence[tuple[Any, Any]] = ()
 
     def __init__(self, memo: Memo, name: str, backend: str) -> None:
@@ -56,6 +55,10 @@ class Call(Recording):
         items = items_of(value)
         if items is None or not any(True for _ in arrays_in(value, depth)):
             return value
+        for original, copy, _, _ in self.containers:
+            if original is value:
+                self.is_repeatable = False
+                return copy
         copy = rebuilt(value, [self.argument(item, f"{label}[{key!r}]", depth + 1) for key, item in items])
         if not isinstance(value, tuple):
             self.containers = [*self.containers, (value, copy, _identities(copy), _identities(value))]
@@ -73,8 +76,7 @@ class Call(Recording):
             self._release()
             return outcome
         except Error:
-            for array, before in reversed(self._undo):
-                detached(array)[...] = detached(before)
+            self._undo_writes()
             raise
         finally:
             CURRENT.reset(token)
@@ -98,16 +100,24 @@ class Call(Recording):
 
     def finish(self, outcome: Outcome, out: Any) -> Any:
         """Launch, in the grad mode that the call started in."""
-        if self.is_grad_enabled() == self.started_with_grad:
-            return outcome.run(self.leaves, out)
-        with self.modes.set_grad_enabled(self.started_with_grad):
-            return outcome.run(self.leaves, out)
+        try:
+            if self.is_grad_enabled() == self.started_with_grad:
+                return outcome.run(self.leaves, out)
+            with self.modes.set_grad_enabled(self.started_with_grad):
+                return outcome.run(self.leaves, out)
+        except Error:
+            self._undo_writes()
+            raise
+
+    def _undo_writes(self) -> None:
+        for array, before in reversed(self._undo):
+            detached(array)[...] = detached(before)
+        self._undo = ()
 
     def find_aliases(self) -> None:
         """Find the arguments whose memory the body can also reach by name. It may then read or write that directly."""
-        assert self.reach is not None
-        self._is_searched, named, leaves = True, self.reach().arrays, self.leaves
-        aliased = [x for x in leaves if any(memory_overlap(x, other) for other in named)]
+        leaves = self.leaves
+        aliased = [x for x in leaves if any(memory_overlap(x, other) for other in self.named)]
         if aliased:
             self.aliased = frozenset(n for n, x in enumerate(leaves) if any(memory_overlap(x, y) for y in aliased))
             self.is_tangled, self.is_repeatable = True, False
@@ -115,6 +125,7 @@ class Call(Recording):
     def write_now(self, position: int, value: Value, is_recorded: bool) -> None:
         if not self.makes_writes:
             return
+        self._share_mask(position)
         array = self.leaves[position]
         self._undo = [*self._undo, (array, required_adapter(array, "it").snapshot(array))]
         self._plan((), (Write(position, self.labels[position], value, is_recorded),)).run(self.leaves, None)
@@ -201,13 +212,10 @@ class Call(Recording):
         return Constant(value)
 
     def _writes(self) -> tuple[Write, ...]:
-        leaves, named = self.leaves, self.reach().arrays if self.reach and not self._is_searched else ()
         for position in self.written:
-            root = leaves[leaves.root(position)]
-            if hasattr(root, "filled") and position in leaves.views:
-                self._share_mask(root, position)
-            for array in named:
-                if memory_overlap(array, leaves[position]):
+            self._share_mask(position)
+            for array in () if self.may_write else self.named:
+                if memory_overlap(array, self.leaves[position]):
                     raise GraphError(
                         f"the body writes to {self.labels[position]!r}, and can also reach its memory through a "
                         "global, a closure or an attribute. Use the argument alone, or write outside the function."
@@ -219,8 +227,11 @@ class Call(Recording):
             ]
         )
 
-    def _share_mask(self, root: Any, position: int) -> None:
+    def _share_mask(self, position: int) -> None:
         """A masked array with nothing masked may hold no mask, and then shares none with its views."""
+        root = self.leaves[self.leaves.root(position)]
+        if position not in self.leaves.views or not hasattr(root, "filled"):
+            return
         self.is_repeatable = False
         if root.mask is np.ma.nomask:
             root.mask = False

@@ -11,17 +11,16 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, takes_stand_in
-from pwgraph._fuse.bytecode import writes_of
+from pwgraph._fuse.arguments import KEYS, is_transparent, items_of, others_in, takes_stand_in
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, reach
+from pwgraph._fuse.reach import Reach, reach, with_gradients
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.tracked import with_tracked_math
-from pwgraph._runtime import adapter_of, is_array
+from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
 
 _MAX_SIGNATURES = 256
@@ -51,15 +50,11 @@ class _Site:
             raise GraphError(f"a static argument must be hashable and no array, got an array for {label!r}.")
         self.containers = [n for n, x in enumerate(values) if items_of(x) is not None and labels[n] not in static]
         self.passed = sorted(self.arrays + self.containers)
-        adapters = [adapter_of(values[n]) for n in self.arrays]
-        self.has_only_tensors = bool(adapters) and not self.containers and all(x and x.modes for x in adapters)
         self.analyses: list[Analysis] = []
         self.is_opaque = False
         self.can_replay = True
         self.can_track = True
         self.misses = 0
-        self.writes: tuple[bool, set[str]] | None = None
-        """What `writes_of` says about all the code that the body can reach."""
 
 
 class Dispatcher:
@@ -85,25 +80,22 @@ class Dispatcher:
         site = self._sites.get((*map(type, values), *kwargs)) or self._new_site(args, kwargs)
         if len(self._memo) > _MAX_MEMO_ENTRIES:
             self._memo = Memo(self._settings.fast_math)
-        is_analysed = site.can_replay or not site.has_only_tensors
-        analysis, data = self._analysis(site, args, kwargs) if is_analysed else (None, ())
+        analysis, data = self._analysis(site, args, kwargs)
         call, given = self._new_call(site, values)
         call.makes_writes = makes_writes
         if call.containers:
-            call.search = lambda: reach(self._roots(site, values))
+            call.search = partial(self._reach, site, values)
         if analysis and all(map(is_immutable, data)):
-            call.may_write = False
-            call.has_constants = not any(map(_has_number, (*data, *values)))
+            call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
-            call.reach = partial(self._reach, site, args, kwargs)
             call.may_write = analysis is None or analysis.may_write
-            call.assigns = analysis.may_write if analysis else self._may_assign(site, values)
-            if call.assigns:
+            call.named = with_gradients(data, analysis.names) if analysis else self._reach(site, values).arrays
+            if call.may_write:
                 call.find_aliases()
             if call.modes:
                 call.watch_arguments()
         outcome = _run_body(self._function, call, given, kwargs, out)
-        if analysis and site.can_replay and call.is_repeatable:
+        if analysis and site.can_replay and call.is_repeatable and not analysis.sets_attributes:
             site.misses += 1
             if site.misses <= _EAGER_REPLAYS or site.misses % _EAGER_REPLAYS == 0:
                 self._keep_replay(site, analysis, data, call, outcome, args, kwargs, out)
@@ -115,17 +107,6 @@ class Dispatcher:
         for n in site.passed:
             given[n] = call.argument(values[n], site.labels[n])
         return call, given
-
-    def _may_assign(self, site: _Site, values: Sequence[Any]) -> bool:
-        """Return whether any code that the body could reach at its first call may write to an array."""
-        if site.writes is None:
-            found = [writes_of(code) for code in reach(self._roots(site, values)).codes]
-            site.writes = any(writes for writes, _ in found), {name for _, names in found for name in names}
-        writes, attributes = site.writes
-        for name in attributes:  # A counter on `self`, as in `self.steps += 1`, is no array.
-            owner = getattr(self._function, "__self__", values[0] if values else None)
-            writes |= type(getattr(owner, "__dict__", {}).get(name)) not in (int, float)
-        return writes
 
     def _keep_replay(
         self,
@@ -163,7 +144,7 @@ class Dispatcher:
                 number.pinned()
         if is_tracking or arrays:
             again, given = self._new_call(site, tracked if is_tracking else values)
-            again.may_write, again.makes_writes, again.has_constants = False, False, call.has_constants
+            again.may_write, again.makes_writes, again.has_constants = call.may_write, False, call.has_constants
             function = with_tracked_math(self._function) if is_tracking else self._function
             with modes.NativeUses(arrays) if modes and arrays else contextlib.nullcontext() as uses:
                 try:
@@ -207,18 +188,10 @@ class Dispatcher:
         site.analyses.append(found)
         return found, data
 
-    def _reach(self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]) -> Reach:
-        analysis, data = self._analysis(site, args, kwargs)
-        if analysis:
-            return Reach([x for x in data if not is_immutable(x)], [], {})
-        return reach(self._roots(site, (*args, *kwargs.values())))
-
-    def _roots(self, site: _Site, values: Sequence[Any]) -> list[Any]:
-        """Return the function, and the arguments that it gets as they are."""
-        return [
-            self._function,
-            *[x for n, x in enumerate(values) if n not in site.passed or not any(True for _ in arrays_in(x))],
-        ]
+    def _reach(self, site: _Site, values: Sequence[Any]) -> Reach:
+        """Search from the function, and from the arguments and items that it gets as they are."""
+        passed = [x for n in site.containers for x in others_in(values[n])]
+        return reach([self._function, *passed, *[x for n, x in enumerate(values) if n not in site.passed]])
 
 
 def _run_body(function: Any, call: Call, given: list[Any], keywords: Collection[str], out: Any) -> Outcome:

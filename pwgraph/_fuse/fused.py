@@ -115,7 +115,7 @@ class FusedFunction:
         """Return whether the body has no effects and no state but what `_is_unchanged` then checks."""
         analysis = analyze(self.__wrapped__, {})
         data = analysis.read((), {}) if analysis else None
-        if analysis is None or data is None or not is_immutable(data):
+        if analysis is None or analysis.sets_attributes or data is None or not is_immutable(data):
             return False
         script = analysis.script.copy()
         for expression, value in zip(analysis.expressions, data, strict=True):

@@ -2,6 +2,7 @@
 
 The analysis is conservative. It succeeds only if every outside name leads, through plain attributes and constant
 subscripts, to immutable data, an array, a library function without state, or a Python function that passes in turn.
+The one effect that it follows is an assignment to a number in an attribute. Such a body runs, but needs no copies.
 """
 
 import dis
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._fuse.bytecode import argument_count, is_callee, is_writing_name, names_in, writes_of
+from pwgraph._fuse.bytecode import argument_count, is_callee, is_writing_name, may_write, names_in
 from pwgraph._fuse.script import Script
 from pwgraph._fuse.stateless import is_immutable, is_stateless
 from pwgraph._runtime import is_array
@@ -26,6 +27,8 @@ _EFFECTS = ("STORE_GLOBAL", "DELETE_", "IMPORT_", "LOAD_NAME", "LOAD_BUILD_CLASS
 _CONTAINER_UPDATES = frozenset(
     {"append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update", "setdefault"}
 )
+_ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
+_OPERANDS_BEFORE_OUT = {np.clip: 3, np.round: 2, np.around: 2, np.nan_to_num: 1}
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 
@@ -43,6 +46,7 @@ class Analysis(NamedTuple):
     may_write: bool
     uses_torch: bool
     may_update_containers: bool
+    sets_attributes: bool
 
 
 class _OpaqueError(Exception):
@@ -75,10 +79,11 @@ class _Analyzer:
         self._names: set[str] = set()
         self._reads_containers = self._stores_items = False
         self._may_write = self._uses_torch = False
+        self._stores = self._followed_stores = 0
 
     def finish(self, objects: set[int | str]) -> Analysis:
         updates = self._stores_items or not self._names.isdisjoint(_CONTAINER_UPDATES)
-        if self._reads_containers and (self._may_write or updates):
+        if self._stores != self._followed_stores or (self._reads_containers and (self._may_write or updates)):
             raise _OpaqueError
         read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
         return Analysis(
@@ -90,6 +95,7 @@ class _Analyzer:
             self._may_write,
             self._uses_torch,
             updates,
+            self._stores > 0,
         )
 
     def _fixed(self, expression: str, value: Any) -> str:
@@ -132,7 +138,7 @@ class _Analyzer:
         code, name = function.__code__, self._constant(function)
         self._fixed(f"{name}.__code__", code)
         self._script.require(f"len({name}.__dict__) == {len(vars(function))}")
-        self._may_write |= any(writes_of(code))
+        self._may_write |= may_write(code)
         self._names |= names_in(code)
         for position, default in enumerate(function.__defaults__ or ()):
             self._default(f"{name}.__defaults__[{position}]", default)
@@ -165,7 +171,8 @@ class _Analyzer:
             if opname.startswith(_EFFECTS) and opname != "DELETE_FAST":
                 raise _OpaqueError
             if opname in ("STORE_ATTR", "LOAD_ATTR", "LOAD_METHOD"):
-                if not _is_harmless(step.argval) or (opname == "STORE_ATTR" and step.argval != "data"):
+                self._stores += opname == "STORE_ATTR" and step.argval != "data"
+                if not _is_harmless(step.argval):
                     raise _OpaqueError
             elif opname == "LOAD_GLOBAL":
                 self._path(self._global(function, step.argval), steps, index)
@@ -193,6 +200,9 @@ class _Analyzer:
         (expression, value), index = root, start + 1
         while not (is_immutable(value) or is_array(value)):
             step, owner = steps[index], value
+            if step.opname == "STORE_ATTR" or (step.opname == "COPY" and steps[index + 1].opname == "LOAD_ATTR"):
+                self._store(expression, owner, steps, index)
+                return
             if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(owner) not in (dict, list):
                 value, index = _plain_attribute(owner, step.argval), index + 1
                 if isinstance(owner, types.ModuleType | type):
@@ -212,11 +222,29 @@ class _Analyzer:
                 expression, value, index = f"{expression}[{self._constant(step.argval)}]", owner[step.argval], index + 2
             else:
                 break
-        if isinstance(value, np.ufunc):  # It may take its `out` by position.
-            self._may_write |= argument_count(steps, index) not in range(value.nin + 1)
+        if is_array(value) and not is_immutable(value) and steps[index].opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            name = steps[index].argval
+            if name in _ARRAY_METADATA and is_immutable(getattr(value, name)):
+                self._fixed(f"type({expression})", type(value))
+                expression, value = f"{expression}.{name}", getattr(value, name)
+            else:  # NumPy's methods may take their `out` by position.
+                self._may_write |= isinstance(value, np.ndarray) and callable(getattr(np.ndarray, name, None))
+        elif (operands := _operands_before_out(value)) is not None:
+            self._may_write |= argument_count(steps, index) not in range(operands + 1)
         if _is_module(value) and not is_callee(steps, start, index):
             raise _OpaqueError
         self._end(expression, value)
+
+    def _store(self, expression: str, owner: Any, steps: Sequence[dis.Instruction], index: int) -> None:
+        """Follow `owner.name = value` or `owner.name += value`, where the attribute holds a number."""
+        is_augmented = steps[index].opname == "COPY"
+        name, setter = steps[index + is_augmented].argval, type(owner).__setattr__
+        is_plain = isinstance(setter, types.WrapperDescriptorType) or setter.__module__ == "torch.nn.modules.module"
+        if not is_plain or name == "data" or type(_plain_attribute(owner, name)) not in (bool, int, float):
+            raise _OpaqueError
+        self._fixed(f"type({expression})", type(owner))
+        self._script.require(f"type({expression}.{name}) in (bool, int, float)")
+        self._followed_stores += 1
 
     def _end(self, expression: str, value: Any) -> None:
         if (is_immutable(value) and not callable(value)) or is_array(value):
@@ -259,6 +287,13 @@ class _Analyzer:
             raise _OpaqueError
         self._script.require(f"{self._constant(runs_forward)}({expression})")
         self._method(expression, module, "forward")
+
+
+def _operands_before_out(function: Any) -> int | None:
+    """Return how many arguments a NumPy function can take by position without writing to one."""
+    if isinstance(function, np.ufunc):
+        return function.nin
+    return next((count for known, count in _OPERANDS_BEFORE_OUT.items() if known is function), None)
 
 
 def _items(container: Any) -> Any:

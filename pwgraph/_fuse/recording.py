@@ -45,9 +45,7 @@ class Recording(Context):
     has_constants = False
     """Every number is the same on each call that has this signature."""
     may_write = True
-    """The body may write to the arrays that it closes over, so one is copied when an op reads it."""
-    assigns = False
-    """Code that it can reach may write in place. Otherwise a tensor's version counter is check enough."""
+    """The body may write to the arrays that it makes or closes over, so one is copied when an op reads it."""
     is_repeatable = True
     """The body has learnt nothing about the arrays but what the guards hold."""
     is_tangled = False
@@ -174,9 +172,10 @@ class Recording(Context):
         adapter = required_adapter(array, "it")
         if adapter.has_own_operators or (adapter.modes and not self.modes):
             self.adopt(array, is_argument=False)
-        if adapter.modes and (version := adapter.modes.version_of(array)) is not None and not self.assigns:
-            self.versions.append((array, version))
-        elif self.may_write and not any(memory_overlap(array, self.leaves[position]) for position in self.written):
+        if not self.may_write:
+            if adapter.modes and (version := adapter.modes.version_of(array)) is not None:
+                self.versions.append((array, version))
+        elif not any(memory_overlap(array, self.leaves[position]) for position in self.written):
             array = adapter.snapshot(array)
         return self.leaf(array, CLOSED_OVER)
 

@@ -3,6 +3,7 @@
 Each takes a decorator, and returns what the program saw.
 """
 
+import collections
 import dataclasses
 from math import inf, nan
 
@@ -326,3 +327,123 @@ def dictionary_of_arrays_has_two_names(wrap):
         return given["total"] * state["step"]
 
     return wrap(step)(state)
+
+
+# An array changes after an operation has read it, or is read by another name after a write.
+
+
+@case
+def array_made_in_the_body_changes(wrap):
+    def series(x):
+        coefficient, total = np.array([1.0, 2.0]), x * 0
+        for _ in range(3):
+            total = total + coefficient * x
+            coefficient /= 2
+        return total
+
+    def clipped(x):
+        weight = np.ones(2)
+        product = x * weight
+        weight.clip(0, 0.5, weight)
+        return product
+
+    return [function(ONE) for function in (wrap(series), wrap(clipped)) for _ in range(3)]
+
+
+@case
+def one_dictionary_is_passed_twice(wrap):
+    def step(source, target):
+        target["u"] = source["u"] * 2
+        target["v"] = source["u"] + 1
+
+    state = {"u": ONE.copy(), "v": ONE.copy()}
+    wrap(step)(state, state)
+    return list(state.values())
+
+
+class Fields:
+    def __init__(self):
+        self.past = collections.deque([np.array([1.0, 2.0])])
+        self.dataset = xr.Dataset({"u": ("x", self.past[0])})
+
+    def __getitem__(self, index):
+        return self.past[index]
+
+    @staticmethod
+    def peak(fields):
+        return fields.past[0].max()
+
+
+def read_by_name(name, read):
+    def step(arguments):
+        arguments["u"] += 1
+        return arguments["u"] * float(read(arguments["fields"]))
+
+    def run(wrap):
+        fields = Fields()
+        return wrap(step)({"u": fields[0], "fields": fields})
+
+    CASES[f"written_argument_is_read_through_{name}"] = run
+
+
+read_by_name("a_subscript", lambda fields: fields[0].max())
+read_by_name("a_static_method", lambda fields: fields.peak(fields))
+read_by_name("a_dataset", lambda fields: fields.dataset["u"].max())
+
+
+@case
+def written_gradient_is_read_through_its_parameter(wrap):
+    p = nn.Parameter(torch.ones(2))
+    p.grad = torch.ones(2)
+    return wrap(lambda g: g.mul_(4) / p.grad.sum())(p.grad)
+
+
+@case
+def library_code_writes_after_a_read(wrap):
+    norm, batch, weight = nn.BatchNorm1d(2), tensor([[1.0, 5], [3, 9]]), nn.Parameter(torch.ones(2))
+    optimizer, weight.grad = torch.optim.SGD([weight], lr=0.5), torch.ones(2)
+    u, bounded = np.ones(2), np.array([-1.0, 5.0])
+    return [
+        wrap(lambda x: (x - norm.running_mean, norm(batch))[0])(torch.ones(2)),
+        wrap(lambda x: (x * weight, optimizer.step())[0])(torch.ones(2)),
+        wrap(lambda x: (x * 2, np.copyto(u, 0))[0])(u),
+        wrap(lambda x: (x * bounded, np.clip(bounded, 0, 1, bounded))[0])(ONE),
+    ]
+
+
+@case
+def later_callback_writes(wrap):
+    u, function = np.ones(2), wrap(lambda x, callback: (x * 2, callback())[0])
+    return [function(u, lambda: print(end="")), function(u, lambda: u.fill(0))]
+
+
+@case
+def counter_becomes_an_array(wrap):
+    def step(clock, x):
+        product = x * clock.time
+        clock.time += 1
+        return product
+
+    clock, function = Fields(), wrap(step)
+    clock.time = 1
+    results = [function(clock, ONE), function(clock, ONE)]
+    clock.time = np.ones(2)
+    return [*results, function(clock, ONE), clock.time]
+
+
+@case
+def closed_over_array_changes_its_shape(wrap):
+    grid, function = np.ones(3), wrap(lambda x: x / grid.size + grid.shape[0])
+    results = [function(ONE), function(ONE)]
+    grid = np.ones((2, 2))
+    return [*results, function(ONE)]
+
+
+@case
+def view_of_a_named_masked_array_is_written(wrap):
+    def step(x, v):
+        x[1:] += v * float(u.max())
+
+    u = np.ma.array([1.0, 2.0, 3.0])
+    wrap(step)(u, np.ma.array([1.0, 2.0], mask=[1, 0]))
+    return u.filled(-1)

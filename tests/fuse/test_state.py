@@ -210,3 +210,14 @@ def test_threads_share_a_body_that_must_run():
     finally:
         sys.setswitchinterval(interval)
     assert results == list(range(1, 2001))
+
+
+def test_a_refusal_at_the_launch_undoes_a_write_to_a_named_argument():
+    def step(x, frozen):
+        x += u.max()
+        frozen += 1
+
+    u = np.ones(2)
+    with pytest.raises(pwgraph.Error, match="read-only"):
+        fuse(step)(u, np.broadcast_to(1.0, 2))
+    assert u.tolist() == [1, 1]
