@@ -85,6 +85,9 @@ class _Analyzer:
         updates = self._stores_items or not self._names.isdisjoint(_CONTAINER_UPDATES)
         if self._stores != self._followed_stores or (self._reads_containers and (self._may_write or updates)):
             raise _OpaqueError
+        # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
+        for function, *_ in self._seen if "hasattr" in self._names else ():
+            self._script.require(f"len({self._constant(function)}.__dict__) == {len(vars(function))}")
         read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
         return Analysis(
             read,
@@ -137,7 +140,6 @@ class _Analyzer:
             raise _OpaqueError
         code, name = function.__code__, self._constant(function)
         self._fixed(f"{name}.__code__", code)
-        self._script.require(f"len({name}.__dict__) == {len(vars(function))}")
         self._may_write |= may_write(code)
         self._names |= names_in(code)
         for position, default in enumerate(function.__defaults__ or ()):

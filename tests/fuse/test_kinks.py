@@ -39,8 +39,8 @@ def test_the_gradient_is_torchs(expression):
     # Strided operands take torch's scalar loops, which agree with its GPU kernels at NaN. Its vector loops may not.
     inputs = [column.requires_grad_() for column in points.unbind(1)]
     results = [f(*inputs) for f in (pwgraph.fuse(function, backend="numpy"), function)]
-    if type(results[1].grad_fn).__name__ == "NotImplemented":
-        pytest.skip("this version of torch has no such derivative")
+    if "nextafter" in expression and torch.__version__ < "2.12":
+        pytest.skip("torch 2.11 has no derivative for nextafter")
     ours, theirs = (torch.stack(torch.autograd.grad(x.sum(), inputs, materialize_grads=True), 1) for x in results)
     agree = torch.isclose(ours, theirs, rtol=1e-6, atol=1e-12, equal_nan=True)
     if expression in AT_A_POLE:
