@@ -2,7 +2,6 @@
 
 import enum
 from collections.abc import Iterable
-from html import escape
 from typing import Any, NamedTuple, Self, TypeAlias
 
 from pwgraph._backends.choice import NAMES, backend_named
@@ -79,6 +78,8 @@ class ProbeReport:
     __repr__ = __str__
 
     def _repr_html_(self) -> str:
+        from html import escape
+
         backends, modes, notes = self._tables()
         details = as_html(modes) + "".join(f"<p>{escape(note)}</p>" for note in notes)
         return f"{as_html(backends)}<details><summary>Modes and types</summary>{details}</details>"

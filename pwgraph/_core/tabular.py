@@ -1,7 +1,6 @@
 """Tables for a terminal, a Markdown page or a notebook."""
 
 from collections.abc import Sequence
-from html import escape
 
 
 def table(header: Sequence[str], body: Sequence[Sequence[str]], markdown: bool) -> str:
@@ -20,6 +19,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
 
 def as_html(rows: Sequence[Sequence[str]]) -> str:
     """Return the rows as an HTML table, with the first as its heading."""
+    from html import escape
 
     def row(cells: Sequence[str], tag: str = "td") -> str:
         return "<tr>" + "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells) + "</tr>"

@@ -20,7 +20,7 @@ class BoundProgram(NamedTuple):
 
     program: Program
     arrays: dict[int, Any]
-    """The arrays of the bound inputs, by index."""
+    """The arrays of the bound inputs, by index. A draft gives them in order."""
     values: Mapping[Any, int] = {}
     """The value that each entry became, if a draft was frozen."""
 

@@ -140,8 +140,9 @@ class Draft:
     def add_node(self, node: NodeSpec) -> Entry:
         entry = Entry()
         entry.node = node
-        for operand in entry.entries_read():
-            operand.readers += 1
+        for operand in node.operands:
+            if type(operand) is Entry:
+                operand.readers += 1
         self.nodes.append(entry)
         self._frozen = None
         return entry
@@ -216,7 +217,7 @@ class Draft:
         values = {entry: index for index, entry in enumerate(self.inputs + nodes)}
         outputs = [entry for entry in nodes if entry.is_output]
         if not outputs:
-            read = {operand for entry in nodes for operand in entry.entries_read()}
+            read = {operand for entry in nodes if entry.node for operand in entry.node.operands}
             outputs = [entry for entry in nodes if entry not in read]
         outputs.sort(key=lambda entry: entry.output_rank)
         specs = {}
@@ -224,10 +225,11 @@ class Draft:
             names = _FreeNames(prefix, self._by_name)
             for entry in entries:
                 specs[entry] = entry.spec if entry.spec.name else TensorSpec(names.take(), *entry.spec[1:])
-        program = self.settings._replace(
-            inputs=tuple([specs[entry] for entry in self.inputs]),
-            nodes=tuple([x.node.renumbered(values, specs.get(x, x.spec)) for x in nodes if x.node]),
-            outputs=tuple([values[entry] for entry in outputs]),
+        program = Program(
+            tuple([specs[entry] for entry in self.inputs]),
+            tuple([x.node.renumbered(values, specs.get(x, x.spec)) for x in nodes if x.node]),
+            tuple([values[entry] for entry in outputs]),
+            *self.settings[3:],
         )
         return BoundProgram(program, {n: x.array for n, x in enumerate(self.inputs) if x.array is not UNBOUND}, values)
 

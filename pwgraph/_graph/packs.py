@@ -20,8 +20,9 @@ _LONGEST_SEARCH = 5000
 class PackReader:
     def __init__(self, frozen: BoundProgram) -> None:
         self.frozen = frozen
-        self._inputs = tuple(frozen.inputs())
-        self._unbound = [index for index, array in enumerate(self._inputs) if array is UNBOUND]
+        is_all_bound = len(frozen.arrays) == len(frozen.program.inputs)
+        self._inputs = tuple(frozen.arrays.values() if is_all_bound else frozen.inputs())
+        self._unbound = [] if is_all_bound else [n for n, array in enumerate(self._inputs) if array is UNBOUND]
         self._positions: dict[object, int] = {}
 
     def read(self, pack: VariantPack | None) -> tuple[Any, list[Any] | None]:

@@ -5,7 +5,6 @@ Each function returns the usual value with the derivative of a surrogate. No ker
 
 import functools
 import math
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from pwgraph._ops import Op, ops
@@ -27,6 +26,7 @@ def with_surrogate(function: Operation, surrogate: Operation) -> Operation:
 @functools.cache
 def _share_at_tie(name: str, other_is_tensor: bool) -> float:
     """Return the part of the gradient that the installed torch gives the first of two equal operands."""
+    from concurrent.futures import ThreadPoolExecutor
 
     def ask() -> float:
         import torch
