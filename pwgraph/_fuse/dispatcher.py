@@ -1,6 +1,7 @@
 """Decides, call by call, whether a fused function's body must run."""
 
 import contextlib
+import enum
 from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -50,6 +51,8 @@ class _Site:
             raise GraphError(f"a static argument must be hashable and no array, got an array for {label!r}.")
         self.containers = [n for n, x in enumerate(values) if items_of(x) is not None and labels[n] not in static]
         self.passed = sorted(self.arrays + self.containers)
+        self.has_fixed_objects = not any(isinstance(x, tuple | list | dict | enum.Enum | type) for x in values)
+        """The classes alone tell which arguments are objects to the analysis."""
         self.analyses: list[Analysis] = []
         self.is_opaque = False
         self.can_replay = True
@@ -80,16 +83,16 @@ class Dispatcher:
         site = self._sites.get((*map(type, values), *kwargs)) or self._new_site(args, kwargs)
         if len(self._memo) > _MAX_MEMO_ENTRIES:
             self._memo = Memo(self._settings.fast_math)
-        analysis, data = self._analysis(site, args, kwargs)
+        analysis, data, arrays = self._analysis(site, args, kwargs)
         call, given = self._new_call(site, values)
         call.makes_writes = makes_writes
         if call.containers:
             call.search = partial(self._reach, site, values)
-        if analysis and all(map(is_immutable, data)):
+        if analysis and not arrays:
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
             call.may_write = analysis is None or analysis.may_write
-            call.named = with_gradients(data, analysis.names) if analysis else self._reach(site, values).arrays
+            call.named = with_gradients(arrays, analysis.names) if analysis else self._reach(site, values).arrays
             if call.may_write:
                 call.find_aliases()
             if call.modes:
@@ -169,24 +172,28 @@ class Dispatcher:
 
     def _analysis(
         self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> tuple[Analysis | None, tuple[Any, ...]]:
-        """Return the analysis that holds for this call, and the data and arrays that the body can read."""
+    ) -> tuple[Analysis | None, tuple[Any, ...], list[Any]]:
+        """Return the analysis that holds for this call, the data that the body can read, and the arrays among those."""
         if site.is_opaque:
-            return None, ()
-        static, pairs = self._settings.static, zip(site.labels, (*enumerate(args), *kwargs.items()), strict=True)
-        objects = {
-            key: x for label, (key, x) in pairs if not (is_immutable(x) if label in static else is_transparent(x))
-        }
+            return None, (), []
+        objects = None if site.has_fixed_objects else self._objects(site, args, kwargs).keys()
         for known in site.analyses:
-            data = known.read(args, kwargs) if known.objects == objects.keys() else None
-            if data is not None and all(is_immutable(x) or is_array(x) for x in data):
-                return known, data
-        found = analyze(self._function, objects) if len(site.analyses) < _MAX_ANALYSES else None
+            if (objects is None or known.objects == objects) and (data := known.read(args, kwargs)) is not None:
+                arrays = [x for x in data if not is_immutable(x)]
+                if all(map(is_array, arrays)):
+                    return known, data, arrays
+        may_analyze = len(site.analyses) < _MAX_ANALYSES
+        found = analyze(self._function, self._objects(site, args, kwargs)) if may_analyze else None
         if found is None or (data := found.read(args, kwargs)) is None:
             site.is_opaque, site.can_replay, site.analyses = True, False, []
-            return None, ()
+            return None, (), []
         site.analyses.append(found)
-        return found, data
+        return found, data, [x for x in data if not is_immutable(x)]
+
+    def _objects(self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[Any, Any]:
+        """Return the arguments that are neither data nor arrays, by position or keyword."""
+        static, pairs = self._settings.static, zip(site.labels, (*enumerate(args), *kwargs.items()), strict=True)
+        return {key: x for label, (key, x) in pairs if not (is_immutable(x) if label in static else is_transparent(x))}
 
     def _reach(self, site: _Site, values: Sequence[Any]) -> Reach:
         """Search from the function, and from the arguments and items that it gets as they are."""

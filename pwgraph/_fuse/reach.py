@@ -44,7 +44,8 @@ def reach(roots: Iterable[Any]) -> Reach:
             continue
         found.objects[id(value)] = value
         if is_array(value):
-            found.arrays.append(value)
+            if not is_immutable(value):
+                found.arrays.append(value)
         elif isinstance(value, tuple | list | dict | set | collections.deque):
             pending += itertools.islice(value.values() if isinstance(value, dict) else value, _MOST_ITEMS)
         elif isinstance(value, types.MethodType):
@@ -76,11 +77,10 @@ def reach(roots: Iterable[Any]) -> Reach:
     return Reach(with_gradients(found.arrays, names), found.objects)
 
 
-def with_gradients(values: Iterable[Any], names: Container[str]) -> list[Any]:
-    """Return the arrays among some values, and their gradients too if code with these names can get at those."""
-    arrays = [x for x in values if not is_immutable(x)]
+def with_gradients(arrays: list[Any], names: Container[str]) -> list[Any]:
+    """Return the arrays, and their gradients too if code with these names can get at those."""
     if "grad" in names or "zero_grad" in names:
-        arrays += [x.grad for x in arrays if getattr(x, "is_leaf", False) and x.grad is not None]
+        return arrays + [x.grad for x in arrays if getattr(x, "is_leaf", False) and x.grad is not None]
     return arrays
 
 
