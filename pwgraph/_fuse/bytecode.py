@@ -7,17 +7,18 @@ import sys
 import types
 from collections.abc import Iterator, Sequence
 
+CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 _WRITING_NAMES = frozenset(
-    {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc"}
+    {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc", "backward"}
 )
 
 
 @functools.lru_cache(maxsize=1024)
 def may_write(code: types.CodeType) -> bool:
     """Return whether code may write to an array. Statements such as `self.count += 1` are left to the caller."""
+    if has_keyword(code, "out"):
+        return True
     for inner in codes_in(code):
-        if any(isinstance(x, tuple) and "out" in x for x in inner.co_consts):
-            return True
         steps = [step for step in dis.get_instructions(inner) if step.opname != "SWAP"]
         for step, following in itertools.pairwise(steps):
             if step.opname == "BINARY_OP":
@@ -26,6 +27,11 @@ def may_write(code: types.CodeType) -> bool:
             elif step.opname in ("STORE_SUBSCR", "STORE_SLICE") or is_writing_name(step.argval):
                 return True
     return False
+
+
+def has_keyword(code: types.CodeType, keyword: str) -> bool:
+    """Return whether some call in the code may pass this keyword."""
+    return any(isinstance(x, tuple) and keyword in x for inner in codes_in(code) for x in inner.co_consts)
 
 
 def is_writing_name(name: object) -> bool:
@@ -54,6 +60,16 @@ def is_callee(steps: Sequence[dis.Instruction], start: int, end: int) -> bool:
     if last.opname == "LOAD_METHOD" or "NULL" in last.argrepr:
         return True
     return steps[end if sys.version_info >= (3, 13) else start - 1].opname == "PUSH_NULL" and end == start + 1
+
+
+def constant_arguments(steps: Sequence[dis.Instruction], start: int) -> tuple[list[object], int] | None:
+    """Return a call's arguments and the step after the call, if they are all constants and are loaded from `start`."""
+    arguments = [step.argval for step in itertools.takewhile(lambda step: step.opname in CONSTANT_LOADS, steps[start:])]
+    end = start + len(arguments)
+    end += steps[end].opname == "PRECALL"
+    return (
+        (arguments, end + 1) if arguments and (steps[end].opname, steps[end].arg) == ("CALL", len(arguments)) else None
+    )
 
 
 def argument_count(steps: Sequence[dis.Instruction], start: int) -> int | None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import enum
+import math
 from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,10 +15,11 @@ from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, is_transparent, items_of, others_in, takes_stand_in
 from pwgraph._fuse.call import Call
+from pwgraph._fuse.leaves import shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, reach, with_gradients
+from pwgraph._fuse.reach import Reach, with_gradients
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.tracked import with_tracked_math
@@ -30,6 +32,7 @@ _MAX_REPLAYS = 8
 """For one key. They differ in the outcomes of `if`s on numbers, in shapes, or in torch's modes."""
 _EAGER_REPLAYS = 64
 """After so many, only every so many-th miss makes a replay: the body reads something that keeps changing."""
+_LEAST_SEARCHED, _MOST_SEARCHED, _ELEMENTS_PER_OBJECT = 256, 100_000, 1024
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
 
@@ -87,12 +90,18 @@ class Dispatcher:
         call, given = self._new_call(site, values)
         call.makes_writes = makes_writes
         if call.containers:
-            call.search = partial(self._reach, site, values)
+            call.search = partial(self._reach, site, values, _MOST_SEARCHED)
         if analysis and not arrays:
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
-            call.may_write = analysis is None or analysis.may_write
-            call.named = with_gradients(arrays, analysis.names) if analysis else self._reach(site, values).arrays
+            if analysis:
+                call.may_write, names, is_complete = analysis.may_write, analysis.names, True
+                call.named = with_gradients(arrays) if "grad" in names else arrays
+            else:
+                found = self._reach(site, values, _search_limit(call.leaves))
+                call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
+            if "backward" in names or not is_complete:  # Autograd's graph cannot be searched.
+                call.named = list(call.leaves)
             if call.may_write:
                 call.find_aliases()
             if call.modes:
@@ -195,10 +204,17 @@ class Dispatcher:
         static, pairs = self._settings.static, zip(site.labels, (*enumerate(args), *kwargs.items()), strict=True)
         return {key: x for label, (key, x) in pairs if not (is_immutable(x) if label in static else is_transparent(x))}
 
-    def _reach(self, site: _Site, values: Sequence[Any]) -> Reach:
+    def _reach(self, site: _Site, values: Sequence[Any], most_objects: int) -> Reach:
         """Search from the function, and from the arguments and items that it gets as they are."""
         passed = [x for n in site.containers for x in others_in(values[n])]
-        return reach([self._function, *passed, *[x for n, x in enumerate(values) if n not in site.passed]])
+        others = [x for n, x in enumerate(values) if n not in site.passed]
+        return Reach([self._function, *passed, *others], most_objects)
+
+
+def _search_limit(arrays: Sequence[Any]) -> int:
+    """Return how many objects to search. Past that, it is quicker to copy the arguments at each use."""
+    elements = sum(math.prod(size for size in shape_of(x) if type(size) is int) for x in arrays)
+    return min(_LEAST_SEARCHED + elements // _ELEMENTS_PER_OBJECT, _MOST_SEARCHED)
 
 
 def _run_body(function: Any, call: Call, given: list[Any], keywords: Collection[str], out: Any) -> Outcome:

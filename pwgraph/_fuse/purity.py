@@ -16,7 +16,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pwgraph._fuse.bytecode import argument_count, is_callee, is_writing_name, may_write, names_in
+from pwgraph._fuse.bytecode import (
+    CONSTANT_LOADS,
+    argument_count,
+    constant_arguments,
+    has_keyword,
+    is_callee,
+    is_writing_name,
+    may_write,
+    names_in,
+)
 from pwgraph._fuse.script import Script
 from pwgraph._fuse.stateless import is_immutable, is_stateless
 from pwgraph._runtime import is_array
@@ -140,7 +149,9 @@ class _Analyzer:
             raise _OpaqueError
         code, name = function.__code__, self._constant(function)
         self._fixed(f"{name}.__code__", code)
-        self._may_write |= may_write(code)
+        # torch's modules always pass `inplace`, so `_module` looks at its value.
+        is_torchs = function.__globals__.get("__name__", "").startswith("torch.")
+        self._may_write |= may_write(code) or (has_keyword(code, "inplace") and not is_torchs)
         self._names |= names_in(code)
         for position, default in enumerate(function.__defaults__ or ()):
             self._default(f"{name}.__defaults__[{position}]", default)
@@ -215,13 +226,14 @@ class _Analyzer:
                     self._method(expression, owner, step.argval)
                     return
                 expression = f"{expression}.{step.argval}"
-            elif (
-                step.opname in ("LOAD_CONST", "LOAD_SMALL_INT")
-                and _is_subscript(steps[index + 1])
-                and type(owner) in (dict, list)
-            ):
+            elif step.opname in CONSTANT_LOADS and _is_subscript(steps[index + 1]) and type(owner) in (dict, list):
                 self._fixed(f"type({expression})", type(owner))
                 expression, value, index = f"{expression}[{self._constant(step.argval)}]", owner[step.argval], index + 2
+            elif type(owner) is dict and step.argval == "get" and (found := constant_arguments(steps, index + 1)):
+                arguments, index = found
+                self._fixed(f"type({expression})", dict)
+                expression = f"{expression}.get({', '.join(map(self._constant, arguments))})"
+                value = owner.get(*arguments)
             else:
                 break
         if is_array(value) and not is_immutable(value) and steps[index].opname in ("LOAD_ATTR", "LOAD_METHOD"):
@@ -247,6 +259,9 @@ class _Analyzer:
         self._fixed(f"type({expression})", type(owner))
         self._script.require(f"type({expression}.{name}) in (bool, int, float)")
         self._followed_stores += 1
+        # Anything but `+= constant` may leave an array there, which a later `+=` writes to.
+        operand, operation = steps[index + 2 : index + 4] if is_augmented else (steps[index],) * 2
+        self._may_write |= operand.opname not in CONSTANT_LOADS or operation.opname != "BINARY_OP"
 
     def _end(self, expression: str, value: Any) -> None:
         if (is_immutable(value) and not callable(value)) or is_array(value):
@@ -288,6 +303,9 @@ class _Analyzer:
         if not runs_forward(module):
             raise _OpaqueError
         self._script.require(f"{self._constant(runs_forward)}({expression})")
+        if "inplace" in vars(module):
+            self._fixed(f"{expression}.inplace", module.inplace)
+            self._may_write |= bool(module.inplace)
         self._method(expression, module, "forward")
 
 

@@ -5,6 +5,8 @@ Each takes a decorator, and returns what the program saw.
 
 import collections
 import dataclasses
+import types
+import weakref
 from math import inf, nan
 
 import numpy as np
@@ -447,3 +449,94 @@ def view_of_a_named_masked_array_is_written(wrap):
     u = np.ma.array([1.0, 2.0, 3.0])
     wrap(step)(u, np.ma.array([1.0, 2.0], mask=[1, 0]))
     return u.filled(-1)
+
+
+@case
+def optimizer_steps_with_a_written_gradient(wrap):
+    weight = nn.Parameter(torch.ones(2))
+    optimizer, weight.grad = torch.optim.SGD([weight], lr=1.0), tensor([5.0, -7.0])
+    wrap(lambda g: (g.clamp_(-1, 1), optimizer.step())[1])(weight.grad)
+    return weight.detach()
+
+
+@case
+def backward_pass_adds_to_an_argument(wrap):
+    weight = nn.Parameter(torch.ones(2))
+    loss, weight.grad = (weight * weight).sum(), torch.ones(2)
+    return wrap(lambda g: (g * 1, loss.backward(), g * 1)[::2])(weight.grad)
+
+
+@case
+def inherited_method_reads_a_written_parameter(wrap):
+    class Projection(nn.Linear):
+        pass
+
+    layer = Projection(2, 1, bias=False).requires_grad_(False)
+    layer.weight.fill_(1)
+    by_forward = wrap(lambda p: p.mul_(2) / layer(torch.ones(2)))(layer.weight)
+    return [by_forward, wrap(lambda p: p.mul_(2) / sum(q.sum() for q in layer.parameters()))(layer.weight)]
+
+
+class Slotted:
+    __slots__ = ("settings", "unset")
+
+    def __getattr__(self, name):
+        return self.settings[name]
+
+
+def read_through(name, hold, read):
+    def run(wrap):
+        def step(x):
+            x *= 2
+            return x / float(read(holder))
+
+        u = np.array([1.0, 2.0])
+        holder = hold(u)
+        return wrap(step)(u)
+
+    CASES[f"written_argument_is_read_through_{name}"] = run
+
+
+def slotted(u):
+    holder = Slotted()
+    holder.settings = {"u": u}
+    return holder
+
+
+read_through("reflection", lambda u: types.SimpleNamespace(u=u), lambda x: sum(map(np.sum, vars(x).values())))
+read_through("a_user_dict", lambda u: collections.UserDict(u=u), lambda x: x["u"].sum())
+read_through("a_generator", lambda u: (u.sum() for _ in range(1)), next)
+read_through("a_weak_reference", weakref.ref, lambda x: x().sum())
+read_through("a_slot", slotted, lambda x: x.u.sum())
+read_through("more_than_is_searched", lambda u: [u, *(np.ones(1) for _ in range(1000))], lambda x: x[0].sum() * len(x))
+
+
+@case
+def accumulator_starts_as_a_number(wrap):
+    def fall(body, x):
+        for _ in range(3):
+            body.speed += body.gravity
+            x = x + body.speed
+        return x
+
+    return wrap(fall)(types.SimpleNamespace(speed=0.0, gravity=np.array([1.0, 2.0])), ONE)
+
+
+@case
+def closed_over_array_is_changed_with_inplace(wrap):
+    series, first, second, relu = pd.Series([1.0, 5.0]), -torch.ones(2), -torch.ones(2), nn.ReLU(inplace=True)
+    return [
+        wrap(lambda x: (x * series, series.clip(0, 1, inplace=True))[0])(pd.Series([1.0, 2.0])),
+        wrap(lambda x: x * first + F.relu(first, inplace=True))(torch.ones(2)),
+        wrap(lambda x: x * second + relu(second))(torch.ones(2)),
+    ]
+
+
+@case
+def option_is_read_with_get(wrap):
+    group, results = {"weights": ONE}, []
+    step = wrap(lambda g: g * group.get("lr", 1.0))
+    for rate in (None, None, 0.5, 0.25):
+        group |= {"lr": rate} if rate else {}
+        results.append(step(ONE))
+    return results
