@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from collections.abc import Container
 from typing import Any, NamedTuple
@@ -13,6 +14,9 @@ from pwgraph._graph.bound import UNBOUND, BoundProgram
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec, ValueType
 from pwgraph._ops import OPS
+
+
+_BOUND, _BOUND_BY_VALUE = TensorSpec(bound=True), TensorSpec(is_pass_by_value=True, bound=True)
 
 
 class Entry:
@@ -135,7 +139,7 @@ class Draft:
         return entry
 
     def bind(self, array: object, by_value: bool = False) -> Entry:
-        return self._by_array.get(id(array)) or self.add_input(TensorSpec(is_pass_by_value=by_value, bound=True), array)
+        return self._by_array.get(id(array)) or self.add_input(_BOUND_BY_VALUE if by_value else _BOUND, array)
 
     def add_node(self, node: NodeSpec) -> Entry:
         entry = Entry()
@@ -224,7 +228,7 @@ class Draft:
         for entries, prefix in ((self.inputs, "input"), (outputs, "output")):
             names = _FreeNames(prefix, self._by_name)
             for entry in entries:
-                specs[entry] = entry.spec if entry.spec.name else TensorSpec(names.take(), *entry.spec[1:])
+                specs[entry] = entry.spec if entry.spec.name else _named(entry.spec, names.take())
         program = Program(
             tuple([specs[entry] for entry in self.inputs]),
             tuple([x.node.renumbered(values, specs.get(x, x.spec)) for x in nodes if x.node]),
@@ -247,6 +251,12 @@ class Draft:
                 entries[value].output_rank = rank
                 draft.mark(entries[value], True)
         return draft
+
+
+@functools.lru_cache(maxsize=256)
+def _named(spec: TensorSpec, name: str) -> TensorSpec:
+    """It is cached, as a graph that is built again is then compared with the earlier one mostly by identity."""
+    return spec._replace(name=name)
 
 
 def _is_kept(entry: Entry) -> bool:
