@@ -1,6 +1,7 @@
 """`pwgraph bench` at tiny sizes: what it reports, never how fast."""
 
 import json
+import mmap
 import os
 import sys
 
@@ -222,7 +223,11 @@ def test_random_arrays(name):
 
 
 def test_peak_memory_sees_a_temporary():
-    _, grown = with_peak_growth(lambda: np.ones(2**26, np.uint8).size)
+    def use_fresh_pages():  # An allocator might hand out pages that are resident already.
+        with mmap.mmap(-1, 2**26) as pages:
+            np.frombuffer(pages, np.uint8).fill(1)
+
+    _, grown = with_peak_growth(use_fresh_pages)
     if grown is None:
         pytest.skip("this system does not tell a process its peak memory")
     assert grown > 0.9 * 2**26 > with_peak_growth(lambda: None)[1]
