@@ -41,7 +41,8 @@ class Call(Recording):
     """Returns all that it can reach in that way, containers too. It is set if an argument is a container."""
     makes_writes = True
     """It is False for `explain`."""
-    _undo: Sequence[tuple[Any, Any]] = ()
+    _undo: Sequence[tuple[Any, Any, bool]] = ()
+    """Each array that has been written already, what it held, and whether autograd has recorded the write."""
 
     def __init__(self, memo: Memo, name: str, backend: str) -> None:
         super().__init__(memo)
@@ -110,8 +111,12 @@ class Call(Recording):
             raise
 
     def _undo_writes(self) -> None:
-        for array, before in reversed(self._undo):
-            detached(array)[...] = detached(before)
+        for array, before, has_history in reversed(self._undo):
+            if has_history:
+                with self.modes.set_grad_enabled(True):
+                    array.copy_(before)
+            else:
+                detached(array)[...] = detached(before)
         self._undo = ()
 
     def find_aliases(self) -> None:
@@ -123,12 +128,12 @@ class Call(Recording):
             self.is_tangled, self.is_repeatable = True, False
 
     def write_now(self, position: int, value: Value, is_recorded: bool) -> None:
-        if not self.makes_writes:
-            return
         self._share_mask(position)
         array = self.leaves[position]
-        self._undo = [*self._undo, (array, required_adapter(array, "it").snapshot(array))]
+        before = required_adapter(array, "it").snapshot(array)
         self._plan((), (Write(position, self.labels[position], value, is_recorded),)).run(self.leaves, None)
+        has_history = is_recorded and self.is_grad_enabled() and getattr(array, "grad_fn", None) is not None
+        self._undo = [*self._undo, (array, before, has_history)]
 
     def evaluate(self, stand_in: Any) -> Any:
         self.is_repeatable = False

@@ -102,7 +102,7 @@ class Dispatcher:
                 call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
             if "backward" in names or not is_complete:  # Autograd's graph cannot be searched.
                 call.named = list(call.leaves)
-            if call.may_write:
+            if call.may_write and makes_writes:
                 call.find_aliases()
             if call.modes:
                 call.watch_arguments()

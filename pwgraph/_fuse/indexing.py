@@ -85,7 +85,13 @@ def _check_assignable(target: Any, value: Any, mask: Any) -> None:
     """Refuse an assignment that the library would reject, or that would change the array's dtype or its mask."""
     recording, kind, dtype = current(), target._value.kind, formulas.dtype_of(target)
     if hasattr(kind, "mask") and not hasattr(kind, "iloc"):
-        keeps_mask = mask is None and formulas.is_symbolic(value) and target._value.leaves <= value._value.leaves
+        own = recording.sources(target._value)
+        if mask is None:
+            keeps_mask = formulas.is_symbolic(value) and own <= recording.sources(value._value)
+        else:  # NumPy leaves the mask alone if the index is a masked array too, as in `x[x > 2] = 2`.
+            keeps_mask = (
+                formulas.is_symbolic(mask) and recording.sources(mask._value) == own and not formulas.is_symbolic(value)
+            )
         if (
             not keeps_mask
             and any(recording.leaves.ask(np.ma.is_masked, x) for x in target._value.leaves)

@@ -127,6 +127,7 @@ class _Analyzer:
             if roots or not is_immutable((*function.args, *function.keywords.values())):
                 raise _OpaqueError
             self._script.require(f"{self._constant(function)}.keywords == {self._constant(dict(function.keywords))}")
+            self._may_write |= bool(function.keywords.get("inplace"))
             self.callee(function.func, {})
         elif (wrapped := _transparently_wrapped(function)) is not None:
             self._uses_torch |= isinstance(function, types.FunctionType)
@@ -149,9 +150,7 @@ class _Analyzer:
             raise _OpaqueError
         code, name = function.__code__, self._constant(function)
         self._fixed(f"{name}.__code__", code)
-        # torch's modules always pass `inplace`, so `_module` looks at its value.
-        is_torchs = function.__globals__.get("__name__", "").startswith("torch.")
-        self._may_write |= may_write(code) or (has_keyword(code, "inplace") and not is_torchs)
+        self._may_write |= may_write(code) or (has_keyword(code, "inplace") and not _is_torchs(function))
         self._names |= names_in(code)
         for position, default in enumerate(function.__defaults__ or ()):
             self._default(f"{name}.__defaults__[{position}]", default)
@@ -188,7 +187,7 @@ class _Analyzer:
                 if not _is_harmless(step.argval):
                     raise _OpaqueError
             elif opname == "LOAD_GLOBAL":
-                self._path(self._global(function, step.argval), steps, index)
+                self._path(self._global(function, step.argval), steps, index, _is_torchs(function))
             elif "DEREF" in opname and step.argval in cells:
                 if opname != "LOAD_DEREF":
                     raise _OpaqueError
@@ -208,7 +207,7 @@ class _Analyzer:
         self._script.require(f"{name!r} not in {scope}")
         return self._constant(function.__builtins__[name]), function.__builtins__[name]
 
-    def _path(self, root: _Root, steps: Sequence[dis.Instruction], start: int) -> None:
+    def _path(self, root: _Root, steps: Sequence[dis.Instruction], start: int, is_torchs: bool = False) -> None:
         """Follow the attributes and constant subscripts that come after a name."""
         (expression, value), index = root, start + 1
         while not (is_immutable(value) or is_array(value)):
@@ -243,7 +242,7 @@ class _Analyzer:
                 expression, value = f"{expression}.{name}", getattr(value, name)
             else:  # NumPy's methods may take their `out` by position.
                 self._may_write |= isinstance(value, np.ndarray) and callable(getattr(np.ndarray, name, None))
-        elif (operands := _operands_before_out(value)) is not None:
+        elif not is_torchs and (operands := _operands_before_out(value)) is not None:
             self._may_write |= argument_count(steps, index) not in range(operands + 1)
         if _is_module(value) and not is_callee(steps, start, index):
             raise _OpaqueError
@@ -280,6 +279,9 @@ class _Analyzer:
 
     def _method(self, expression: str, owner: Any, name: str) -> None:
         method = getattr(owner, name)
+        if _is_module(owner) and "inplace" in vars(owner):
+            self._fixed(f"{expression}.inplace", owner.inplace)
+            self._may_write |= bool(owner.inplace)
         self._script.require(f"{expression}.{name}.__self__ is {expression}")
         self._fixed(f"{expression}.{name}.__func__", method.__func__)
         self.callee(method.__func__, {0: (expression, owner)})
@@ -303,17 +305,21 @@ class _Analyzer:
         if not runs_forward(module):
             raise _OpaqueError
         self._script.require(f"{self._constant(runs_forward)}({expression})")
-        if "inplace" in vars(module):
-            self._fixed(f"{expression}.inplace", module.inplace)
-            self._may_write |= bool(module.inplace)
         self._method(expression, module, "forward")
 
 
 def _operands_before_out(function: Any) -> int | None:
-    """Return how many arguments a NumPy function can take by position without writing to one."""
+    """Return how many arguments a library's function can take by position without writing to one."""
     if isinstance(function, np.ufunc):
         return function.nin
+    if isinstance(function, types.FunctionType) and _is_torchs(function) and "inplace" in function.__code__.co_varnames:
+        return function.__code__.co_varnames.index("inplace")
     return next((count for known, count in _OPERANDS_BEFORE_OUT.items() if known is function), None)
+
+
+def _is_torchs(function: Any) -> bool:
+    """torch's modules always pass `inplace`, so it is the value of their attribute that counts."""
+    return bool(function.__globals__.get("__name__", "").startswith("torch."))
 
 
 def _items(container: Any) -> Any:

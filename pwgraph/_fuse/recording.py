@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pwgraph._core.dtypes import KIND, DataType, as_dtype, number_dtype, scalar_dtype
+from pwgraph._core.dtypes import KIND, DataType, Kind, as_dtype, number_dtype, scalar_dtype
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.scalars import Number
 from pwgraph._fuse.leaves import Leaves, Origin, joint_shape, memory_overlap
@@ -17,7 +17,7 @@ from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
 from pwgraph._fuse.tracked import Tracked
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
-from pwgraph._ops import Op
+from pwgraph._ops import Op, ops
 from pwgraph._runtime import adapter_of
 from pwgraph._runtime.registry import not_an_array, required_adapter
 from pwgraph._spellings.context import CURRENT, Context
@@ -185,9 +185,25 @@ class Recording(Context):
             return self.memo[_stop_gradient, self._current_value(base)]
         position = self.positions.get(id(stand_in))
         if position is not None and self.aliased and self.leaves.root(position) in self.aliased:
-            array = self.leaves[position]
-            return self.leaf(required_adapter(array, "it").snapshot(array), self.labels[position])
+            return self._read_now(position)
         return stand_in._value if position is None else self._unless_written(position, stand_in._value)
+
+    def _read_now(self, position: int) -> Value:
+        """Copy an aliased leaf. What was written in a wider dtype keeps its precision, wherever it still stands."""
+        array = self.leaves[position]
+        self.notes["copy of", len(self.leaves)] = position
+        found = self.leaf(required_adapter(array, "it").snapshot(array), self.labels[position])
+        written = self.notes.get(("unrounded", position))
+        if written is None:
+            return found
+        old, new = self.new(written), self.new(found)
+        stands = self.apply(ops.CMP_EQ, [self.cast(old, found.type.dtype), new])
+        chosen = self.apply(ops.BINARY_SELECT, [old, new, stands])._value
+        return self.memo[Memo.assigned, found, self.memo[Memo.straight_through, chosen, found]]
+
+    def sources(self, value: Value) -> set[int]:
+        """Return the leaves that a value is computed from, taking a copy for the leaf that it was made of."""
+        return {self.notes.get(("copy of", position), position) for position in value.leaves}
 
     def _unless_written(self, position: int, value: Value) -> Value:
         """Return a leaf's value, or the new one if its very elements have been written through another leaf."""
@@ -256,12 +272,13 @@ class Recording(Context):
         """Record a whole formula with one lookup."""
         if not STAND_IN_CLASSES.issuperset(map(type, operands)) or self.is_grad_enabled() != self.started_with_grad:
             return function(*operands)
-        key = function, self.promotion, self.state(), self.least_float, *map(self.value, operands)
+        values = list(map(self.value, operands))
+        key = function, self.promotion, self.state(), self.least_float, *values
         value = self.memo.get(key)
         if value is None:
             before, self._in_formula = self._in_formula, True
-            try:
-                value = self.memo[key] = self.value(function(*operands))
+            try:  # A formula must add no leaf, as a lookup would not. Reading an aliased argument again would.
+                value = self.memo[key] = self.value(function(*(map(self.new, values) if self.aliased else operands)))
             finally:
                 self._in_formula = before
         return self.new(value)
@@ -333,13 +350,15 @@ class Recording(Context):
             raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
         if position is None and not value.leaves <= old.leaves:
             self._check_fits(value, old)
-        if not (self.least_float and value.type.dtype is old.type.dtype and old.leaves <= value.leaves):
+        if not (self.least_float and value.type.dtype is old.type.dtype and self.sources(old) <= self.sources(value)):
             value = memo[Memo.broadcast, memo[Memo.cast, value, old.type.dtype, self.promotion], old]
         is_recorded = owner is target
         if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient():
             is_recorded = False
         if position is not None and self.leaves.root(position) in self.aliased:
             self.write_now(position, memo[Memo.assigned, old, value], is_recorded)
+            if self.least_float and KIND[old.type.dtype] is Kind.FLOAT:
+                self.notes["unrounded", position] = memo[Memo.assigned, old, value]
             return target
         if position is not None and (alias := self._written_alias(position)) is not None:
             owner, position = alias, self.positions[id(alias)]

@@ -15,7 +15,6 @@ from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec, ValueType
 from pwgraph._ops import OPS
 
-
 _BOUND, _BOUND_BY_VALUE = TensorSpec(bound=True), TensorSpec(is_pass_by_value=True, bound=True)
 
 

@@ -5,6 +5,7 @@ Each takes a decorator, and returns what the program saw.
 
 import collections
 import dataclasses
+import functools
 import types
 import weakref
 from math import inf, nan
@@ -19,6 +20,14 @@ from torch import nn, tensor
 import pwgraph
 
 CASES = {}
+REFUSED = {
+    "subclass_overrides_an_operation": "own __torch_function__",
+    "nan_into_an_integer_series": "pandas does not convert",
+    "nan_into_an_integer_array": "nan cannot be assigned",
+    "masked_constant_is_assigned": "numpy.ma.masked",
+    "glu_of_an_odd_size": "even size",
+    "dictionary_of_arrays_has_two_names": "can also reach by name",
+}
 ONE = np.ones(2)
 GAIN = 2.0
 
@@ -540,3 +549,23 @@ def option_is_read_with_get(wrap):
         group |= {"lr": rate} if rate else {}
         results.append(step(ONE))
     return results
+
+
+@case
+def inplace_is_passed_by_position_or_by_partial(wrap):
+    first, second, relu = -torch.ones(2), -torch.ones(2), functools.partial(F.relu, inplace=True)
+    return [
+        wrap(lambda x: x * first + F.relu(first, True))(torch.ones(2)),
+        wrap(lambda x: x * second + relu(second))(torch.ones(2)),
+    ]
+
+
+@case
+def masked_array_is_assigned_from_itself(wrap):
+    def update(x):
+        x[...] = x * 2
+        x[x > 2] = 2
+
+    x = np.ma.array([1.0, -2.0, 3.0, 4.0], mask=[0, 0, 1, 0])
+    wrap(update)(x)
+    return x.filled(-1)

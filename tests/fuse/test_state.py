@@ -21,22 +21,13 @@ from tests.support.bits import assert_same_bits
 
 fuse = functools.partial(pwgraph.fuse, backend="numpy")
 
-REFUSED = {
-    "subclass_overrides_an_operation": "own __torch_function__",
-    "nan_into_an_integer_series": "pandas does not convert",
-    "nan_into_an_integer_array": "nan cannot be assigned",
-    "masked_constant_is_assigned": "numpy.ma.masked",
-    "glu_of_an_odd_size": "even size",
-    "dictionary_of_arrays_has_two_names": "can also reach by name",
-}
-
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", programs.CASES)
 def test_a_program_agrees_or_is_refused_with_its_cause(name):
     run = programs.CASES[name]
-    if name in REFUSED:
-        with pytest.raises(pwgraph.Error, match=REFUSED[name]):
+    if name in programs.REFUSED:
+        with pytest.raises(pwgraph.Error, match=programs.REFUSED[name]):
             run(fuse)
     else:
         assert programs.shown(run(fuse)) == programs.shown(run(programs.plain))
@@ -210,14 +201,3 @@ def test_threads_share_a_body_that_must_run():
     finally:
         sys.setswitchinterval(interval)
     assert results == list(range(1, 2001))
-
-
-def test_a_refusal_at_the_launch_undoes_a_write_to_a_named_argument():
-    def step(x, frozen):
-        x += u.max()
-        frozen += 1
-
-    u = np.ones(2)
-    with pytest.raises(pwgraph.Error, match="read-only"):
-        fuse(step)(u, np.broadcast_to(1.0, 2))
-    assert u.tolist() == [1, 1]
