@@ -102,13 +102,35 @@ struct Cursor {
 
 template <class T> PW_FN Lanes<T> unpack(const Lanes<T>& x) { return normalize_bool(x); }
 
-// Runs the loop on threads that live for one call, so no pool breaks in a forked child. Each inherits the caller's affinity.
-template <class Body> struct ThreadTeam {
-  const Loop& loop;
-  Body body;
-  i64 share, next = 0;
+// Sets IEEE 754's default environment while it lives, because another library may have turned on flush-to-zero.
+struct DefaultEnvironment {
+  fenv_t saved;
+  DefaultEnvironment() { fegetenv(&saved), fesetenv(FE_DFL_ENV); }
+  ~DefaultEnvironment() { fesetenv(&saved); }
+};
 
-  __attribute__((noinline)) void work() {
+// Calls work() in the default environment. It is not inlined, so that a kernel holds one copy of its loop.
+template <class Work> __attribute__((noinline)) void* call_work(void* work) {
+  const DefaultEnvironment environment;
+  (*static_cast<Work*>(work))();
+  return nullptr;
+}
+
+// Calls work() once on each of up to `threads` threads, the caller's among them, and waits for them. The threads live
+// for one call, so no pool breaks in a forked child. Each inherits the caller's affinity.
+template <class Work> void run_on_threads(i64 threads, Work work) {
+  pthread_t* others = static_cast<pthread_t*>(__builtin_alloca(threads * sizeof(pthread_t)));
+  int started = 0;
+  while (started < threads - 1 && pthread_create(others + started, nullptr, call_work<Work>, &work) == 0) ++started;
+  call_work<Work>(&work);
+  while (started) pthread_join(others[--started], nullptr);
+}
+
+// Calls body(cursor) for each block. Each thread takes the next share of blocks until none is left.
+template <class Body> void run(const Loop& loop, i64 threads, Body body) {
+  const i64 share = (loop.count / (8 * threads * N) + 1) * N;
+  i64 next = 0;
+  run_on_threads(threads, [&loop, &next, share, body] {
     Cursor at(loop);
     for (i64 start; (start = __atomic_fetch_add(&next, share, __ATOMIC_RELAXED)) < loop.count;) {
       const i64 end = start + share < loop.count ? start + share : loop.count;
@@ -120,29 +142,7 @@ template <class Body> struct ThreadTeam {
         at.advance(at.position, N);
       }
     }
-  }
-
-  static void* join(void* team) {
-    static_cast<ThreadTeam*>(team)->work();
-    return nullptr;
-  }
-};
-
-// Sets IEEE 754's default environment while it lives, because another library may have turned on flush-to-zero.
-struct DefaultEnvironment {
-  fenv_t saved;
-  DefaultEnvironment() { fegetenv(&saved), fesetenv(FE_DFL_ENV); }
-  ~DefaultEnvironment() { fesetenv(&saved); }
-};
-
-template <class Body> void run(const Loop& loop, i64 threads, Body body) {
-  const DefaultEnvironment environment;  // New threads inherit it.
-  ThreadTeam<Body> team{loop, body, (loop.count / (8 * threads * N) + 1) * N};
-  pthread_t* others = static_cast<pthread_t*>(__builtin_alloca(threads * sizeof(pthread_t)));
-  int started = 0;
-  while (started < threads - 1 && pthread_create(others + started, nullptr, team.join, &team) == 0) ++started;
-  team.work();
-  while (started) pthread_join(others[--started], nullptr);
+  });
 }
 
 // Fills a table with a function of every value of the 16-bit type T.
