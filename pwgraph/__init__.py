@@ -10,7 +10,7 @@ from pwgraph._fuse import FusedFunction, fuse
 from pwgraph._fuse import functions as _functions
 from pwgraph._fuse.functions import *  # noqa: F403
 from pwgraph._graph import CompiledGraph, Graph, Tensor
-from pwgraph._ops import PointwiseMode
+from pwgraph._ops import PointwiseMode, ReductionMode
 from pwgraph._runtime import Explanation
 from pwgraph._version import __version__
 
@@ -27,6 +27,7 @@ __all__ = [
     "NotSupportedError",
     "PointwiseMode",
     "ProbeReport",
+    "ReductionMode",
     "Tensor",
     "__version__",
     "fuse",

@@ -7,14 +7,15 @@ from typing import Any
 import dask.array as da
 import numpy as np
 
+from pwgraph._adapters.dask_reductions import along_axes
 from pwgraph._adapters.dlpack import imported
 from pwgraph._core.dtypes import is_python_number
 from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._core.views import View
-from pwgraph._ir import Function, Sizes
-from pwgraph._ir.blocks import Block, for_blocks
+from pwgraph._ir import IR, Function, Sizes, TensorSpec
+from pwgraph._ir.blocks import Block, for_blocks, part_of
 from pwgraph._runtime import Adapter, Call, Executable, executable_for
-from pwgraph._runtime.operands import input_labels, types_and_shapes
+from pwgraph._runtime.operands import input_labels, refuse_reductions, types_and_shapes
 from pwgraph._runtime.registry import required_adapter
 
 
@@ -52,15 +53,39 @@ class _Task:
 def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
     source = executable.source
     given = [_operand(label, x) for label, x in zip(input_labels(source), inputs, strict=True)]
-    types, shapes = types_and_shapes(source, given)
-    ir = executable.specialize(types)
-    sizes = Sizes(ir, [tuple(size if size == size else None for size in shape) for shape in shapes])
-    like = next(x._meta for x in inputs if isinstance(x, da.Array))
-    results: dict[int, Any] = {}
+    types, _ = types_and_shapes(source, given)
+    ir, like = executable.specialize(types), next(x._meta for x in inputs if isinstance(x, da.Array))
+    if ir.is_pointwise:
+        return _pointwise(executable, ir, source.input_specs, given, like)
+    if any(isinstance(x, da.Array) and np.ma.isMaskedArray(x._meta) for x in given):
+        refuse_reductions(source, "masked arrays", "Pass dask.array.ma.filled of it")
+    _sizes(ir, source.input_specs, given)  # This checks the shapes that no part of the IR has by itself.
+    known, specs = dict(zip(ir.inputs, given, strict=True)), dict(zip(ir.inputs, source.input_specs, strict=True))
+
+    def computed(roots: Sequence[int]) -> list[Any]:
+        part, reads = part_of(ir, roots, known)
+        read_specs = [specs.get(index, TensorSpec()).without_layout() for index in reads]
+        return _pointwise(executable, part, read_specs, [known[index] for index in reads], like)
+
+    for index, node in enumerate(ir.nodes):
+        if node.op.shape_rule:
+            [arg] = node.args
+            operand = known[arg] if isinstance(known.get(arg), da.Array) else computed([arg])[0]
+            known[index] = along_axes(node, operand, executable.backend)
+    return computed(ir.outputs)
+
+
+def _sizes(ir: IR, specs: Sequence[TensorSpec], given: Sequence[Any]) -> Sizes:
+    shapes = [x.shape if isinstance(x, da.Array) else spec.number_shape for spec, x in zip(specs, given, strict=True)]
+    return Sizes(ir, [tuple(size if size == size else None for size in shape) for shape in shapes])
+
+
+def _pointwise(executable: Executable, ir: IR, specs: Sequence[TensorSpec], given: list[Any], like: Any) -> list[Any]:
+    sizes, results = _sizes(ir, specs, given), dict[int, Any]()
     for shape in dict.fromkeys(sizes.outputs):
         positions = [position for position, other in enumerate(sizes.outputs) if other == shape]
         block = for_blocks(ir, sizes, positions)
-        function = Function.of(block.ir, source.name, [source.input_specs[position] for position in block.inputs])
+        function = Function.of(block.ir, executable.source.name, [specs[position] for position in block.inputs])
         task = _Task(executable_for(function, executable.backend), len(block.offsets))
         results.update(zip(positions, _blockwise(task, block, given, len(shape), like), strict=True))
     return [results[position] for position in range(len(ir.outputs))]

@@ -10,7 +10,7 @@ from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._core.views import View
 from pwgraph._ir import ValueType
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of, is_array
-from pwgraph._runtime.operands import out_labels
+from pwgraph._runtime.operands import out_labels, refuse_reductions
 
 
 class MaskedAdapter(Adapter):
@@ -28,6 +28,7 @@ class MaskedAdapter(Adapter):
         return np.asarray(array)
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        refuse_reductions(executable.source, "masked arrays", "Pass .filled(value) or .compressed()")
         return lambda inputs, outs: _run(executable, inputs, outs)
 
 

@@ -11,7 +11,7 @@ from pwgraph._core.dtypes import DataType, as_dtype
 from pwgraph._core.errors import Error, GraphError, NotSupportedError
 from pwgraph._core.shapes import Shape
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of, is_array
-from pwgraph._runtime.operands import check_out, examine_array, input_labels, out_labels
+from pwgraph._runtime.operands import check_out, examine_array, input_labels, out_labels, refuse_reductions
 
 
 class PandasAdapter(Adapter):
@@ -34,6 +34,7 @@ class PandasAdapter(Adapter):
         return lambda array: (type(array), str(array.dtype) if array.ndim == 1 else frozenset(map(str, array.dtypes)))
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        refuse_reductions(executable.source, "pandas objects", "Pass .to_numpy()")
         dependencies = executable.source.output_dependencies()
         labels = input_labels(executable.source) + out_labels(executable.source)
 

@@ -9,6 +9,7 @@ import xarray as xr
 from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._core.views import View
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of
+from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._runtime.registry import adapter_named
 
 
@@ -18,6 +19,7 @@ class XarrayAdapter(Adapter):
         return adapter.footprint(array.data) if adapter else None
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
+        refuse_reductions(executable.source, "xarray objects", "Pass .data")
         if any(adapter_of(x) is adapter_named("pandas") for x in (*inputs, *(outs or ()))):
             raise NotSupportedError("pandas and xarray objects cannot meet. Convert with .to_xarray() first.")
         dependencies = executable.source.output_dependencies()  # xarray orders dimensions as it meets them.

@@ -68,13 +68,13 @@ class CupyBackend(Backend):
                         _TABLES[table, ordinal] = _filled(
                             table, _raw_kernel(binary, ordinal, name), layout.kind.threads
                         )
-                words = layout.words() + code.fixed_words(lambda table: _TABLES[table, ordinal].ptr)
-                arguments = _Arguments(count, words)
+                fixed = code.fixed_words(lambda table: _TABLES[table, ordinal].ptr)
+                grids = [(blocks, _Arguments(count, words + fixed)) for blocks, words in layout.launches()]
         except failures as error:
             raise BackendError(f"cannot load a kernel on {kernel.device}: {error}") from error
         fill = struct.Struct(f"{count}q").pack_into
         start, handle = cupy.cuda.driver.launchKernel, function.ptr
-        blocks, threads = layout.blocks, layout.kind.threads
+        threads = layout.kind.threads
         current_device = runtime.getDevice if runtime.getDeviceCount() > 1 else None
         with_inverses = code.with_inverses if code.inverted else None
 
@@ -84,12 +84,13 @@ class CupyBackend(Backend):
                     return launch(addresses, scalars, stream)
             if scalars:
                 addresses = (*addresses, *(with_inverses(scalars) if with_inverses else scalars))
-            memory, pointers = arguments.buffers
-            fill(memory, 0, *addresses)
-            try:
-                start(handle, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
-            except failures as error:
-                raise BackendError(f"a launch on {kernel.device} failed: {error}") from error
+            for blocks, arguments in grids:
+                memory, pointers = arguments.buffers
+                fill(memory, 0, *addresses)
+                try:
+                    start(handle, blocks, 1, 1, threads, 1, 1, 0, stream, pointers, 0)
+                except failures as error:
+                    raise BackendError(f"a launch on {kernel.device} failed: {error}") from error
 
         return launch
 

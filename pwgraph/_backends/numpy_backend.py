@@ -11,10 +11,12 @@ from pwgraph._core.convert import convert
 from pwgraph._core.dtypes import Array, DataType
 from pwgraph._core.fenv import exact_arithmetic
 from pwgraph._core.scalars import from_word
+from pwgraph._core.shapes import Shape, axes_size
 from pwgraph._core.views import array_at
 from pwgraph._ir import IR, Node
 from pwgraph._ops import ops
 from pwgraph._ops.evaluate import evaluate
+from pwgraph._ops.reductions import as_rows
 
 
 class NumpyBackend(Backend):
@@ -50,6 +52,9 @@ def _run(
                 values[index] = from_word(next(words), node.dtype)
             elif node.op is ops.GEN_INDEX:
                 values[index] = node.op.reference(next(indices).shape, node.attribute)
+            elif node.op.shape_rule:
+                [operand] = node.args
+                values[index] = _along_axes(ir, node, values[operand], kernel.shapes[operand], kernel.shapes[index])
             elif node.op is not ops.INPUT:
                 values[index] = compute(ir, node, [values[arg] for arg in node.args])
             elif node.dtype is DataType.BOOL:  # Memory may hold any non-zero byte for true.
@@ -62,6 +67,16 @@ def _run(
         results = [result if result.flags.owndata else result.copy() for result in results]
     for output, result in zip(arrays[len(kernel.inputs) :], results, strict=True):
         output[...] = result
+
+
+def _along_axes(ir: IR, node: Node, operand: Array, operand_shape: Shape, shape: Shape) -> Array:
+    """Return the value of a node that is not pointwise. Its operand may not have been broadcast yet."""
+    if node.op is ops.COUNT:
+        return np.asarray(axes_size(operand_shape, node.axes), np.int64)
+    if not node.op.is_reduction:
+        return np.broadcast_to(operand, operand_shape).reshape(shape)
+    whole = np.broadcast_to(operand, np.broadcast_shapes(operand_shape, (1,) * len(shape)))
+    return node.op.reference(as_rows(whole, node.axes), ir.compute_dtype(node)).reshape(shape)
 
 
 def compute(ir: IR, node: Node, operands: list[Array]) -> Array:

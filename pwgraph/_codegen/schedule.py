@@ -1,4 +1,4 @@
-"""Decides which nodes share a kernel.
+"""Decides which nodes of pointwise IR share a kernel. `regions.py` does that for the rest.
 
 A kernel's outputs have one shape, and its nodes and arguments are limited in number. On the host, a costly value that
 is much smaller than what reads it also gets a kernel of its own, so that it is computed over its own shape.
@@ -43,6 +43,8 @@ class Stage(NamedTuple):
 class Schedule(NamedTuple):
     stages: list[Stage]
     temporaries: list[View]
+    counts: tuple[int, ...] = ()
+    """The values of the COUNT nodes, which follow the call's own scalars."""
 
 
 class _Group(NamedTuple):

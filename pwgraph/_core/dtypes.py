@@ -173,3 +173,10 @@ def promote(types: set[DataType]) -> DataType:
         return DataType(f"int{8 * size}")
     widest = {t for t in top if t.itemsize == size}
     return DataType.FLOAT32 if widest == FLOAT16S else widest.pop()
+
+
+def sum_dtype(dtype: DataType) -> DataType:
+    """Return the type of a sum or a product, in NumPy and in a graph."""
+    if KIND[dtype] is Kind.FLOAT:
+        return dtype
+    return DataType.INT64 if dtype is DataType.BOOL or dtype in SIGNED else DataType.UINT64

@@ -6,7 +6,8 @@ from typing import Any
 
 from pwgraph._core.errors import GraphError, counted
 from pwgraph._core.shapes import MAX_RANK, Dims
-from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._graph.program import NodeSpec
+from pwgraph._ops import PointwiseMode, ReductionMode
 from pwgraph._ops.attributes import whole_number
 
 
@@ -43,8 +44,8 @@ def checked_uid(uid: object, owner: str) -> int | None:
     return whole_number(uid, f"uid of {owner}", "from 0 up")
 
 
-def check_operand_count(mode: PointwiseMode, count: int) -> None:
-    ports = OPS[mode].ports
+def check_operand_count(mode: PointwiseMode | ReductionMode, count: int) -> None:
+    ports = NodeSpec(mode, ()).op.ports
     if count != len(ports):
         fix = "Add what is missing" if count < len(ports) else "Remove the rest, or chain several nodes"
         raise GraphError(f"{mode}: expected {counted(len(ports), 'operand')} ({', '.join(ports)}), got {count}. {fix}.")

@@ -13,7 +13,6 @@ from pwgraph._core.walk import dependencies
 from pwgraph._graph.bound import UNBOUND, BoundProgram
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec, ValueType
-from pwgraph._ops import OPS
 
 _BOUND, _BOUND_BY_VALUE = TensorSpec(bound=True), TensorSpec(is_pass_by_value=True, bound=True)
 
@@ -42,7 +41,7 @@ class Entry:
         return self.node.values_read() if self.node else []
 
     def is_condition(self) -> bool:
-        return self.node is not None and OPS[self.node.mode].rule.boolean
+        return self.node is not None and self.node.op.rule.boolean
 
 
 class Inferred(NamedTuple):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from sys import modules
 from typing import Any, Self
 
@@ -11,6 +11,7 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._backends.choice import requested
 from pwgraph._core.dtypes import DataType, TypeLike, as_dtype, optional_dtype
 from pwgraph._core.errors import GraphError, counted
+from pwgraph._core.shapes import listed_axes
 from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.checks import check_operand_count, checked_dim, checked_name, checked_stride, checked_uid
 from pwgraph._graph.compiled import CompiledGraph
@@ -21,7 +22,7 @@ from pwgraph._graph.program import Program
 from pwgraph._graph.source import GraphSource
 from pwgraph._graph.tensor import Tensor, add_node
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._ops import OPS, PointwiseMode, ReductionMode
 from pwgraph._ops.attributes import checked_attributes
 from pwgraph._runtime import Executable, Explanation, executable_for, view_of
 
@@ -29,7 +30,7 @@ _MODE_OF_METHOD = {op.function: mode for mode, op in OPS.items()}
 
 
 class Graph(GraphMethods[Tensor]):
-    """A graph of pointwise nodes.
+    """A graph of pointwise nodes and reductions.
 
     >>> import numpy as np
     >>> g = Graph()
@@ -133,6 +134,30 @@ class Graph(GraphMethods[Tensor]):
         mode = PointwiseMode(mode)
         check_operand_count(mode, len(operands))
         return add_node(self._draft, mode, operands, name, compute_data_type, checked_attributes(OPS[mode], attributes))
+
+    def reduction(
+        self,
+        input: Operand,
+        mode: ReductionMode | str,
+        axis: int | Sequence[int] | None = None,
+        keepdims: bool = False,
+        *,
+        name: str = "",
+        compute_data_type: TypeLike = None,
+    ) -> Tensor:
+        """Combine the elements along some axes. A sum or a mean is exact, and rounded once.
+
+        Without `axis`, the axes whose size is declared as 1 by `set_dim` on the result are reduced, as in cuDNN.
+        With neither, every axis is.
+
+        >>> import numpy as np
+        >>> g = Graph()
+        >>> _ = g.reduction(np.float32([[1e30, 1, -1e30]]), "add", axis=-1)
+        >>> g.execute()
+        array([1.], dtype=float32)
+        """
+        axes = listed_axes(axis)
+        return add_node(self._draft, ReductionMode(mode), (input,), name, compute_data_type, (), axes, bool(keepdims))
 
     def _node(self, method: str, name: str, compute: TypeLike, *operands: Operand, **attributes: Any) -> Tensor:
         mode = _MODE_OF_METHOD[ALIASES.get(method, method)]

@@ -23,7 +23,9 @@ def known_dim(draft: Draft, entry: Entry) -> Dims | None:
     def infer(each: Entry) -> Dims | None:
         if each.node is None:
             return each.spec.checked_dims(input_dims(each.array))
-        return each.spec.checked_dims(node_dims(each.node, [dims.get(x, ()) for x in each.node.operands]))
+        return each.spec.checked_dims(
+            node_dims(each.node._replace(result=each.spec), [dims.get(x, ()) for x in each.node.operands])
+        )
 
     return _answer(draft, entry, dims, infer, BoundProgram.dims)
 

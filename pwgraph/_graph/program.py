@@ -6,24 +6,31 @@ from typing import Any, NamedTuple
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.scalars import Number
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS, Attributes, PointwiseMode
+from pwgraph._ops import OPS, Attributes, Op, PointwiseMode, ReductionMode, ops
 
 
 class NodeSpec(NamedTuple):
     """The declarations on one node."""
 
-    mode: PointwiseMode
+    mode: PointwiseMode | ReductionMode
     operands: tuple[Any, ...]
     """Each is a `Number` or an earlier value, which a program gives by index, a draft by entry and a file by key."""
     attributes: Attributes = ()
     compute_data_type: DataType | None = None
     name: str = ""
     result: TensorSpec = TensorSpec()
+    axis: tuple[int, ...] | None = None
+    """A reduction's axes as they were given. Without them, the result's declared dims say which are reduced."""
+    keepdims: bool = False
+
+    @property
+    def op(self) -> Op:
+        return OPS[self.mode] if isinstance(self.mode, PointwiseMode) else ops.REDUCTION
 
     def renumbered(self, values: Mapping[Any, Any] | Sequence[Any], result: TensorSpec) -> "NodeSpec":
         """Return the node with this result, and with each operand that is not a number looked up in `values`."""
         operands = tuple([x if isinstance(x, Number) else values[x] for x in self.operands])
-        return NodeSpec(self.mode, operands, self.attributes, self.compute_data_type, self.name, result)
+        return NodeSpec(self.mode, operands, self.attributes, self.compute_data_type, self.name, result, *self[6:])
 
     def values_read(self) -> list[Any]:
         """Return the operands that are not numbers."""
@@ -60,7 +67,7 @@ class Program(NamedTuple):
         """Return how messages name the node that gives a value."""
         node = self.node(value)
         name = node.name or node.result.name
-        function = OPS[node.mode].function
+        function = node.op.function
         return f"{function} {name!r}" if name else f"{function} (node {value - len(self.inputs)})"
 
     def label(self, operand: int | Number) -> str:

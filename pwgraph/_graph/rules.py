@@ -8,9 +8,10 @@ from pwgraph._core.errors import GraphError, at_node
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Dims, broadcast_dims
 from pwgraph._graph.program import NodeSpec, Program
+from pwgraph._graph.reductions import reduction_dims, reduction_types
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import GRAPH_PROMOTION, kinds_of
-from pwgraph._ops import OPS, TypeRule, ops
+from pwgraph._ops import TypeRule, ops
 
 
 class Types(NamedTuple):
@@ -44,7 +45,7 @@ def infer_types(program: Program, inputs: Sequence[ValueType | None]) -> list[Ty
 
 def node_types(node: NodeSpec, operands: Sequence[ValueType | None], settings: Program, is_output: bool) -> Types:
     """Return a node's types, given an entry for each operand. The entries for numbers are not read."""
-    op, default = OPS[node.mode], settings.io_data_type if is_output else settings.intermediate_data_type
+    op, default = node.op, settings.io_data_type if is_output else settings.intermediate_data_type
     declared_result = node.result.data_type or default
     if op is ops.GEN_INDEX:
         return Types(ValueType(declared_result or DataType.INT64), DataType.INT64, declared_result or DataType.INT64)
@@ -52,6 +53,10 @@ def node_types(node: NodeSpec, operands: Sequence[ValueType | None], settings: P
         ValueType(number_dtype(x.value), weak=True) if isinstance(x, Number) else found
         for x, found in zip(node.operands, operands, strict=True)
     ]
+    if op is ops.REDUCTION:
+        working, found = reduction_types(node, operands[0], node.compute_data_type or settings.compute_data_type)
+        found = declared_result or found
+        return Types(found and ValueType(found), working, found)
     rule = op.type_rule(node.attributes)
     weak = all(x and x.weak for x in operands) and not node.compute_data_type and not node.result.data_type
     declared = None if weak else node.compute_data_type or settings.compute_data_type
@@ -85,10 +90,12 @@ def _check_declared(rule: TypeRule, compute: DataType, operands: list[ValueType]
 
 def node_dims(node: NodeSpec, operands: Sequence[Dims | None], label: Callable[..., str] = str) -> Dims | None:
     """Return the shape that a node's operands broadcast to. `label` names an operand in an error."""
+    if node.op is ops.REDUCTION:
+        return None if operands[0] is None else reduction_dims(node, operands[0])
     result = broadcast_dims([dims or () for dims in operands], lambda port: label(node.operands[port]))
     if None in operands:
         return None
-    if OPS[node.mode] is ops.GEN_INDEX:
+    if node.op is ops.GEN_INDEX:
         axis_from_end(node, len(result), label)
     return result
 

@@ -8,10 +8,11 @@ from pwgraph._core.errors import GraphError, at_node
 from pwgraph._core.scalars import Number
 from pwgraph._core.walk import dependencies
 from pwgraph._graph.program import Program
+from pwgraph._graph.reductions import add_reduction
 from pwgraph._graph.rules import Types, axis_from_end, infer_types
 from pwgraph._ir import IR, Builder, Node, Origin, TensorSpec, ValueType
 from pwgraph._ir.node import Declaration, as_written
-from pwgraph._ops import OPS, ops
+from pwgraph._ops import ops
 
 
 class GraphSource(NamedTuple):
@@ -31,11 +32,15 @@ class GraphSource(NamedTuple):
     def output_specs(self) -> Sequence[TensorSpec]:
         return [self.program.spec(value) for value in self.program.outputs]
 
+    @property
+    def is_pointwise(self) -> bool:
+        return all(node.op is not ops.REDUCTION for node in self.program.nodes)
+
     def output_dependencies(self) -> list[list[int]]:
         program, count = self.program, len(self.program.inputs)
 
         def operands(value: int) -> list[int]:
-            found = () if value < count else as_written(OPS[program.node(value).mode], program.node(value).operands)
+            found = () if value < count else as_written(program.node(value).op, program.node(value).operands)
             return [x for x in found if not isinstance(x, Number)]
 
         return [[x for x in dependencies([value], operands) if x < count] for value in program.outputs]
@@ -82,13 +87,15 @@ def _input_type(program: Program, index: int, given: ValueType) -> ValueType:
 def _add_node(builder: Builder, program: Program, value: int, values: Sequence[int], types: Types) -> int:
     node, (seen, compute, _) = program.node(value), types
     assert seen is not None and compute is not None
-    op, origin = OPS[node.mode], Origin(program.node_label(value), node.result.name)
+    op, origin = node.op, Origin(program.node_label(value), node.result.name)
     args = [builder.literal(x.value) if isinstance(x, Number) else values[x] for x in node.operands]
-    if op is ops.GEN_INDEX:
-        try:
+    try:
+        if op is ops.REDUCTION:
+            return builder.astype(add_reduction(builder, node, args[0], compute, origin), seen.dtype, origin)
+        if op is ops.GEN_INDEX:
             axis = axis_from_end(node, len(builder.nodes[args[0]].shape), program.label)
-        except GraphError as error:
-            raise at_node(value, f"{origin.label}: {error}") from None
-        index = Node(op, tuple(args), compute, (("axis", Number.of(axis)),), origin=origin)
-        return builder.store(index, seen.dtype)
+            index = Node(op, tuple(args), compute, (("axis", Number.of(axis)),), origin=origin)
+            return builder.store(index, seen.dtype)
+    except GraphError as error:
+        raise at_node(value, f"{origin.label}: {error}") from None
     return builder.apply(op, args, compute, node.attributes, origin, seen.weak, None if seen.weak else seen.dtype)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, NoReturn
 
@@ -17,26 +18,30 @@ from pwgraph._graph.draft import Draft, Entry
 from pwgraph._graph.inference import known_dim, known_type
 from pwgraph._graph.methods import Operand
 from pwgraph._graph.program import NodeSpec
-from pwgraph._ir import ValueType
+from pwgraph._graph.reductions import MODE_OF_OP
+from pwgraph._ir import TensorSpec, ValueType
 from pwgraph._ir.promotion import GRAPH_PROMOTION
-from pwgraph._ops import OPS, Attributes, Op, PointwiseMode, ops
+from pwgraph._ops import Attributes, Op, PointwiseMode, ReductionMode, ops
 from pwgraph._runtime import is_array, view_of
 from pwgraph._runtime.registry import not_an_array
 from pwgraph._spellings import formulas
 from pwgraph._spellings.context import Context
 from pwgraph._spellings.symbolic import Symbolic, method_named
 
+_UNDECLARED = TensorSpec()
 _MIRRORED = {ops.CMP_LT: ops.CMP_GT, ops.CMP_LE: ops.CMP_GE, ops.CMP_EQ: ops.CMP_EQ, ops.CMP_NEQ: ops.CMP_NEQ}
 _MIRRORED |= {mirror: op for op, mirror in _MIRRORED.items()}
 
 
 def add_node(
     draft: Draft,
-    mode: PointwiseMode,
+    mode: PointwiseMode | ReductionMode,
     operands: tuple[Operand, ...],
     name: str = "",
     compute_data_type: TypeLike = None,
     attributes: Attributes = (),
+    axis: tuple[int, ...] | None = None,
+    keepdims: bool = False,
 ) -> Tensor:
     """Add a node and return its result. A node that is refused leaves the graph as it was."""
     if name != "":
@@ -44,7 +49,7 @@ def add_node(
     compute = None if compute_data_type is None else optional_dtype(compute_data_type)
     for port, operand in enumerate(operands):
         if not (operand._draft is draft if isinstance(operand, Tensor) else _is_data(operand)):
-            op = OPS[mode]
+            op = NodeSpec(mode, ()).op
             where = f"{op.function}{f' {name!r}' if name else ''}: {op.ports[port]}"
             if isinstance(operand, Tensor):
                 raise GraphError(f"{where} is {operand._label()}, a tensor of another graph. Build it in this one.")
@@ -52,7 +57,9 @@ def add_node(
     read = [
         x._entry if isinstance(x, Tensor) else Number.of(x) if is_python_number(x) else draft.bind(x) for x in operands
     ]
-    return Tensor(draft, draft.add_node(NodeSpec(mode, tuple(read), attributes, compute, name)))
+    return Tensor(
+        draft, draft.add_node(NodeSpec(mode, tuple(read), attributes, compute, name, _UNDECLARED, axis, keepdims))
+    )
 
 
 def _is_data(value: object) -> bool:
@@ -77,11 +84,17 @@ class GraphContext(Context):
     """Adds the nodes of operators, and of NumPy's and torch's functions, to a graph."""
 
     promotion = GRAPH_PROMOTION
+    _is_declaring = False
 
     def __init__(self, draft: Draft) -> None:
         self._draft = draft
 
     def apply(self, op: Op, operands: Sequence[Any]) -> Tensor:
+        if self._is_declaring:
+            types = [self.type_of(x) for port, x in enumerate(operands) if port not in op.rule.truth_ports]
+            compute = self.promotion.common_dtype(op, op.rule, types) if types else DataType.BOOL
+            declared = add_node(self._draft, PointwiseMode[op.name], tuple(operands), "", compute)
+            return declared.set_data_type(DataType.BOOL if op.rule.boolean else compute)
         first = operands[0]
         if op in _MIRRORED and is_array(first) and isinstance(operands[1], Tensor):
             op, operands = _MIRRORED[op], operands[::-1]  # `array < x` is saved as `x > array`, as Python reflects it.
@@ -109,6 +122,33 @@ class GraphContext(Context):
         choices = self.cast(operand, dtype), self.cast(like, dtype)
         return self.cast(self.apply(ops.BINARY_SELECT, [*choices, True]), dtype)
 
+    def reduce(self, op: Op, operand: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Tensor:
+        compute = self.type_of(operand).dtype if self._is_declaring else None
+        result = add_node(self._draft, MODE_OF_OP[op], (operand,), "", compute, (), axes, keepdims)
+        return result.set_data_type(compute)
+
+    def count(self, like: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Tensor:
+        return self.reduce(ops.REDUCE_SUM, self.full_like(like, 1, DataType.INT64), axes, keepdims)
+
+    def indices(self, like: Any, axis: int) -> Tensor:
+        attributes = (("axis", Number.of(axis + self.rank_of(like))),)
+        index = add_node(self._draft, PointwiseMode.GEN_INDEX, (like,), attributes=attributes)
+        return index.set_data_type(DataType.INT64)
+
+    def rank_of(self, operand: Any) -> int:
+        dim = operand.get_dim() if isinstance(operand, Tensor) else np.shape(operand)
+        if dim is None:
+            raise GraphError(f"this function depends on the rank of {operand._label()}. Declare the inputs' dim.")
+        return len(dim)
+
+    @contextmanager
+    def declaring(self) -> Iterator[None]:
+        before, self._is_declaring = self._is_declaring, True
+        try:
+            yield
+        finally:
+            self._is_declaring = before
+
     def check_writes(self) -> NoReturn:
         raise _NotWritableError(
             "a graph's nodes write nothing in place. Put the array in the variant pack as an output."
@@ -122,7 +162,7 @@ class Tensor(Symbolic):
     """An input of a graph, or a node's result. Its graph makes it.
 
     Operators add nodes: `%` is FLOOR_MOD, `//` is FLOOR_DIV and `==` is CMP_EQ. `& | ^ ~` are logical on bool and
-    bitwise on integers. NumPy's and torch's element-wise functions add nodes too. Each setter returns the tensor.
+    bitwise on integers. NumPy's and torch's functions and methods add nodes too. Each setter returns the tensor.
     """
 
     __slots__ = ("__weakref__", "_draft", "_entry")

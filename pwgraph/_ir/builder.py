@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from pwgraph._core.dtypes import DataType, PythonNumber, number_dtype
+from pwgraph._core.dtypes import KIND, DataType, Kind, PythonNumber, number_dtype
 from pwgraph._core.scalars import Number
+from pwgraph._core.shapes import axes_mask, broadcast_symbolic
 from pwgraph._core.walk import dependencies
 from pwgraph._ir.node import IR, Declaration, Node, Origin, ValueType
 from pwgraph._ops import Attributes, Op, ops
@@ -35,7 +36,8 @@ class Builder:
         key = node.op, node.args, node.dtype, node.attrs, node.weak, node.stored
         index = self._known.get(key)
         if index is None:
-            shape = node.op.shape_rule([self.nodes[arg].shape for arg in node.args])
+            shapes, rule = [self.nodes[arg].shape for arg in node.args], node.op.shape_rule
+            shape = rule(shapes, node.attribute) if rule else broadcast_symbolic(shapes)
             index = self._known[key] = self.append(Node(*key[:5], shape, node.origin, node.stored))
         return index
 
@@ -84,6 +86,17 @@ class Builder:
     def forward(self, op: Op, value: int, *others: int) -> int:
         """Add an op that passes `value` on unchanged: BROADCAST, STOP_GRADIENT or STRAIGHT_THROUGH."""
         return self.add(Node(op, (value, *others), self.nodes[value].dtype))
+
+    def along(self, op: Op, value: int, axes: Sequence[int], origin: Origin = _UNKNOWN) -> int:
+        """Add a reduction, COUNT, SQUEEZE or UNSQUEEZE of a value that is not a Python number. The last axis is -1."""
+        dtype = self.nodes[value].dtype
+        if op is ops.COUNT:
+            dtype = DataType.INT64
+        elif op is ops.REDUCE_MEAN and KIND[dtype] is not Kind.FLOAT:
+            dtype = DataType.FLOAT64
+        elif not axes:
+            return value
+        return self.add(Node(op, (value,), dtype, (("axes", Number.of(axes_mask(axes))),), origin=origin))
 
     def include(self, ir: IR, types: Sequence[ValueType] = (), rewrite: Rewrite | None = None) -> list[int]:
         """Copy another IR, whose inputs may get new ranks from `types`. Return where each of its nodes went."""

@@ -21,6 +21,9 @@ class Source(Protocol):
     @property
     def output_specs(self) -> Sequence[TensorSpec]: ...
 
+    @property
+    def is_pointwise(self) -> bool: ...
+
     def specialize(self, types: tuple[ValueType, ...]) -> IR: ...
 
     def output_dependencies(self) -> list[list[int]]:
@@ -42,6 +45,10 @@ class Function(NamedTuple):
         specs += [TensorSpec(ir.nodes[index].origin.name) for index in ir.inputs[len(specs) :]]
         names = outputs or [f"output_{position}" for position in range(len(ir.outputs))]
         return Function(ir, name, tuple(specs), tuple(map(TensorSpec, names)))
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.ir.is_pointwise
 
     def output_dependencies(self) -> list[list[int]]:
         return [self.ir.input_dependencies([index]) for index in self.ir.outputs]

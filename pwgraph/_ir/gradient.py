@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 from pwgraph._core.dtypes import KIND, DataType, Kind, promote, widened
-from pwgraph._core.walk import dependencies
+from pwgraph._core.shapes import axes_in
 from pwgraph._ir.builder import Builder
 from pwgraph._ir.node import IR, Node, ValueType
 from pwgraph._ops import BY_NAME, Op, ops
@@ -18,13 +19,13 @@ from pwgraph._ops.operators import Operators
 class Pullback(NamedTuple):
     ir: IR
     """It takes the original inputs, and then the gradient of each output that has one."""
-    parts: tuple[tuple[int, ...] | None, ...]
-    """For each input, the outputs whose sums down to its shape add up to its gradient. None if it has no gradient."""
+    gradients: dict[int, int | None]
+    """For the position of each input that has a gradient, that of the output which holds it, or None if it is zero."""
 
 
 def gradient_args(node: Node) -> tuple[int, ...]:
     """Return the arguments that a gradient is not kept from."""
-    if node.op is ops.STOP_GRADIENT:
+    if node.op in (ops.STOP_GRADIENT, ops.COUNT):
         return ()
     return node.args[1:] if node.op is ops.STRAIGHT_THROUGH else node.args
 
@@ -39,35 +40,30 @@ def constant_outputs(ir: IR, requires_grad: Sequence[bool]) -> list[int]:
     return [position for position, x in enumerate(ir.outputs) if x not in marked or not _is_float(ir.nodes[x])]
 
 
-def pullback(ir: IR, wanted: Sequence[Hashable], given: Sequence[Hashable]) -> Pullback:
-    """Differentiate in reverse mode.
+def pullback(ir: IR, wanted: Sequence[bool], given: Sequence[bool], long_axes: Sequence[Sequence[bool]]) -> Pullback:
+    """Differentiate in reverse mode, for the `wanted` inputs and the outputs whose gradients are `given`.
 
-    `wanted` has an entry for each input and `given` one for each output. It is None where there is no gradient, and
-    otherwise stands for the shape: two entries are equal if the shapes are.
+    `long_axes` says, for each input, which axes have another size than 1. That decides where a gradient is summed.
     """
     sweep = _Sweep(ir)
-    builder, arguments = sweep.builder, list(sweep.inputs)
-    # Outputs of different shapes are swept apart: adding their gradients would count the smaller one many times.
-    by_shape: dict[Hashable, list[tuple[int, int]]] = {}
-    for position, (output, shape) in enumerate(zip(sweep.outputs, given, strict=True)):
-        if shape is not None:
-            arguments.append(builder.input(builder.nodes[output].type, f"gradient {position}"))
-            by_shape.setdefault(shape, []).append((output, arguments[-1]))
+    builder, seeds = sweep.builder, {}
+    for value, are_long in zip(sweep.inputs, long_axes, strict=True):
+        sweep.mark_long(value, are_long)
+    for position, output in enumerate(sweep.outputs):
+        if given[position]:
+            seeds[position] = builder.input(builder.nodes[output].type, f"gradient {position}")
+            sweep.mark_long(seeds[position], sweep.long_axes(output))
+    gradients = sweep.backward([(sweep.outputs[position], seed) for position, seed in seeds.items()])
+    reached = set(builder.dependencies([sweep.outputs[position] for position in seeds]))
     results: dict[int, int] = {}
-    parts: dict[int, list[int]] = {}
-    for shape, seeds in by_shape.items():
-        outputs = [output for output, _ in seeds]
-        reached, gradients = set(dependencies(outputs, lambda x: builder.nodes[x].args)), sweep.backward(seeds)
-        for position, (value, own_shape) in enumerate(zip(sweep.inputs, wanted, strict=True)):
-            if own_shape is not None and value in reached:
-                found = parts.setdefault(position, [])
-                if value in gradients:
-                    dtype = builder.nodes[value].dtype
-                    if own_shape != shape:  # What is still to be summed is not narrowed first.
-                        dtype = promote({dtype, *(builder.nodes[output].dtype for output in outputs)})
-                    found.append(results.setdefault(builder.astype(gradients[value], dtype), len(results)))
-    by_input = tuple(tuple(parts[position]) if position in parts else None for position in range(len(wanted)))
-    return Pullback(builder.finish(arguments, list(results)), by_input)
+    found: dict[int, int | None] = {}
+    for position, value in enumerate(sweep.inputs):
+        if wanted[position] and value in gradients:
+            gradient = builder.astype(gradients[value], builder.nodes[value].dtype)
+            found[position] = results.setdefault(gradient, len(results))
+        elif wanted[position] and value in reached:
+            found[position] = None
+    return Pullback(builder.finish([*sweep.inputs, *seeds.values()], list(results)), found)
 
 
 def pushforward(ir: IR, tangent_types: Sequence[ValueType | None]) -> IR:
@@ -110,6 +106,9 @@ class _Functions:
     def value(self, index: int) -> _Term:
         return _Term(self, lambda: index)
 
+    def count(self, operand: _Term, axes: int) -> _Term:
+        return _Term(self, lambda: self._builder.along(ops.COUNT, operand.emit(), axes_in(axes)))
+
     def apply(self, op: Op, *operands: Any, **attributes: float) -> _Term:
         def emit() -> int:
             args = [x.emit() if isinstance(x, _Term) else self._builder.literal(x) for x in operands]
@@ -126,6 +125,14 @@ class _Sweep:
         moved = self.builder.include(ir)
         self.inputs, self.outputs = [moved[index] for index in ir.inputs], [moved[index] for index in ir.outputs]
         self._nodes = [(index, x) for index, x in enumerate(self.builder.nodes) if x.op.derivative and _is_float(x)]
+        self._long_symbols = 0
+
+    def mark_long(self, value: int, are_long: Sequence[bool]) -> None:
+        """Note which axes of an input have another size than 1."""
+        self._long_symbols |= sum(compress(self.builder.nodes[value].shape, are_long))
+
+    def long_axes(self, value: int) -> list[bool]:
+        return [bool(symbols & self._long_symbols) for symbols in self.builder.nodes[value].shape]
 
     def uncast(self, value: int) -> int:
         """Return the value that a chain of casts between floats starts from."""
@@ -141,15 +148,41 @@ class _Sweep:
         for index, node in reversed(self._nodes):
             for port, arg in enumerate(map(self.uncast, node.args) if index in gradients else ()):
                 if _is_float(source := self.builder.nodes[arg]) and source.op is not ops.CAST:
-                    self._accumulate(gradients, arg, self._partial(node, port, gradients[index]))
+                    self._accumulate(gradients, arg, self._pulled_back(node, port, gradients[index]))
         return gradients
+
+    def _pulled_back(self, node: Node, port: int, gradient: int) -> int | None:
+        """Return an operand's part of a node's gradient, in the operand's shape."""
+        builder, operand, part = self.builder, node.args[port], self._partial(node, port, gradient)
+        if part is None:
+            return None
+        if node.op.is_reduction:
+            return builder.forward(ops.BROADCAST, part, builder.forward(ops.STOP_GRADIENT, operand))
+        if node.op.shape_rule:
+            return builder.along(ops.UNSQUEEZE if node.op is ops.SQUEEZE else ops.SQUEEZE, part, node.axes)
+        spanned, own = self.long_axes(part), self.long_axes(operand)
+        added = range(-len(spanned), -len(own))
+        broadcast = [axis for axis in range(-len(spanned), 0) if spanned[axis] and (axis in added or not own[axis])]
+        if broadcast:
+            part = builder.along(ops.REDUCE_SUM, builder.cast(part, widened(builder.nodes[part].dtype)), broadcast)
+        return builder.along(ops.SQUEEZE, part, added)
+
+    def _pushed_forward(self, node: Node, port: int, tangent: int) -> int | None:
+        """Return an operand's part of a node's tangent. It has a shape that broadcasts to the node's."""
+        builder, part = self.builder, self._partial(node, port, tangent)
+        if part is None or not node.op.shape_rule:
+            return part
+        part = builder.forward(ops.BROADCAST, part, builder.forward(ops.STOP_GRADIENT, node.args[port]))
+        if node.op.is_reduction:
+            return builder.along(ops.REDUCE_SUM, builder.cast(part, widened(node.dtype)), node.axes)
+        return builder.along(node.op, part, node.axes)
 
     def forward(self, seeds: dict[int, int]) -> dict[int, int]:
         tangents = dict(seeds)
         for index, node in self._nodes:
             for port, arg in enumerate(map(self.uncast, node.args)):
                 if arg in tangents:
-                    self._accumulate(tangents, index, self._partial(node, port, tangents[arg]))
+                    self._accumulate(tangents, index, self._pushed_forward(node, port, tangents[arg]))
         return tangents
 
     def _accumulate(self, sums: dict[int, int], value: int, part: int | None) -> None:

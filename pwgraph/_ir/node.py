@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from pwgraph._core.dtypes import KIND, DataType, Kind
-from pwgraph._core.shapes import SymbolicShape
+from pwgraph._core.shapes import SymbolicShape, axes_in
 from pwgraph._core.walk import dependencies
 from pwgraph._ir.spec import TensorSpec
 from pwgraph._ops import Attributes, Op, ops
@@ -60,8 +60,13 @@ class Node(NamedTuple):
 
     @property
     def attribute(self) -> Any:
-        """The value of its only attribute: a literal's number, a constant's bits or an index's axis."""
+        """The value of its only attribute: a literal's number, a constant's bits, an index's axis or a mask of axes."""
         return self.attrs[0][1].value
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        """The axes of an op that is not pointwise. The last axis is -1."""
+        return axes_in(self.attribute)
 
 
 class Declaration(NamedTuple):
@@ -85,6 +90,11 @@ class IR(NamedTuple):
     outputs: tuple[int, ...]
     fast_math: bool = False
     declarations: tuple[Declaration, ...] = ()
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each element of an output depends only on the elements that broadcast to its place."""
+        return not any(node.op.shape_rule for node in self.nodes)
 
     def args(self, index: int) -> tuple[int, ...]:
         return self.nodes[index].args

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._core.dtypes import DEFAULT_DTYPE, KIND, SIGNED, DataType, Kind, as_dtype, promote
+from pwgraph._core.dtypes import DEFAULT_DTYPE, KIND, SIGNED, DataType, Kind, as_dtype, promote, sum_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._core.scalars import fits
 from pwgraph._ir.node import ValueType
@@ -38,6 +38,13 @@ class Promotion(ABC):
     def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
         """Return whether the op's result is an array that promotes as a Python number does."""
         return False
+
+    def sum_dtype(self, dtype: DataType) -> DataType:
+        """Return the dtype of a sum or a product. That of bools is also the dtype of a count and of an index."""
+        return sum_dtype(dtype)
+
+    def mean_dtype(self, dtype: DataType) -> DataType:
+        return dtype if KIND[dtype] is Kind.FLOAT else DataType.FLOAT64
 
     def state(self) -> Hashable:
         """Return the library's settings that the rules depend on."""

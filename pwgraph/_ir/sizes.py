@@ -25,6 +25,9 @@ class Sizes:
                 if size != 1:
                     self._sizes[symbol] = size
                     self._long_symbols |= symbol
+        for index, node in enumerate(ir.nodes):
+            if node.op.shape_rule:
+                self._check_operand(index, node)
         for index, label, spec in ir.declarations:
             shape = self.shape(ir.nodes[index])
             try:
@@ -36,6 +39,16 @@ class Sizes:
     def shape(self, node: Node) -> Shape:
         """Return the shape of a node of this IR, or of one that was lowered from it."""
         return tuple([self._size(symbols & self._long_symbols) for symbols in node.shape])
+
+    def _check_operand(self, index: int, node: Node) -> None:
+        """Check the axes that a node takes away, as no output has them."""
+        shape = self.shape(self._ir.nodes[node.args[0]])
+        if node.op in (ops.REDUCE_MAX, ops.REDUCE_MIN) and any(shape[axis] == 0 for axis in node.axes):
+            raise at_node(
+                index,
+                f"{self._ir.label(index)}: an operand of shape {shape} has no elements along the reduced axes, "
+                "so it has no greatest or least one.",
+            )
 
     def _size(self, symbols: int) -> Any:
         if symbols not in self._sizes:
@@ -55,7 +68,7 @@ class Sizes:
         shapes: list[Dims] = []
         for index, node in enumerate(self._ir.nodes):
             try:
-                operands = [shapes[arg] for arg in node.args] or [self.shape(node)]
+                operands = [shapes[arg] for arg in node.args if not node.op.shape_rule] or [self.shape(node)]
                 shapes.append(broadcast_dims(operands, partial(self._operand_label, node)))
             except GraphError as error:
                 raise at_node(index, f"{self._ir.label(index)}: {error}") from None

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from pwgraph._core.dtypes import Array, Kind
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._core.scalars import Number
-from pwgraph._core.shapes import SymbolicShape, broadcast_symbolic
+from pwgraph._core.shapes import SymbolicShape
 
 Attributes: TypeAlias = tuple[tuple[str, Number], ...]
 """The attributes that are set on a node, by name, in the order of its op's row."""
@@ -101,7 +101,10 @@ class Op:
     """None if the derivative is zero wherever it exists."""
     accuracy: Accuracy = EXACT
     attributes: tuple[Attribute, ...] = ()
-    shape_rule: Callable[[Sequence[SymbolicShape]], SymbolicShape] = broadcast_symbolic
+    shape_rule: Callable[[Sequence[SymbolicShape], int], SymbolicShape] | None = None
+    """It takes the operands' shapes and the mask of the node's axes. A pointwise op broadcasts, and has None."""
+    is_reduction: bool = False
+    """It combines the elements along its axes, which keep the size 1. See `reductions.py` for its definition."""
     bare_rule: TypeRule | None = None
     """The type rule of the simpler function that the op is when no attribute is set."""
     narrow: bool = False
@@ -127,8 +130,8 @@ class Op:
 
     @property
     def is_mode(self) -> bool:
-        """Whether users can ask for it. The others are internal to the IR."""
-        return self.reference is not _no_reference
+        """Whether it is a member of `PointwiseMode`."""
+        return self.reference is not _no_reference and not self.is_reduction
 
     @property
     def exact(self) -> bool:
@@ -157,7 +160,7 @@ def _named(name: str) -> Op:
     return BY_NAME[name]
 
 
-_REDUCTIONS = frozenset({"SUM", "MEAN", "AVG", "PROD", "AMAX", "NORM1", "NORM2", "REDUCTION", "MATMUL"})
+_REDUCTIONS = frozenset({"SUM", "MEAN", "AVG", "PROD", "AMAX", "NORM1", "NORM2", "MUL_NO_ZEROS", "REDUCTION"})
 
 
 class ModeEnum(enum.Enum):
@@ -179,6 +182,8 @@ class ModeEnum(enum.Enum):
             return known[name]
         if name in _REDUCTIONS:
             raise GraphError(
-                f"{value!r} is not pointwise: reductions are out of scope. Reduce the graph's result instead."
+                f"{value!r} is not pointwise. Use Graph.reduction, or in a file a node with 'reduction' for 'mode'."
             )
+        if name == "MATMUL":
+            raise GraphError(f"{value!r} is not pointwise, and matrix products are out of scope.")
         raise GraphError(f"unknown mode {value!r}.{suggestion(name, known)}")

@@ -2,7 +2,8 @@
 
 A rule takes `f`, whose attributes are the ops' functions, then a gradient, the operands and the set attributes.
 For each operand it returns the gradient times the partial derivative, or None if that is zero. A pointwise Jacobian is
-diagonal, so one rule serves both reverse and forward mode.
+diagonal, so one rule serves both reverse and forward mode. A reduction's rule gives each element its share likewise:
+reverse mode broadcasts that, and forward mode sums it.
 """
 
 import math
@@ -36,6 +37,26 @@ def power(f: Any, g: Any, a: Any, b: Any) -> Partials:
         _where(f, b == 0.0, 0.0, g * (b * f.pow(a, b - 1.0))),
         _where(f, f.logical_and(a == 0.0, b >= 0.0), 0.0, g * (f.pow(a, b) * f.log(a))),
     )
+
+
+def extreme(reduction: str) -> Derivative:
+    """Return the rule of a maximum or a minimum. Equal elements share the gradient, and so do NaNs."""
+
+    def rule(f: Any, g: Any, x: Any, axes: int) -> Partials:
+        wins = f.logical_or(x == getattr(f, reduction)(x, axes=axes), f.isnan(x))
+        return (_where(f, wins, g / f.reduce_sum(wins, axes=axes), 0.0),)
+
+    return rule
+
+
+def product(f: Any, g: Any, x: Any, axes: int) -> Partials:
+    """Each element gets the product of the others. It is written so that its own derivative is right at zeros too."""
+    is_zero = x == 0.0
+    zeros, rest = f.reduce_sum(is_zero, axes=axes), _where(f, is_zero, 1.0, x)
+    zero = _where(f, is_zero, x, 0.0)
+    other_zeros = _where(f, zeros == 1.0, 1.0, _where(f, zeros == 2.0, f.reduce_sum(zero, axes=axes) - zero, 0.0))
+    others = _where(f, is_zero, f.reduce_prod(rest, axes=axes) * other_zeros, f.reduce_prod(x, axes=axes) / rest)
+    return (g * others,)
 
 
 def _direction(f: Any, a: Any, b: Any) -> tuple[Any, Any, Any]:

@@ -1,10 +1,12 @@
 """The op table. `scripts/generate` writes `PointwiseMode`, the methods, the schema and the docs from it."""
 
 import math
+from functools import partial
 
 import numpy as np
 
-from pwgraph._ops import approximate, derivatives, exact
+from pwgraph._core.shapes import reduced_symbolic, squeezed_symbolic, unsqueezed_symbolic
+from pwgraph._ops import approximate, derivatives, exact, reductions
 from pwgraph._ops.definition import (
     ACTIVATION,
     ANY,
@@ -43,6 +45,9 @@ _ALPHA = (Attribute("elu_alpha", "elu_alpha", 1.0),)
 _SOFTPLUS_BETA = (Attribute("softplus_beta", "softplus_beta", 1.0, zero_ok=False),)
 _SWISH_BETA = (Attribute("swish_beta", "swish_beta", 1.0),)
 _AXIS = (Attribute("axis", "axis", None, is_axis=True),)
+_AXES = (Attribute("axes", "axes", None, is_axis=True),)
+"""A mask, as `axes_mask` makes it."""
+_reduction = partial(Op, attributes=_AXES, shape_rule=reduced_symbolic, is_reduction=True)
 
 # fmt: off
 # Arithmetic
@@ -215,12 +220,31 @@ SWISH_BWD = Op("SWISH_BWD", "`{0}` times the derivative of `swish` at `{1}`.",
 GELU_APPROX_TANH_BWD = Op("GELU_APPROX_TANH_BWD", "`{0}` times the derivative of `gelu_approx_tanh` at `{1}`.",
     _BWD, FLOAT, approximate.gelu_approx_tanh_backward, derivatives.gelu_approx_tanh_backward, GATED_SLOPE, cudnn=207)
 
+# Reductions. Every other one is a formula of these.
+REDUCE_SUM = _reduction("REDUCE_SUM", "The exact sum, rounded once. Integers wrap.",
+    _X, NUMBER, reductions.total, lambda f, g, x, axes: (g,))
+REDUCE_MEAN = _reduction("REDUCE_MEAN", "The exact sum over the count, rounded once. Integers give float64.",
+    _X, ANY, reductions.mean, lambda f, g, x, axes: (g / f.count(x, axes),))
+REDUCE_PROD = _reduction("REDUCE_PROD", "The product, as a balanced tree. Integers wrap.",
+    _X, NUMBER, reductions.product, derivatives.product)
+REDUCE_MAX = _reduction("REDUCE_MAX", "The greatest element, in the order of MAX.",
+    _X, ANY, reductions.maximum, derivatives.extreme("reduce_max"))
+REDUCE_MIN = _reduction("REDUCE_MIN", "The least element, in the order of MIN.",
+    _X, ANY, reductions.minimum, derivatives.extreme("reduce_min"))
+REDUCTION = Op("REDUCTION", "A graph's node of any `ReductionMode`. The IR has its formula in its place.", _X, since=2)
+
 # Internal ops, which users cannot ask for and no file holds
 INPUT = Op("INPUT", "An argument of the call: an array, or a Python number if the node is weak.")
 LITERAL = Op("LITERAL", "A Python number that is fixed with the graph.")
 CAST = Op("CAST", "`{0}`, converted to the node's dtype. The builder inserts it wherever dtypes differ.", _X)
 BROADCAST = Op("BROADCAST", "`{0}`, broadcast against `{1}`, whose elements are not read.", ("input", "like"),
     derivative=lambda f, g, x, like: derivatives.select(f, g, x, like, True)[:2])
+COUNT = Op("COUNT", "How many elements `{0}` has along the axes. They are not read.",
+    _X, attributes=_AXES, shape_rule=lambda shapes, axes: ())
+SQUEEZE = Op("SQUEEZE", "`{0}` without the axes, which have the size 1.", _X,
+    derivative=lambda f, g, x, axes: (g,), attributes=_AXES, shape_rule=squeezed_symbolic)
+UNSQUEEZE = Op("UNSQUEEZE", "`{0}` with new axes of size 1, at these places of the result.", _X,
+    derivative=lambda f, g, x, axes: (g,), attributes=_AXES, shape_rule=unsqueezed_symbolic)
 STOP_GRADIENT = Op("STOP_GRADIENT", "`{0}`, with no derivative.", _X)
 STRAIGHT_THROUGH = Op("STRAIGHT_THROUGH", "`{0}`, with the derivative of `{1}`.", ("input", "surrogate"),
     derivative=lambda f, g, x, surrogate: (None, g))

@@ -151,7 +151,8 @@ class Executable:
             spec.bound or operand.form is not Form.ARRAY or (spec.dim is not None and None not in spec.dim)
             for spec, operand in zip(source.input_specs, operands.inputs, strict=True)
         )
-        return Kernel(ir, inputs, indices, tuple(outputs), operands.device, fixed)
+        shapes = () if ir.is_pointwise else tuple(map(sizes.shape, ir.nodes))
+        return Kernel(ir, inputs, indices, tuple(outputs), operands.device, fixed, shapes)
 
 
 @lru_cache(maxsize=256)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from pwgraph._core.dtypes import is_python_number, number_dtype, scalar_dtype
-from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.errors import Error, GraphError, NotSupportedError
 from pwgraph._core.overlap import overlaps_itself
 from pwgraph._core.shapes import MAX_RANK, Shape
 from pwgraph._core.views import HOST, Device, View, packed_strides
@@ -139,3 +139,11 @@ def types_and_shapes(source: Source, inputs: Sequence[Any]) -> tuple[tuple[Value
     pairs = list(zip(source.input_specs, inputs, strict=True))
     types = tuple([value_type(spec, value) for spec, value in pairs])
     return types, [spec.number_shape if of.weak else tuple(x.shape) for of, (spec, x) in zip(types, pairs, strict=True)]
+
+
+def refuse_reductions(source: Source, arrays: str, advice: str) -> None:
+    """Raise if there are reductions, on arrays whose own library skips missing values in those."""
+    if not source.is_pointwise:
+        raise NotSupportedError(
+            f"reductions do not take {arrays}, as they would not skip missing values as the library's own do. {advice}."
+        )

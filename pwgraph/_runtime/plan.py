@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pwgraph._backends.protocol import Backend, Launch
 from pwgraph._codegen.kernel import Kernel
+from pwgraph._codegen.regions import schedule_regions
 from pwgraph._codegen.schedule import Schedule, schedule, unsplit
 from pwgraph._ir import Sizes
 from pwgraph._runtime.adapter import MemoryAdapter
@@ -17,14 +18,16 @@ class Plan(NamedTuple):
 
 
 def schedule_for(backend: Backend, whole: Kernel, sizes: Sizes) -> Schedule:
-    return schedule(whole, sizes) if backend.fuses else unsplit(whole)
+    if not backend.fuses:
+        return unsplit(whole)
+    return schedule_regions(whole) if whole.shapes else schedule(whole, sizes)
 
 
 def plan_for(backend: Backend, whole: Kernel, sizes: Sizes, adapter: MemoryAdapter) -> Plan:
-    stages, temporaries = schedule_for(backend, whole, sizes)
+    stages, temporaries, counts = schedule_for(backend, whole, sizes)
     [everything] = unsplit(whole).stages
     if len(stages) == 1 and (stages[0].arrays, stages[0].scalars) == (everything.arrays, everything.scalars):
-        in_place = backend.writes_in_place(whole)
+        in_place = backend.writes_in_place(whole) and not stages[0].kernel.reduced
         return Plan(backend.plan(stages[0].kernel), lambda out, given: in_place)
     first_use = {array: step for step, stage in reversed(list(enumerate(stages))) for array in stage.arrays}
     last_use = {array: step for step, stage in enumerate(stages) for array in stage.arrays}
@@ -33,16 +36,20 @@ def plan_for(backend: Backend, whole: Kernel, sizes: Sizes, adapter: MemoryAdapt
 
     def launch(addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
         known = dict(enumerate(addresses))
+        words = (*scalars, *counts)
         alive: dict[int, Any] = {}
         for step, (stage, run) in enumerate(zip(stages, launches, strict=True)):
             for array in stage.arrays:
                 if array not in known:
                     alive[array] = allocators[array]()
                     known[array] = adapter.address(alive[array])
-            run([known[array] for array in stage.arrays], [scalars[index] for index in stage.scalars], stream)
+            run([known[array] for array in stage.arrays], [words[index] for index in stage.scalars], stream)
             for array in stage.arrays:
                 if last_use[array] == step:
                     alive.pop(array, None)
 
-    # In place, no later stage may read what an earlier one has overwritten.
-    return Plan(launch, lambda out, given: last_use.get(given, 0) <= first_use[out])
+    def allows_in_place(out: int, given: int) -> bool:
+        """No stage may read what has been overwritten. One with reductions reads its inputs more than once."""
+        return last_use.get(given, -1) + bool(stages[first_use[out]].kernel.reduced) <= first_use[out]
+
+    return Plan(launch, allows_in_place)

@@ -43,6 +43,41 @@ class Context(ABC):
     def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
         """Return the target, which holds the new value from now on."""
 
+    def reduce(self, op: Op, operand: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
+        """Apply a reduction in the operand's own dtype. The axes are not checked yet, and None stands for all."""
+        raise GraphError("a reduction cannot be fused. Call it outside the fused function.")
+
+    def count(self, like: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
+        """Return how many elements such a reduction combines, as an int64 that broadcasts with its result."""
+        raise GraphError("a reduction cannot be fused. Call it outside the fused function.")
+
+    def indices(self, like: Any, axis: int) -> Any:
+        """Return each element's index along an axis, as an int64. The last axis is -1."""
+        raise GraphError("a reduction cannot be fused. Call it outside the fused function.")
+
+    def rank_of(self, operand: Any) -> int:
+        return self.type_of(operand).rank
+
+    def unsqueeze(self, operand: Any, axes: Sequence[int]) -> Any:
+        """Add axes of size 1, at these places of the result. The last axis is -1."""
+        raise GraphError("this function adds axes, which a graph's nodes cannot. Use it in a fused function.")
+
+    def check_shape(self, operand: Any, expected: Sequence[int], what: str) -> None:  # noqa: B027
+        """Raise unless the operand's last axes have these sizes, if that can be known now."""
+
+    @contextmanager
+    def declaring(self) -> Iterator[None]:
+        """Make each node's dtypes follow from its operands alone, whatever default types a graph has."""
+        yield
+
+    def narrowed(self, operand: Any, dtype: DataType) -> Any:
+        """Return a formula's result, which was computed in a wider float, in its own dtype."""
+        return operand if self.type_of(operand).dtype is dtype else self.cast(operand, dtype)
+
+    def autocasts(self, name: str, operand: Any) -> bool:
+        """Return whether torch's autocast now runs the op of this name in float32, on the operand's device."""
+        return False
+
     def check_writes(self) -> None:  # noqa: B027
         """Raise if nothing can be written here. It is called before any node is added."""
 

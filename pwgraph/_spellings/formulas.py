@@ -215,7 +215,6 @@ def axis_among(axis: Any, rank: int) -> int:
 
 def not_pointwise(name: str, offered: str = "") -> GraphError:
     return GraphError(
-        f"{name} cannot be fused: it is not one of the element-wise operations that pwgraph knows, and reductions "
-        f"and changes of shape are out of scope.{offered} Call it outside the fused function, on the result or on "
-        "an argument before it is passed."
+        f"{name} cannot be fused: it is not one of the element-wise operations and reductions that pwgraph knows."
+        f"{offered} Call it outside the fused function, on the result or on an argument before it is passed."
     )

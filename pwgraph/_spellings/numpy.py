@@ -10,7 +10,7 @@ from pwgraph._core.dtypes import DataType, is_python_number
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._ir.promotion import sample_number
 from pwgraph._ops import BY_NAME, ops
-from pwgraph._spellings import formulas
+from pwgraph._spellings import formulas, numpy_reductions
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, of, where
 
@@ -131,6 +131,7 @@ def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
 
 
 FUNCTIONS: dict[str, Operation] = {
+    **numpy_reductions.FUNCTIONS,
     "where": _where,
     "clip": _clip,
     "round": round_to,
@@ -152,6 +153,7 @@ _NEED_SHAPES = ("shape", "ndim", "expand_dims", "transpose", "swapaxes")
 _MAKE_ARRAYS = ("where", "select", "copy", "zeros_like", "empty_like", "ones_like", "full_like")
 FUNCTIONS |= {name: _giving_array(FUNCTIONS[name]) for name in _MAKE_ARRAYS}
 METHODS: dict[str, Operation] = {
+    **numpy_reductions.METHODS,
     "copy": lambda a: current().as_array(formulas.copy(a), like=a),
     "astype": astype,
     "clip": _clip,
@@ -176,6 +178,10 @@ def _in_loop_types(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: An
 
 def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
     name = ufunc.__name__
+    if method == "reduce" and name in numpy_reductions.OF_UFUNC:
+        named = {key: value[0] if key == "out" else value for key, value in options.items() if value is not None}
+        function = numpy_reductions.FUNCTIONS[numpy_reductions.OF_UFUNC[name]]
+        return formulas.call(f"numpy.{name}.reduce", function, *inputs, **named | {"axis": options.get("axis", 0)})
     if method != "__call__":
         raise formulas.not_pointwise(f"numpy.{name}.{method}")
     if name not in UFUNCS:

@@ -7,7 +7,7 @@ from typing import Any
 from pwgraph._core.dtypes import DataType, as_dtype, is_python_number
 from pwgraph._core.errors import GraphError
 from pwgraph._ops import BY_NAME, Op, ops
-from pwgraph._spellings import formulas, torch_kinks
+from pwgraph._spellings import formulas, numpy_reductions, torch_kinks, torch_reductions
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, of, single_rounding, where
 from pwgraph._spellings.numpy import UFUNCS, round_to
@@ -58,15 +58,6 @@ def _div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
     if formulas.is_float(x) or formulas.is_float(other):
         return apply(ops.TRUNC, apply(ops.DIV, x, other))
     return apply(ops.FLOOR_DIV, x - apply(ops.MOD, x, other), other)
-
-
-def _extreme(op: Op) -> Operation:
-    def extreme(x: Any, other: Any = None, *more: Any, **options: Any) -> Any:
-        if more or options or not formulas.is_symbolic(other):
-            raise formulas.not_pointwise(f"{op.name.lower()} over an axis")
-        return apply(op, x, other)
-
-    return extreme
 
 
 def power(x: Any, exponent: Any) -> Any:
@@ -165,6 +156,7 @@ FUNCTIONS: dict[str, Operation] = {
     **dict.fromkeys(("clamp", "clip"), torch_kinks.clamp),
     **dict.fromkeys(("abs", "absolute"), torch_kinks.absolute),
     **dict.fromkeys(("acosh", "arccosh"), torch_kinks.acosh),
+    **torch_reductions.FUNCTIONS,
     "relu": torch_kinks.relu,
     "hypot": torch_kinks.hypot,
     "nextafter": torch_kinks.nextafter,
@@ -176,8 +168,6 @@ FUNCTIONS: dict[str, Operation] = {
     "add": _sum(ops.ADD),
     "rsub": lambda x, other, *, alpha=1: _sum(ops.SUB)(other, x, alpha=alpha),
     "pow": power,
-    "max": _extreme(ops.MAX),
-    "min": _extreme(ops.MIN),
     "clamp_min": lambda x, min: torch_kinks.clamp(x, min),
     "clamp_max": lambda x, max: torch_kinks.clamp(x, None, max),
     "round": lambda x, *, decimals=0: single_rounding(round_to)(x, decimals),
@@ -248,7 +238,8 @@ def find(name: str) -> Operation | None:
     if function is None:
         return None
 
-    autocasts = name in _AUTOCAST_NAMES
+    autocasts, reduces = name in _AUTOCAST_NAMES, name in torch_reductions.FUNCTIONS
+    synonyms = torch_reductions.SYNONYMS if reduces else {}
 
     def call(*args: Any, out: Any = None, inplace: bool = False, **kwargs: Any) -> Any:
         context = current()
@@ -256,11 +247,13 @@ def find(name: str) -> Operation | None:
             context.check_writes()
         if kwargs:
             args += tuple(kwargs.pop(key) for key in ("condition", "input", "other") if key in kwargs)
-            kwargs = {key: context.lift(value) for key, value in kwargs.items()}
+            kwargs = {synonyms.get(key, key): context.lift(value) for key, value in kwargs.items()}
         args = formulas.autocast(*args) if autocasts and out is None else args
         result = formulas.call(name, function, *map(context.lift, args), **kwargs)
         if inplace or (name.endswith("_") and name not in _ONLY_IN_PLACE):
             out = args[0]
+        if reduces and out is not None:
+            return numpy_reductions.into(out, result)
         return result if out is None else context.write(out, result)
 
     return call

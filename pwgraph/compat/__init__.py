@@ -1,4 +1,4 @@
-"""A stand-in for `import cudnn`, for programs that use only pointwise ops. It needs no GPU and no cuDNN.
+"""A stand-in for `import cudnn`, for programs that use pointwise ops, reductions and norms. It needs no GPU.
 
 >>> import numpy as np
 >>> import pwgraph.compat as cudnn
@@ -21,7 +21,9 @@ from pwgraph.compat._enums import (
     build_plan_policy,
     data_type,
     heur_mode,
+    norm_forward_phase,
     numerical_note,
+    reduction_mode,
     scalar_type,
     tensor_reordering,
 )
@@ -72,8 +74,10 @@ __all__ = [
     "graph_cache",
     "heur_mode",
     "jit",
+    "norm_forward_phase",
     "numerical_note",
     "pygraph",
+    "reduction_mode",
     "scalar_type",
     "set_stream",
     "tensor",

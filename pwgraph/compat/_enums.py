@@ -54,6 +54,29 @@ class build_plan_policy(_Enum):
     ALL = 1
 
 
+class reduction_mode(_Enum):
+    """How `reduction` combines elements."""
+
+    NOT_SET = 0
+    ADD = 1
+    MUL = 2
+    MIN = 3
+    MAX = 4
+    AMAX = 5
+    AVG = 6
+    NORM1 = 7
+    NORM2 = 8
+    MUL_NO_ZEROS = 9
+
+
+class norm_forward_phase(_Enum):
+    """Whether a norm also gives its statistics, which it does in training."""
+
+    NOT_SET = 0
+    INFERENCE = 1
+    TRAINING = 2
+
+
 class scalar_type(_Enum):
     """How cuDNN passes a `tensor_scalar`. The results are the same."""
 

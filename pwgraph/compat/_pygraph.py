@@ -30,8 +30,9 @@ from pwgraph.compat._executable import Executable
 from pwgraph.compat._handles import Handle
 from pwgraph.compat._methods import Methods
 from pwgraph.compat._older import renamed
+from pwgraph.compat._reductions import Reductions
 from pwgraph.compat._tensor import Registry, Tensor
-from pwgraph.compat._translation import Defaults, translate
+from pwgraph.compat._translation import Defaults, infer_views, translate
 
 _OTHER_OPS = (
     *("adalayernorm", "batchnorm", "block_scale", "concatenate", "conv_", "custom_reduction", "gdn", "gdp", "genstats"),
@@ -41,8 +42,8 @@ _OTHER_OPS = (
 """How the names of the frontend's other ops begin."""
 
 
-class pygraph(Methods[Tensor]):
-    """A graph of pointwise ops, with the frontend's rules for types, shapes and strides.
+class pygraph(Methods[Tensor], Reductions):
+    """A graph of pointwise ops, reductions and norms, with the frontend's rules for types, shapes and strides.
 
     The intermediate and compute types default to `io_data_type`, and to FLOAT where that is not set. The arguments
     after `handle` tune cuDNN's engines, and have no effect here.
@@ -120,7 +121,12 @@ class pygraph(Methods[Tensor]):
         self._registry.check_open(f"add {method}")
         mode, compute_type = PointwiseMode(ALIASES.get(method, method)), as_cudnn_type(compute)
         checked = checked_attributes(OPS[mode], attributes)
-        for operand in operands:
+        name, tensors = self._begin(method, name, {f"IN_{n}": operand for n, operand in enumerate(operands)})
+        return self._add(NodeSpec(mode, tuple(tensors), checked, name=name), compute_type)
+
+    def _begin(self, method: str, name: str, operands: Mapping[str, Operand]) -> tuple[str, list[Tensor]]:
+        self._registry.check_open(f"add {method}")
+        for operand in operands.values():
             if isinstance(operand, Tensor) and operand._registry is not self._registry:
                 raise GraphError(f"{method}: {operand.name!r} is a tensor of another graph. Declare it in this one.")
             if not isinstance(operand, Tensor) and not is_array(operand):
@@ -130,13 +136,19 @@ class pygraph(Methods[Tensor]):
         if not checked_name(name, "a node"):
             name = f"{method}.{self._counts[method]}"
             self._counts[method] += 1
-        tensors = tuple(
-            x if isinstance(x, Tensor) else self._bind(x, f"{name}::IN_{n}") for n, x in enumerate(operands)
-        )
-        result = Tensor(self._registry, f"{name}::OUT_0", is_virtual=True)
+        return name, [x if isinstance(x, Tensor) else self._bind(x, f"{name}::{port}") for port, x in operands.items()]
+
+    def _add(self, node: NodeSpec, compute: _enums.data_type, port: str = "OUT_0") -> Tensor:
+        result = Tensor(self._registry, f"{node.name}::{port}", is_virtual=True)
         self._registry.add(result)
-        self._nodes[result], result._compute = NodeSpec(mode, tensors, checked, name=name), compute_type
+        self._nodes[result], result._compute = node, compute
         return result
+
+    def _shape_of(self, tensor: Tensor) -> Shape:
+        return tuple(tensor.dim) or infer_views(self._nodes, self._defaults)[tensor].shape
+
+    def _compute_type(self, given: TypeLike) -> _enums.data_type:
+        return first_set(as_cudnn_type(given), self._defaults.compute)
 
     def _bind(self, array: object, name: str) -> Tensor:
         made = self.tensor_like(array, name)
@@ -354,7 +366,9 @@ class pygraph(Methods[Tensor]):
             raise AttributeError(f"pygraph has no attribute {name!r}.{suggestion(name, known)}")
 
         def refuse(*arguments: object, **named: object) -> NoReturn:
-            raise cudnnGraphNotSupportedError(f"{name} is not a pointwise op, and pwgraph runs no others. Use cuDNN.")
+            raise cudnnGraphNotSupportedError(
+                f"{name} is not a pointwise op or a reduction that pwgraph runs. Use cuDNN."
+            )
 
         return refuse
 

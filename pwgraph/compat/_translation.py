@@ -13,7 +13,7 @@ from pwgraph._core.walk import dependencies
 from pwgraph._graph.program import NodeSpec
 from pwgraph._graph.tensor import add_node
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._ops import PointwiseMode, ops
 from pwgraph.compat._enums import as_our_type, data_type, first_set
 from pwgraph.compat._tensor import Tensor
 
@@ -24,14 +24,19 @@ class Defaults(NamedTuple):
     compute: data_type
 
 
-def translate(
-    name: str, nodes: dict[Tensor, NodeSpec], defaults: Defaults
-) -> tuple[pwgraph.Graph | None, dict[Tensor, View]]:
-    """Return the graph, or None if nothing is an output, and each tensor's view. `nodes` is keyed by result."""
+def infer_views(nodes: dict[Tensor, NodeSpec], defaults: Defaults) -> dict[Tensor, View]:
     views: dict[Tensor, View] = {}
     for result, node in nodes.items():
         views |= {x: _input_view(x, defaults) for x in node.operands if x not in views}
         views[result] = _result_view(result, node, [views[x] for x in node.operands], defaults)
+    return views
+
+
+def translate(
+    name: str, nodes: dict[Tensor, NodeSpec], defaults: Defaults
+) -> tuple[pwgraph.Graph | None, dict[Tensor, View]]:
+    """Return the graph, or None if nothing is an output, and each tensor's view. `nodes` is keyed by result."""
+    views = infer_views(nodes, defaults)
     outputs = [result for result in nodes if not result.is_virtual]
     needed = set(dependencies(outputs, lambda x: nodes[x].operands if x in nodes else ()))
     if not needed:
@@ -73,6 +78,8 @@ def _result_view(tensor: Tensor, node: NodeSpec, operands: list[View], defaults:
     """Return a result's view. Nothing is promoted, and the strides are those of the last operand of its shape."""
     if tensor.is_pass_by_value:
         raise GraphError(f"{tensor.name!r} is a result, so it cannot be passed by value: only inputs can.")
+    if node.op is ops.REDUCTION:
+        return _reduction_view(tensor, node, operands[0], defaults)
     try:
         shape = cast(Shape, broadcast_dims([view.shape for view in operands], lambda n: repr(node.operands[n].name)))
     except GraphError as error:
@@ -85,6 +92,29 @@ def _result_view(tensor: Tensor, node: NodeSpec, operands: list[View], defaults:
         return View(dtype, shape, _declared_strides(tensor, (1,) * extra + shape)[extra:])
     like = [view.strides for view in operands if view.shape == shape and not overlaps_itself(view)]
     return View(dtype, shape, like[-1] if like else packed_strides(shape))
+
+
+def _reduced_axes(tensor: Tensor, node: NodeSpec) -> tuple[int, ...]:
+    """Return a reduction's axes. Only those within a norm are known without the result's dims."""
+    if node.axis is None and not tensor.dim:
+        raise GraphError(f"{tensor.name!r} has no dims, which alone say what a reduction reduces. Call set_dim on it.")
+    return tuple(x for x in range(-len(tensor.dim), 0) if tensor.dim[x] == 1) if node.axis is None else node.axis
+
+
+def _reduction_view(tensor: Tensor, node: NodeSpec, operand: View, defaults: Defaults) -> View:
+    """Return a reduction's view. Without strides it is channels-last, as in cuDNN."""
+    axes, rank = _reduced_axes(tensor, node), len(operand.shape)
+    shape = tuple(1 if axis in axes else operand.shape[axis] for axis in range(-rank, 0))
+    if tensor.dim and tuple(tensor.dim) != shape:
+        raise GraphError(
+            f"{tensor.name!r}: expected the dim {list(operand.shape)} of its operand, with 1 for each reduced axis, "
+            f"got {tensor.dim}."
+        )
+    dtype = _type_of(tensor, defaults.intermediate if tensor.is_virtual else defaults.io)
+    if tensor.stride:
+        return View(dtype, shape, _declared_strides(tensor, shape))
+    packed = packed_strides(shape[:1] + shape[2:] + shape[1:2])
+    return View(dtype, shape, packed[:1] + packed[1:][-1:] + packed[1:-1])
 
 
 def _without_leading_axes(node: NodeSpec, extra: int) -> NodeSpec:
@@ -109,10 +139,11 @@ class _Writer:
 
     def add(self, result: Tensor, node: NodeSpec, compute: data_type) -> None:
         wanted: DataType | None = as_our_type(compute, f"the compute type of {node.name!r}")
-        if wanted is DataType.BOOL and OPS[node.mode].rule.by_value:
+        if wanted is DataType.BOOL and node.op.rule.by_value:
             wanted = None  # On a comparison, BOOLEAN names the result; the operands are not reduced to truth values.
         operands = tuple(self._made[x] if x in self._made else self._input(x) for x in node.operands)
-        made = add_node(self.graph._draft, node.mode, operands, node.name, wanted, node.attributes)
+        axes = _reduced_axes(result, node) if node.op is ops.REDUCTION else None
+        made = add_node(self.graph._draft, node.mode, operands, node.name, wanted, node.attributes, axes, node.keepdims)
         self._declare(result, made).set_output(not result.is_virtual)
 
     def _input(self, tensor: Tensor) -> pwgraph.Tensor:

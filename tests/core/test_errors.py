@@ -28,7 +28,7 @@ BAD_BUILDS = {
     "got NoneType": lambda g, x: x + None,
     "complex numbers are out of scope": lambda g, x: x * 1j,
     "complex64 is not supported": lambda g, x: g.cast(x, np.complex64),
-    "reductions are out of scope": lambda g, x: g.pointwise("sum", x),
+    "not pointwise. Use Graph.reduction": lambda g, x: g.pointwise("sum", x),
     "Did you mean 'FLOOR_MOD'": lambda g, x: g.pointwise("flor_mod", x, x),
     "Did you mean 'float32'": lambda g, x: g.add(X, x, compute_data_type="flaot32"),
     "expected a data type": lambda g, x: g.cast(x, None),

@@ -21,7 +21,7 @@ SAMPLE = np.float32([-27, -0.75, -0.0, 0.3, 0.9, 1, 8, 1e10, np.inf, np.nan])
 
 def freeze_new_modes():
     saved = [json.loads(path.read_bytes()) for name, path in GRAPHS.items() if "/saved_" in name]
-    frozen = {node["mode"] for graph in saved for node in graph["nodes"]}
+    frozen = {node.get("mode") for graph in saved for node in graph["nodes"]}
     for mode, op in OPS.items():
         if mode.name not in frozen:
             graph, path = Graph(), FOLDER / f"v{op.since}" / f"saved_{op.function}.json"

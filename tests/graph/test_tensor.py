@@ -117,7 +117,7 @@ def test_a_condition_that_was_tested_can_still_be_used():
     assert g.execute({"x": A}, backend="numpy").tolist() == [0, 7, 3, 12]
 
 
-@pytest.mark.parametrize("convert", [np.asarray, np.sum, float, int, len, list])
+@pytest.mark.parametrize("convert", [np.asarray, np.cumsum, float, int, len, list])
 def test_a_tensor_does_not_pass_for_data(convert):
     with pytest.raises((GraphError, TypeError)):
         convert(Graph().tensor())

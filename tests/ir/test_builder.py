@@ -37,7 +37,8 @@ def test_no_gradient_passes_stop_gradient():
     builder = Builder()
     x, y = builder.input(ValueType(F32, 1)), builder.input(ValueType(F32, 1))
     product = builder.apply(ops.MUL, [builder.forward(ops.STOP_GRADIENT, x), y], F32)
-    assert pullback(builder.finish([x, y], [product]), [0, 0], [0]).parts == ((), (0,))
+    found = pullback(builder.finish([x, y], [product]), [True, True], [True], [[True], [True]])
+    assert found.gradients == {0: None, 1: 0}
 
 
 @pytest.mark.parametrize("name", ["", "<unrecorded>", "<detached>"])

@@ -11,6 +11,7 @@ from pwgraph._adapters.torch.gradients import Backward, tangents_of
 from pwgraph._adapters.torch.memory import is_traced
 from pwgraph._core.dtypes import is_python_number, scalar_dtype
 from pwgraph._ir import Function, Sizes
+from pwgraph._ir.batching import batched
 from pwgraph._ir.gradient import constant_outputs
 from pwgraph._runtime import Call, Executable, executable_for
 from pwgraph._runtime.operands import types_and_shapes
@@ -122,10 +123,9 @@ class FusedTransformable(torch.autograd.Function):  # type: ignore[misc]
             spec._replace(dim=None, is_pass_by_value=False) if position in mapped else spec
             for position, spec in enumerate(source.input_specs)
         ]
-        function = Function.of(ir._replace(declarations=()), source.name, specs)
-        results = executable_for(function, executable.backend).run(moved)
-        out_axes = tuple(None if mapped.isdisjoint(found) else 0 for found in source.output_dependencies())
+        ir, has_batch = batched(ir, mapped, 1 + rank)
+        results = executable_for(Function.of(ir, source.name, specs), executable.backend).run(moved)
         return tuple(
-            result if axis is None else result.squeeze(tuple(range(1, 1 + rank - own_rank)))
-            for result, axis, own_rank in zip(results, out_axes, ranks, strict=True)
-        ), out_axes
+            result.squeeze(tuple(range(1, result.ndim - own_rank))) if is_batched else result
+            for result, is_batched, own_rank in zip(results, has_batch, ranks, strict=True)
+        ), tuple(0 if is_batched else None for is_batched in has_batch)

@@ -14,23 +14,18 @@ from pwgraph._runtime.operands import types_and_shapes
 
 
 class Backward(NamedTuple):
-    """The backward pass for one choice of types, shapes and gradients."""
+    """The backward pass for one choice of types, broadcast axes and gradients."""
 
     executable: Executable
-    parts: tuple[tuple[int, ...] | None, ...]
+    gradients: dict[int, int | None]
 
     @staticmethod
     def of(
         executable: Executable, inputs: Sequence[Any], needed: Sequence[bool], gradients: Sequence[Any]
     ) -> "Backward":
-        wanted = [x.shape if need else None for x, need in zip(inputs, needed, strict=True)]
-        given = [None if gradient is None else gradient.shape for gradient in gradients]
-        # Only which shapes are equal matters, so each stands as its first position: a symbolic size has no hash.
-        shapes = wanted + given
-        classes = tuple(None if shape is None else shapes.index(shape) for shape in shapes)
-        return _backward(
-            executable, types_and_shapes(executable.source, inputs)[0], classes[: len(wanted)], classes[len(wanted) :]
-        )
+        types, shapes = types_and_shapes(executable.source, inputs)
+        long_axes = tuple(tuple(bool(size != 1) for size in shape) for shape in shapes)
+        return _backward(executable, types, tuple(needed), tuple(x is not None for x in gradients), long_axes)
 
     def run(self, inputs: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
         """Return the gradient of each input, or None."""
@@ -40,30 +35,29 @@ class Backward(NamedTuple):
             if executable.source.output_specs
             else []
         )
-        found: list[Any] = []
-        for value, parts in zip(inputs, self.parts, strict=True):
-            total = None
-            for part in parts or ():
-                result = results[part]
-                if result.shape != value.shape:
-                    result = result.sum_to_size(value.shape)
-                total = result if total is None else total + result
-            # Autograd itself converts a gradient to its input's type, and moves that of a 0-d host tensor.
-            found.append(torch.zeros_like(value) if parts == () else total)
+        found: list[Any] = [None] * len(inputs)
+        for position, output in self.gradients.items():  # Autograd itself moves the gradient of a 0-d host tensor.
+            found[position] = torch.zeros_like(inputs[position]) if output is None else results[output]
         return found
 
 
 @lru_cache(maxsize=256)
 def _backward(
-    executable: Executable, types: tuple[ValueType, ...], wanted: tuple[int | None, ...], given: tuple[int | None, ...]
+    executable: Executable,
+    types: tuple[ValueType, ...],
+    wanted: tuple[bool, ...],
+    given: tuple[bool, ...],
+    long_axes: tuple[tuple[bool, ...], ...],
 ) -> Backward:
-    ir, parts = pullback(executable.specialize(types), wanted, given)
-    return Backward(_derived(executable, ir), parts)
+    ir, gradients = pullback(executable.specialize(types), wanted, given, long_axes)
+    return Backward(_derived(executable, ir), gradients)
 
 
 def _derived(executable: Executable, ir: IR) -> Executable:
-    source = executable.source
-    return executable_for(Function.of(ir, source.name, source.input_specs), executable.backend)
+    source, backend = executable.source, executable.backend
+    if "cudnn" in backend.lower() and not ir.is_pointwise:  # cuDNN declines the sums that broadcasting brings.
+        backend += ",cupy,cpu,numpy"
+    return executable_for(Function.of(ir, source.name, source.input_specs), backend)
 
 
 def tangents_of(

@@ -28,6 +28,9 @@ class TorchPromotion(NumpyPromotion):
         assert common is not None
         return default if rule.wants_float and KIND[common] is not Kind.FLOAT else common
 
+    def sum_dtype(self, dtype: DataType) -> DataType:
+        return dtype if KIND[dtype] is Kind.FLOAT else DataType.INT64
+
     def compute_dtype(self, op: Op, operands: Sequence[ValueType], common: DataType) -> DataType:
         """Some of torch's kernels keep a scalar in float32 beside 16-bit floats. Which ones depends on the device."""
         if common not in FLOAT16S or op not in (ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FLOOR_DIV):

@@ -62,6 +62,8 @@ def stored_dtypes(ir: IR) -> Iterator[tuple[int, DataType]]:
 def check_vocabulary(ir: IR) -> None:
     """Raise `Refusal` for a mode or a dtype that cuDNN has no name for."""
     for index, node in enumerate(ir.nodes):
+        if node.op.shape_rule:
+            raise Refusal(f"cuDNN's reductions are not exact, so it is given only pointwise graphs ({ir.label(index)})")
         if node.op.is_mode and _cudnn_op(ir, node).cudnn is None:
             raise Refusal(f"cuDNN has no {node.op} ({ir.label(index)})")
     for index, dtype in stored_dtypes(ir):

@@ -6,6 +6,9 @@
 namespace pw {
 
 constexpr int WIDTH = PW_WIDTH, GROUPS = N / WIDTH;
+#ifndef PW_SPACING
+#define PW_SPACING PW_THREADS  // how many groups lie between one of a thread's and its next
+#endif
 constexpr bool WHOLE_ROWS = PW_WHOLE_ROWS;
 constexpr u32 AHEAD = PW_PREFETCH << 21;  // bytes: about what the memory delivers while one load waits
 
@@ -27,9 +30,10 @@ struct Cursor {
 
   PW_FN explicit Cursor(const Loop& loop)
       : loop(loop), count(loop.count), first(Index(block_index()) * (PW_THREADS * N) + thread_index() * WIDTH) {}
+  PW_FN Cursor(const Loop& loop, Index first) : loop(loop), count(loop.count), first(first) {}
 
   PW_FN bool idle() const { return first >= count; }
-  PW_FN Index start(int group) const { return first + group * (PW_THREADS * WIDTH); }
+  PW_FN Index start(int group) const { return first + group * (PW_SPACING * WIDTH); }
   PW_FN bool whole(Index index) const { return WHOLE_ROWS || index + WIDTH <= count; }
 
   // Lanes beyond the end read the thread's first elements again, and are never stored.

@@ -19,6 +19,12 @@ namespace pw {
 PW_FN u32 thread_index() { return threadIdx.x; }
 PW_FN u32 block_index() { return blockIdx.x; }
 PW_FN void block_barrier() { __syncthreads(); }
+PW_FN bool block_any(bool x) { return __syncthreads_or(x); }
+constexpr int WARP = 32;
+PW_FN bool warp_any(bool x) { return __any_sync(~0u, x); }
+// Returns the x of the thread whose index differs from this one's in the bits of `distance`.
+PW_FN u32 warp_exchange(u32 x, int distance) { return __shfl_xor_sync(~0u, x, distance); }
+PW_FN void atomic_add(i64* to, i64 x) { atomicAdd(reinterpret_cast<u64*>(to), u64(x)); }
 PW_FN u32 mul_high(u32 a, u32 b) { return __umulhi(a, b); }
 PW_FN u64 mul_high(u64 a, u64 b) { return __umul64hi(a, b); }
 template <class T> PW_FN T table_entry(const T* table, u16 index) { return __ldg(table + index); }

@@ -24,6 +24,21 @@ PW_FN void block_barrier() {
   __builtin_amdgcn_s_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "workgroup");
 }
+PW_FN bool block_any(bool x) {
+  PW_SHARED u32 found;
+  if (thread_index() == 0) found = 0;
+  block_barrier();
+  if (x) __atomic_store_n(&found, 1, __ATOMIC_RELAXED);
+  block_barrier();
+  const bool answer = found;
+  block_barrier();
+  return answer;
+}
+// A wavefront's width differs between GPUs, so each thread counts as a warp, and threads meet in shared memory alone.
+constexpr int WARP = 1;
+PW_FN bool warp_any(bool x) { return x; }
+PW_FN u32 warp_exchange(u32 x, int) { return x; }
+PW_FN void atomic_add(i64* to, i64 x) { __atomic_fetch_add(to, x, __ATOMIC_RELAXED); }
 PW_FN u32 mul_high(u32 a, u32 b) { return u64(a) * b >> 32; }
 PW_FN u64 mul_high(u64 a, u64 b) { return (unsigned __int128)a * b >> 64; }
 template <class T> PW_FN T table_entry(const T* table, u16 index) { return table[index]; }

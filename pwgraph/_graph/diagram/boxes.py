@@ -10,7 +10,7 @@ from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Dims
 from pwgraph._graph.bound import BoundProgram
 from pwgraph._graph.program import NodeSpec, Program
-from pwgraph._ops import OPS
+from pwgraph._ops import ops
 
 PORT = "•"
 """Stands for an operand in a node's title. The operand's arrow ends above it."""
@@ -90,8 +90,10 @@ def _rest(program: Program, hidden: Sequence[int], positions: dict[int, int]) ->
 def _call(node: NodeSpec) -> str:
     arguments = [_number(operand) if isinstance(operand, Number) else PORT for operand in node.operands]
     arguments += [f"{name}={_number(number)}" for name, number in node.attributes]
+    if node.op is ops.REDUCTION:
+        arguments += [str(node.mode), *([] if node.axis is None else [f"axis={_shortened(str(list(node.axis)))}"])]
     compute = f" in {node.compute_data_type}" if node.compute_data_type else ""
-    return f"{OPS[node.mode].function}({', '.join(arguments)}){compute}"
+    return f"{node.op.function}({', '.join(arguments)}){compute}"
 
 
 def _number(number: Number) -> str:

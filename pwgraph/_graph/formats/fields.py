@@ -19,7 +19,7 @@ from pwgraph._core.shapes import MAX_RANK
 from pwgraph._graph.formats.limits import MAX_NAME_LENGTH, MAX_NODES
 from pwgraph._graph.formats.numbers import as_integer
 from pwgraph._graph.formats.problems import Problem, nearest, shown, unquoting
-from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._ops import OPS, PointwiseMode, ReductionMode
 
 T = TypeVar("T")
 
@@ -127,6 +127,12 @@ def _mode(value: object) -> PointwiseMode:
     return PointwiseMode(value)
 
 
+def _reduction_mode(value: object) -> ReductionMode:
+    if not isinstance(value, str):
+        raise expected('a reduction mode such as "ADD"', value)
+    return ReductionMode(value)
+
+
 def optional_type(value: object) -> DataType | None:
     if value is not None and not isinstance(value, str):
         raise expected('a type such as "float32"', value)
@@ -143,6 +149,9 @@ NAME_SCHEMA = {"type": "string", "maxLength": MAX_NAME_LENGTH}
 
 Name = Annotated[str, PlainValidator(checked_name), WithJsonSchema(NAME_SCHEMA)]
 Mode = Annotated[PointwiseMode, PlainValidator(_mode), WithJsonSchema({"enum": MODE_NAMES})]
+Reduction = Annotated[
+    ReductionMode, PlainValidator(_reduction_mode), WithJsonSchema({"enum": _spellings(*ReductionMode.__members__)})
+]
 OptionalType = Annotated[DataType | None, PlainValidator(optional_type), WithJsonSchema({"enum": [*TYPE_NAMES, None]})]
 Integer = Annotated[int, BeforeValidator(as_integer)]
 Whole = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(as_integer)]

@@ -105,7 +105,9 @@ def test_bias_gelu_saves_only_its_inputs_and_runs_one_backward_graph(dtype):
     ours = torch.autograd.grad(y, (x, b), gradient)
     torch.testing.assert_close(ours, torch.autograd.grad(torch.nn.functional.gelu(x + b), (x, b), gradient))
     [backward] = y.grad_fn.site.backwards.values()
-    assert len(backward.executable.source.output_specs) == 1
+    explanation = backward.executable.explain([x.detach(), b.detach(), gradient])
+    assert list(explanation.outputs.values()) == [f"{str(dtype)[6:]} {shape}" for shape in ((16, 8), (8,))]
+    assert len(explanation.kernels) == 1
 
 
 def test_a_gradient_is_summed_before_it_is_narrowed():

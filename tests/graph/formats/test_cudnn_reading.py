@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from pwgraph import FormatError, Graph
-from pwgraph._ops import OPS
 from tests.graph.formats.support import (
     CUDNN_FOLDER,
     CUDNN_INDEX,
@@ -23,7 +22,6 @@ from tests.support.targets import CPU, GPU_TORCH, REFERENCE, on
 CAUSES = {
     "v1_14_1_matmul_bias.json": "'MATMUL' node",
     "v1_18_0_duplicate_node_names.json": "writes 'step::OUT_0' too",
-    "v1_35_1_abs_reduction.json": "'REDUCTION' node",
     "v1_35_1_inspection_dump.json": r"inspection dump.*validate\(\)",
 }
 each_loading_file = pytest.mark.parametrize("entry", CUDNN_LOADING, ids=lambda entry: entry["file"])
@@ -53,7 +51,7 @@ def check_against_the_index(entry, target):
     for value, (name, expression) in zip(program.outputs, entry["outputs"].items(), strict=True):
         with np.errstate(all="ignore"):
             expected = eval(expression, {"np": np}, inputs)
-        record = OPS[program.node(value).mode]
+        record = program.node(value).op
         if record.exact:
             assert_same_bits(results[name], expected)
         else:

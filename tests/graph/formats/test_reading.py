@@ -75,7 +75,7 @@ WRONG = [
     (changed('"dim"', '"shape"'), "at inputs[0].shape", "Did you mean 'dim'?"),
     (changed('"mode": "ADD", ', ""), "line 5, at nodes[0]", "'mode' is missing"),
     (changed("FLOOR_MOD", "FLOORMOD"), "line 6, at nodes[1].mode", "Did you mean 'FLOOR_MOD'?"),
-    (changed("FLOOR_MOD", "SUM"), "at nodes[1].mode", "reductions are out of scope"),
+    (changed("FLOOR_MOD", "SUM"), "at nodes[1].mode", "a node with 'reduction' for 'mode'"),
     (changed("RELU_FWD", "leaky_relu"), "at nodes[2].mode", "Write RELU_FWD, with the attribute negative_slope"),
     (changed("RELU_FWD", "CAST"), "at nodes[2].mode", "Write IDENTITY"),
     (changed("float32", "flaot32"), "at inputs[0].data_type", "Did you mean 'float32'?"),

@@ -7,7 +7,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from pwgraph import DataType, Graph
+from pwgraph import DataType, Graph, ReductionMode
 from pwgraph._graph.formats.native import models
 from pwgraph._graph.formats.native.models import FORMAT_VERSION
 from pwgraph._ops import OPS
@@ -31,10 +31,10 @@ def test_a_frozen_file_keeps_its_results(name):
     graph, (inputs, expected) = Graph.load(GRAPHS[name]), inputs_and_outputs(GRAPHS[name])
     program, actual = program_of(graph), outputs_of(graph, inputs)
     assert (list(graph.compile().input_names), list(actual)) == (list(inputs), list(expected))
-    modes = {program.spec(value).name: program.node(value).mode for value in program.outputs}
+    writers = {program.spec(value).name: program.node(value).op for value in program.outputs}
 
     def check(output):
-        if OPS[modes[output]].exact:
+        if writers[output].exact:
             assert_same_bits(actual[output], expected[output])
         else:  # The last bits are those of the machine's math library.
             rtol = 1e-12 if expected[output].dtype == np.float64 else 1e-6
@@ -55,11 +55,12 @@ def test_the_saved_files_hold_all_that_save_can_write():
         models.Result: results,
     }.items():
         assert set().union(*objects) == model.model_fields.keys() - {"schema_"}, ADD_ONE
-    assert {node["mode"] for node in nodes} == {mode.name for mode in OPS}, ADD_ONE
+    assert {node["mode"] for node in nodes if "mode" in node} == {mode.name for mode in OPS}, ADD_ONE
+    assert {node["reduction"] for node in nodes if "reduction" in node} == set(ReductionMode.__members__), ADD_ONE
     attributes = {(mode.name, each.name) for mode, record in OPS.items() for each in record.attributes}
     assert {(node["mode"], name) for node in nodes for name in node.get("attributes", ())} == attributes, ADD_ONE
     assert {each.get("data_type") for each in inputs if "data" in each} == {None, *map(str, DataType)}, ADD_ONE
-    assert {each["data_type"] for each in results} == set(map(str, DataType)), ADD_ONE
+    assert {each["data_type"] for each in results if "data_type" in each} == set(map(str, DataType)), ADD_ONE
 
 
 def test_every_version_has_fixtures():

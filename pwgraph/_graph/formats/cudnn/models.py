@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, PlainValidator
+from pydantic import Field, PlainValidator
 
 from pwgraph._core.dtypes import DataType
 from pwgraph._graph.formats.cudnn import scalars
@@ -13,6 +13,7 @@ from pwgraph._graph.formats.fields import (
     Model,
     Name,
     Nodes,
+    Reduction,
     Whole,
     at_most,
     checked_name,
@@ -57,16 +58,6 @@ def _plain_layout(value: object) -> None:
 
 def _not_ragged(value: object) -> None:
     raise ValueError("ragged tensors are out of scope. Pad the tensor to one length.")
-
-
-def _pointwise(node: object) -> object:
-    tag = node.get("tag", "POINTWISE") if isinstance(node, dict) else "POINTWISE"
-    if tag != "POINTWISE":
-        raise ValueError(
-            f"this is a {shown(tag)} node, and only 'POINTWISE' nodes can be run: reductions, products and "
-            "convolutions are out of scope. Split the graph, and pass this node's result as an input."
-        )
-    return node
 
 
 Type = Annotated[DataType | None, PlainValidator(_data_type)]
@@ -141,12 +132,40 @@ class Node(Model):
     softplus_beta: HexFloat | None = None
 
 
+class ReductionInputs(Model):
+    X: Reference
+
+
+class ReductionOutputs(Model):
+    Y: Reference
+
+
+class ReductionNode(Model):
+    tag: Literal["REDUCTION"]
+    mode: Reduction
+    name: Name = ""
+    inputs: ReductionInputs
+    outputs: ReductionOutputs
+    compute_data_type: Type = None
+    is_deterministic: bool = False  # Ours always is.
+
+
+def _node(node: object) -> Node | ReductionNode:
+    tag = node.get("tag", "POINTWISE") if isinstance(node, dict) else "POINTWISE"
+    if tag not in ("POINTWISE", "REDUCTION"):
+        raise ValueError(
+            f"this is a {shown(tag)} node, and only 'POINTWISE' and 'REDUCTION' nodes can be read. "
+            "Split the graph, and pass this node's result as an input."
+        )
+    return (Node if tag == "POINTWISE" else ReductionNode).read(node)
+
+
 class _Graph(Model):
     json_version: str
     cudnn_frontend_version: Integer = 0
     cudnn_backend_version: str = ""
     context: Context = Field(default_factory=Context)
-    nodes: Nodes[Annotated[Node, BeforeValidator(_pointwise)]]
+    nodes: Nodes[Annotated[Node | ReductionNode, PlainValidator(_node)]]
 
 
 class Form1(_Graph):

@@ -12,7 +12,7 @@ from pwgraph._graph.formats.problems import JsonPath, Problem, at, nearest, path
 from pwgraph._graph.formats.wiring import KeyedInput, KeyedNode, ordered, wire
 from pwgraph._graph.program import NodeSpec, Program
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS, Attributes, PointwiseMode
+from pwgraph._ops import OPS, Attributes, ops
 from pwgraph._ops.attributes import checked_attributes
 
 
@@ -30,11 +30,14 @@ def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     links = []
     for index, node in enumerate(graph.nodes):
         path = ("nodes", index)
-        result = table.find(node.outputs.OUT_0, (*path, "outputs", "OUT_0"))
+        [(port, reference)] = node.outputs
+        result = table.find(reference, (*path, "outputs", port))
+        if isinstance(node, models.ReductionNode) and not result.tensor.dim:
+            raise Problem(result.path, "a reduction's result has no dim, which alone says what is reduced. Set it.")
         if writers.setdefault(result.key, path) != path:
             raise Problem(
                 path,
-                f"{path_text(writers[result.key])} writes {shown(node.outputs.OUT_0)} too, so it is lost which result "
+                f"{path_text(writers[result.key])} writes {shown(reference)} too, so it is lost which result "
                 "each reader meant. The frontend merges the results of nodes that share a name: give each its own.",
             )
         links.append((node, _operands(node, table, path), result, path))
@@ -52,6 +55,9 @@ def read_cudnn(document: dict[str, Any]) -> BoundProgram:
     for (node, reads, result, path), compute in zip(links, computes, strict=True):
         keys = tuple(entry.key for entry in reads)
         spec = NodeSpec(node.mode, keys, _attributes(node, path), compute, node.name, _result(result, names))
+        if isinstance(node, models.ReductionNode):  # With its axes named, dims of another rank are refused.
+            dims = result.tensor.dim
+            spec = spec._replace(axis=tuple(x for x in range(-len(dims), 0) if dims[x] == 1), keepdims=True)
         nodes.append(KeyedNode(result.key, spec, path))
     nodes = _without_leading_ones(inputs, ordered(nodes))
     context = graph.context
@@ -62,11 +68,11 @@ def read_cudnn(document: dict[str, Any]) -> BoundProgram:
 def _without_leading_ones(inputs: list[KeyedInput], nodes: list[KeyedNode]) -> list[KeyedNode]:
     """Drop the leading ones of a result's dims: cuDNN keeps them as set, even beyond its operands' rank.
 
-    Those that GEN_INDEX counts are left to be refused, as it would count other axes.
+    Those that GEN_INDEX or a reduction counts are left to be refused, as it would count other axes.
     """
     indexed: set[object] = set()
     for each in reversed(nodes):
-        if each.node.mode is PointwiseMode.GEN_INDEX or each.key in indexed:
+        if each.node.op in (ops.GEN_INDEX, ops.REDUCTION) or each.key in indexed:
             indexed.update([each.key, *each.node.operands])
     ranks: dict[object, int] = {x.key: len(x.spec.dim or ()) for x in inputs if x.spec.dim or x.spec.bound}
     trimmed = []
@@ -127,7 +133,9 @@ class _Table:
         raise Problem(path, f'"tensors" has no key {shown(reference)}.{advice}')
 
 
-def _operands(node: models.Node, table: _Table, path: JsonPath) -> list[_Entry]:
+def _operands(node: models.Node | models.ReductionNode, table: _Table, path: JsonPath) -> list[_Entry]:
+    if isinstance(node, models.ReductionNode):
+        return [table.find(node.inputs.X, (*path, "inputs", "X"))]
     given = {port: reference for port in models.PORTS if (reference := getattr(node.inputs, port)) is not None}
     with at((*path, "inputs")):
         check_operand_count(node.mode, len(given))
@@ -141,13 +149,15 @@ def _compute_types(graph: models.Form1 | models.Form2) -> tuple[DataType | None,
     default = graph.context.compute_data_type
     given = [node.compute_data_type or default for node in graph.nodes]
     meant = [
-        None if compute is DataType.BOOL and OPS[node.mode].rule.by_value else compute
+        None if compute is DataType.BOOL and isinstance(node, models.Node) and OPS[node.mode].rule.by_value else compute
         for node, compute in zip(graph.nodes, given, strict=True)
     ]
     return (default, [node.compute_data_type for node in graph.nodes]) if meant == given else (None, meant)
 
 
-def _attributes(node: models.Node, path: JsonPath) -> Attributes:
+def _attributes(node: models.Node | models.ReductionNode, path: JsonPath) -> Attributes:
+    if isinstance(node, models.ReductionNode):
+        return ()
     given = {field: value for field in models.ATTRIBUTE_FIELDS if (value := getattr(node, field)) is not None}
     with at(path):
         return checked_attributes(OPS[node.mode], given)

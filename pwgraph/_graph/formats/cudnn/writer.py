@@ -4,7 +4,7 @@ import itertools
 import json
 from typing import Any, cast
 
-from pwgraph._core.dtypes import CUDNN_NAME, DataType, PythonNumber
+from pwgraph._core.dtypes import CUDNN_NAME, KIND, DataType, Kind, PythonNumber
 from pwgraph._core.fenv import exact_arithmetic
 from pwgraph._core.scalars import Number, checked_word, from_word
 from pwgraph._core.shapes import MAX_RANK, Shape
@@ -17,7 +17,7 @@ from pwgraph._graph.formats.numbers import host_values
 from pwgraph._graph.formats.problems import Problem
 from pwgraph._graph.program import NodeSpec
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS, PointwiseMode, ops
+from pwgraph._ops import OPS, PointwiseMode, ReductionMode, ops
 
 _BACKEND_ONLY = frozenset({PointwiseMode.FLOOR_MOD, PointwiseMode.ATAN2})
 _OUR_FORMAT = "Save the graph in pwgraph's own format"
@@ -69,8 +69,10 @@ class _Writer:
             return {**document, "tensors": {tensor["name"]: tensor for tensor in self._tensors}}
         return {**document, "gid": 0, "tensors": sorted(self._tensors, key=lambda tensor: tensor["uid"])}
 
-    def _mode(self, value: int) -> PointwiseMode:
+    def _mode(self, value: int) -> PointwiseMode | ReductionMode:
         mode = self._program.node(value).mode
+        if isinstance(mode, ReductionMode):
+            return mode
         if self._types[value].compute is DataType.BOOL:
             mode = PointwiseMode[ops.LOGICAL_ON_BOOL.get(OPS[mode], OPS[mode]).name]
         if mode in _BACKEND_ONLY or OPS[mode].cudnn is None:
@@ -95,12 +97,14 @@ class _Writer:
         by_value = (spec.is_pass_by_value or not shape) and not set(shape) - {1}
         return self._tensor(spec, dtype, shape, label, is_pass_by_value=by_value)
 
-    def _nodes(self, value: int, mode: PointwiseMode) -> list[dict[str, Any]]:
+    def _nodes(self, value: int, mode: PointwiseMode | ReductionMode) -> list[dict[str, Any]]:
         node, label = self._program.node(value), self._program.node_label(value)
         dtype, shape = self._dtype(value, label), self._shape(value, label)
         compute = dtype if mode is PointwiseMode.GEN_INDEX else self._types[value].compute
         assert compute is not None
-        if compute is DataType.BOOL and OPS[mode].rule.by_value and not all(map(self._is_bool, node.operands)):
+        if isinstance(mode, ReductionMode):
+            self._check_reduction(value, compute)
+        if compute is DataType.BOOL and node.op.rule.by_value and not all(map(self._is_bool, node.operands)):
             raise ValueError(
                 f"{label} converts its operands to bool before it compares them, which cuDNN's JSON cannot say. "
                 "Cast them first."
@@ -109,7 +113,7 @@ class _Writer:
         inputs = {}
         for port, operand in enumerate(node.operands):
             if isinstance(operand, Number):
-                held = DataType.BOOL if port in OPS[mode].rule.truth_ports else compute
+                held = DataType.BOOL if port in NodeSpec(mode, ()).op.rule.truth_ports else compute
                 spec = TensorSpec(self._names.invent(f"{name}::{PORTS[port]}"))
                 inputs[PORTS[port]] = self._constant(spec, _rounded(operand.value, held, label), len(shape), label)
             else:
@@ -127,6 +131,14 @@ class _Writer:
             copy = _node(PointwiseMode.IDENTITY, f"{name}::copy", {"IN_0": reference}, output, CUDNN_NAME[dtype])
             nodes.append(copy)
         return nodes
+
+    def _check_reduction(self, value: int, compute: DataType) -> None:
+        node, label = self._program.node(value), self._program.node_label(value)
+        [operand] = node.operands
+        if not isinstance(operand, Number) and len(self._shape(operand, label)) != len(self._shape(value, label)):
+            raise ValueError(f"{label} drops the reduced axes, and cuDNN's reduction keeps them. Pass keepdims=True.")
+        if node.mode is ReductionMode.AVG and KIND[compute] is not Kind.FLOAT:
+            raise ValueError(f"{label} is a mean of integers, which cuDNN lacks. Declare a floating compute_data_type.")
 
     def _is_bool(self, operand: int | Number) -> bool:
         if isinstance(operand, Number):
@@ -175,10 +187,14 @@ class _Writer:
         return uid
 
 
-def _node(mode: PointwiseMode, name: str, inputs: object, output: object, compute: str) -> dict[str, Any]:
+def _node(mode: PointwiseMode | ReductionMode, name: str, inputs: Any, output: object, compute: str) -> dict[str, Any]:
     """Return a node's fields. A reader needs every one, even if it is null."""
-    fields = {"tag": "POINTWISE", "mode": mode.name, "name": name, "compute_data_type": compute}
-    return {**fields, "inputs": inputs, "outputs": {"OUT_0": output}, **dict.fromkeys(ATTRIBUTE_FIELDS)}
+    fields: dict[str, Any] = {"mode": mode.name, "name": name, "compute_data_type": compute}
+    if isinstance(mode, ReductionMode):
+        ports = {"inputs": {"X": inputs[PORTS[0]]}, "outputs": {"Y": output}}
+        return {**fields, "tag": "REDUCTION", **ports, "is_deterministic": False}
+    ports = {"inputs": inputs, "outputs": {"OUT_0": output}}
+    return {**fields, "tag": "POINTWISE", **ports, **dict.fromkeys(ATTRIBUTE_FIELDS)}
 
 
 def _type_name(dtype: DataType, label: str) -> str:
@@ -196,7 +212,7 @@ def _rounded(number: PythonNumber, dtype: DataType, label: str) -> scalars.Scala
 
 
 def _attributes(node: NodeSpec, compute: DataType, label: str) -> dict[str, object]:
-    by_name = {attribute.name: attribute for attribute in OPS[node.mode].attributes}
+    by_name = {attribute.name: attribute for attribute in node.op.attributes}
     fields: dict[str, object] = {}
     for name, held in node.attributes:
         number, attribute = held.value, by_name[name]

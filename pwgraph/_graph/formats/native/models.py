@@ -2,18 +2,21 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field, GetJsonSchemaHandler, PlainValidator, WithJsonSchema
+from pydantic import BeforeValidator, ConfigDict, Field, GetJsonSchemaHandler, PlainValidator, WithJsonSchema
 
 from pwgraph._core.dtypes import PythonNumber
 from pwgraph._core.scalars import Number
+from pwgraph._core.shapes import MAX_RANK
 from pwgraph._graph.formats.fields import (
     NAME_SCHEMA,
     Axes,
+    Integer,
     Mode,
     Model,
     Name,
     Nodes,
     OptionalType,
+    Reduction,
     Whole,
     at_most,
     checked_name,
@@ -77,6 +80,22 @@ Operand = Annotated[str | Number, PlainValidator(_operand), WithJsonSchema({"typ
 Attributes = Annotated[dict[str, Annotated[Any, PlainValidator(_attribute)]], WithJsonSchema(_ATTRIBUTES_SCHEMA)]
 
 
+def _listed(value: object) -> object:
+    return value if value is None or isinstance(value, list) else [value]
+
+
+def _absent() -> Any:
+    """Return the default of a field that may be left out, but not be null."""
+    return None
+
+
+ReducedAxes = Annotated[
+    Axes[Integer] | None,
+    BeforeValidator(_listed),
+    WithJsonSchema({"type": ["integer", "array", "null"], "items": {"type": "integer"}, "maxItems": MAX_RANK}),
+]
+
+
 class _Tensor(Model):
     name: TensorName | None = None
     """What nodes and callers know it by. A label such as %1 leaves a result unnamed."""
@@ -123,16 +142,24 @@ class Input(_Tensor):
 
 
 class Node(Model):
-    """One pointwise operation."""
+    """One pointwise operation, which has a mode, or one reduction."""
 
-    mode: Mode
-    """The operation, by its name or its method's."""
+    model_config = ConfigDict(json_schema_extra={"oneOf": [{"required": ["mode"]}, {"required": ["reduction"]}]})
+
+    mode: Mode = Field(default_factory=_absent)
+    """The pointwise operation, by its name or its method's."""
+    reduction: Reduction = Field(default_factory=_absent)
+    """How the elements are combined."""
     inputs: Annotated[list[Operand], Field(fail_fast=True)]
     """The operands: tensors by name, and numbers. "nan", "inf" and "-inf" are numbers."""
     output: Result | None = None
     """The result. It may be left out where nothing refers to it."""
     attributes: Attributes = Field(default_factory=dict)
     """The mode's constants."""
+    axis: ReducedAxes = None
+    """A reduction's axes; the last is -1. If left out: those whose dim is 1 in the output, or else all."""
+    keepdims: bool = False
+    """Whether the reduced axes stay, with the size 1."""
     compute_data_type: OptionalType = None
     """The type that the operands are converted to."""
     name: Name | None = None

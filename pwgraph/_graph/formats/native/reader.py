@@ -83,18 +83,34 @@ def _with_inner_axes(empty: Array, dim: list[int | None], path: JsonPath) -> Arr
 
 
 def _node(given: models.Node, path: JsonPath) -> KeyedNode:
+    _check_kind(given, path)
+    mode = given.mode or given.reduction
     with at((*path, "inputs")):
-        check_operand_count(given.mode, len(given.inputs))
+        check_operand_count(mode, len(given.inputs))
     attributes: Attributes = ()
-    if given.attributes or OPS[given.mode].attributes:
+    if given.mode and (given.attributes or OPS[given.mode].attributes):
         values = {key: as_integer(value) if key == "axis" else value for key, value in given.attributes.items()}
         with at((*path, "attributes")):
             attributes = checked_attributes(OPS[given.mode], values)
     result = given.output or models.Result()
-    node = NodeSpec(
-        given.mode, tuple(given.inputs), attributes, given.compute_data_type, given.name or "", _spec(result)
-    )
+    node = NodeSpec(mode, tuple(given.inputs), attributes, given.compute_data_type, given.name or "", _spec(result))
+    if given.reduction:
+        node = node._replace(axis=None if given.axis is None else tuple(given.axis), keepdims=given.keepdims)
     return KeyedNode(result.name or _unreachable_key(path), node, path)
+
+
+def _check_kind(given: models.Node, path: JsonPath) -> None:
+    """Check that a node is either pointwise or a reduction, and has only the fields of its kind."""
+    if not (given.mode or given.reduction):
+        raise Problem(path, "the field 'mode' is missing. Add it, or 'reduction' for a reduction.")
+    if given.mode and given.reduction:
+        raise Problem(path, "a node has either 'mode' or 'reduction'. Make two nodes of it.")
+    if given.reduction and given.attributes:
+        raise Problem((*path, "attributes"), 'a reduction has no attributes. Write "axis" and "keepdims" in the node.')
+    for field in ("axis", "keepdims") if given.mode else ():
+        if field in given.model_fields_set:
+            advice = ' For an attribute, write "attributes": {"axis": ...}.' if field == "axis" else ""
+            raise Problem((*path, field), f"only a reduction has this field.{advice}")
 
 
 def _unreachable_key(path: JsonPath) -> str:

@@ -14,7 +14,7 @@ from pwgraph._graph.formats.problems import Problem
 from pwgraph._graph.formats.text import too_large
 from pwgraph._graph.program import NodeSpec
 from pwgraph._ir import TensorSpec
-from pwgraph._ops import OPS
+from pwgraph._ops import ops
 from pwgraph._runtime import view_of
 
 _LONGEST_INLINE_DATA = 80
@@ -32,7 +32,7 @@ def write_native(bound: BoundProgram, kept: set[int], from_file: frozenset[int])
     if sum(view_of(bound.arrays[index]).size for index in kept) * _LEAST_BYTES_PER_ELEMENT > MAX_BYTES:
         raise too_large()
     settings = {
-        "format_version": max(OPS[node.mode].since for node in program.nodes),
+        "format_version": max(node.op.since for node in program.nodes),
         "name": program.name or None,
         "io_data_type": program.io_data_type,
         "intermediate_data_type": program.intermediate_data_type,
@@ -94,10 +94,12 @@ def _input(bound: BoundProgram, index: int, key: str, with_data: bool, from_file
 
 def _node(node: NodeSpec, key: str, keys: list[str]) -> str:
     fields = {
-        "mode": node.mode,
+        "reduction" if node.op is ops.REDUCTION else "mode": node.mode,
         "inputs": [_number(x) if isinstance(x, Number) else keys[x] for x in node.operands],
         "output": _tensor(key, node.result),
         "attributes": {name: _number(number) for name, number in node.attributes} or None,
+        "axis": node.axis,
+        "keepdims": node.keepdims or None,
         "compute_data_type": node.compute_data_type,
         "name": node.name or None,
     }

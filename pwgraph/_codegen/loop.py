@@ -1,0 +1,116 @@
+"""Describes a kernel's loop: its axes, and how each operand is reached. `include/loop.h` has the same in C++."""
+
+import enum
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pwgraph._codegen.kernel import Axis
+from pwgraph._core.shapes import Shape
+from pwgraph._core.views import VECTOR_BYTES, View, packed_strides
+
+CPU_LANES = 64
+CPU_RANK = 4
+"""Fewer axes are padded to this, so that one CPU kernel serves them all."""
+TILE_THREADS = 256
+_LINEAR_THREADS = 128
+
+
+class Access(enum.StrEnum):
+    """See `include/loop.h`."""
+
+    DENSE = enum.auto()
+    UNIFORM = enum.auto()
+    ROW_VECTOR = enum.auto()
+    ROW_SCALAR = enum.auto()
+    TRANSPOSED = enum.auto()
+    STRIDED = enum.auto()
+
+
+class LayoutClass(NamedTuple):
+    """All that a kernel's source depends on. It holds no size."""
+
+    rank: int
+    accesses: tuple[Access, ...]
+    """Of the inputs, the indices and the outputs."""
+    lanes: int
+    width: int = 1
+    """On a GPU, how many consecutive elements a thread takes at once."""
+    whole_rows: bool = False
+    tile: int = 0
+    wide_index: bool = True
+    prefetch: bool = False
+    """A lone input cannot keep enough loads in flight by itself."""
+
+    @property
+    def threads(self) -> int:
+        """In a GPU's block."""
+        return TILE_THREADS if self.tile else _LINEAR_THREADS
+
+    def __str__(self) -> str:
+        loop = f"{self.tile} x {self.tile} tiles" if self.tile else f"{self.lanes} elements at a time"
+        return f"layout: {', '.join(self.accesses)}; {loop}"
+
+
+class Layout(NamedTuple):
+    kind: LayoutClass
+    shape: Shape
+    operands: list[View]
+    """In that shape."""
+
+    @property
+    def blocks(self) -> int:
+        """The size of a GPU's grid."""
+        return (
+            math.prod(self._steps())
+            if self.kind.tile
+            else -(-math.prod(self.shape) // (self.kind.threads * self.kind.lanes))
+        )
+
+    def launches(self) -> list[tuple[int, list[int]]]:
+        """The size of the grid and the words, for each launch on a GPU."""
+        return [(self.blocks, self.words())]
+
+    def words(self) -> list[int]:
+        """The struct `Loop`, up to its fixed words."""
+        bits = 64 if self.kind.wide_index else 32
+        words = [math.prod(self.shape)]
+        for size, steps in zip(self.shape, self._steps(), strict=True):
+            # Granlund and Montgomery: n // steps is (high_product(n, multiplier) + n) >> shift.
+            shift = (steps - 1).bit_length()
+            words += [size, (((1 << shift) - steps) << bits) // steps + 1, shift]
+        return words + [stride for view in self.operands for stride in view.strides]
+
+    def _steps(self) -> Shape:
+        tile = self.kind.tile
+        if tile:
+            return (*self.shape[:-2], *(-(-size // tile) for size in self.shape[-2:]))
+        return tuple([size or 1 for size in self.shape])
+
+
+def over_axes(operands: Sequence[View], axes: Sequence[Axis], rank: int = 0) -> list[View]:
+    """Return the operands over a loop's axes, with leading axes of size 1 up to a rank."""
+    padding = [Axis(1, (0,) * len(operands))] * (rank - len(axes))
+    sizes, strides = zip(*padding, *axes, strict=True)
+    by_operand = zip(*strides, strict=True)
+    return [View(x.dtype, sizes, own, x.device, x.alignment) for x, own in zip(operands, by_operand, strict=True)]
+
+
+def needs_wide_index(operands: Sequence[View]) -> bool:
+    return any(max(view.size, *(abs(end) // view.dtype.itemsize for end in view.reach)) >= 2**31 for view in operands)
+
+
+def access_of(view: View, width: int, whole_rows: bool) -> Access:
+    if not any(view.strides):
+        return Access.UNIFORM
+    chunk = min(width * view.dtype.itemsize, VECTOR_BYTES)
+    aligned = view.alignment % chunk == 0
+    if aligned and view.strides == packed_strides(view.shape):
+        return Access.DENSE
+    if whole_rows and width > 1:
+        rows_aligned = all(stride * view.dtype.itemsize % chunk == 0 for stride in view.strides[:-1])
+        if view.strides[-1] == 1 and aligned and rows_aligned:
+            return Access.ROW_VECTOR
+        if view.strides[-1] == 0:
+            return Access.ROW_SCALAR
+    return Access.STRIDED

@@ -1,0 +1,199 @@
+"""Solves the layout of a kernel with reductions. `include/reduce/nest.h` explains its two loops and its terms."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pwgraph._codegen.kernel import Axis, Kernel, merged_axes
+from pwgraph._codegen.loop import (
+    CPU_LANES,
+    CPU_RANK,
+    Access,
+    Layout,
+    LayoutClass,
+    access_of,
+    needs_wide_index,
+    over_axes,
+)
+from pwgraph._core.dtypes import KIND, Kind
+from pwgraph._core.views import VECTOR_BYTES, View
+from pwgraph._ir import IR
+from pwgraph._ops import ops
+
+_FEW_ROWS = 16
+"""With fewer, most lanes would be idle if each had a row."""
+_CPU_SHORT_ROW, _GPU_SHORT_ROW = 32, 8
+_CPU_KEPT_STEPS, _GPU_KEPT_STEPS = 128, 4
+_LARGEST_TEAM, _LEAST_THREADS, _COLUMN_THREADS, _WARP = 512, 128, 256, 32
+_LEAST_SHARED_COLUMN = 64
+_EXACT_WORDS = 73
+"""Of a row's flag and its exact sum, at most."""
+
+
+class Parallelism(NamedTuple):
+    """How much work a device needs at once."""
+
+    enough_groups: int
+    """With fewer, rows are cut into chunks."""
+    tasks: int
+    """How many chunks there are then in all, at most."""
+    least_steps: int
+    """In a chunk."""
+
+
+CPU_PARALLELISM, GPU_PARALLELISM = Parallelism(32, 64, 512), Parallelism(256, 1024, 8)
+
+
+class NestClass(NamedTuple):
+    """All that the source of a kernel with reductions depends on. It holds no size."""
+
+    lane_loop: LayoutClass
+    """The loop that the lanes run along."""
+    per_row: tuple[bool, ...]
+    """For each operand, whether it has one element for each row."""
+    along_rows: bool
+    splits: bool
+    kept_steps: int
+    """A row has at most this many steps, so a pass can keep values for the next. It is 0 for a longer row."""
+    team: int = 1
+    threads: int = 1
+
+    def __str__(self) -> str:
+        lanes = "along each row" if self.along_rows else "across the rows"
+        return f"{self.lane_loop}, {lanes}{', in chunks' if self.splits else ''}"
+
+
+class Nest(NamedTuple):
+    kind: NestClass
+    rows: Layout
+    row: Layout
+    groups: int
+    chunks: int
+    steps: int
+
+    def words(self, phase: int = 0) -> list[int]:
+        """The struct `Nest`, up to its fixed words."""
+        counts = [phase, self.groups, self.chunks, _ceil_div(self.steps, self.chunks), self.steps]
+        return [*counts, *self.rows.words(), 0, *self.row.words(), 0]
+
+    def launches(self) -> list[tuple[int, list[int]]]:
+        """The size of the grid and the words, for each launch on a GPU."""
+        phases = range(4 if self.kind.splits else 1)
+        return [(self.groups * (1 if phase % 2 else self.chunks), self.words(phase)) for phase in phases]
+
+    def scratch_words(self, ir: IR) -> int:
+        kind = self.kind
+        rows = self.groups * (kind.threads // kind.team) * (1 if kind.along_rows else kind.lane_loop.lanes)
+        return rows * (3 * self.chunks + _EXACT_WORDS) * sum(node.op.is_reduction for node in ir.nodes)
+
+
+def levels(ir: IR) -> list[int]:
+    """Return, for each node, how many passes over its row must end before it is known."""
+    found: list[int] = []
+    for node in ir.nodes:
+        found.append(max([found[arg] for arg in node.args], default=0) + node.op.is_reduction)
+    return found
+
+
+def pass_count(ir: IR, per_row: Sequence[bool]) -> int:
+    """An output that spans the row is stored by a pass, so it may need one after the last reduction."""
+    level, outputs = levels(ir), zip(ir.outputs, per_row[-len(ir.outputs) :], strict=True)
+    return max(level[index] + (not is_per_row) for index, is_per_row in outputs)
+
+
+class _Loops:
+    """A kernel's axes, parted into those that count the rows and those within a row."""
+
+    def __init__(self, kernel: Kernel, short_row: int) -> None:
+        self._kernel = kernel
+        self.keeps_order = any(x.op is ops.REDUCE_PROD and KIND[x.dtype] is Kind.FLOAT for x in kernel.ir.nodes)
+        axes, count = kernel.axes(), len(kernel.operands)
+        inner = [axis for axis, is_reduced in zip(axes, kernel.reduced, strict=True) if is_reduced]
+        outer = [axis for axis, is_reduced in zip(axes, kernel.reduced, strict=True) if not is_reduced]
+        indices = range(len(kernel.inputs), count - len(kernel.outputs))
+        arrays = [n for n in range(count) if n not in indices]
+        self._largest_first = sorted(arrays, key=lambda n: -math.prod(x.size for x in axes if x.strides[n]))
+        self.outer = merged_axes(self._in_memory_order(outer)) or [Axis(1, (0,) * count)]
+        self.inner = merged_axes(inner if self.keeps_order else self._in_memory_order(inner))
+        self.rows, self.length = (math.prod(axis.size for axis in loop) for loop in (outer, inner))
+        self.per_row = tuple(not any(axis.strides[n] for axis in inner) for n in range(count))
+        self.passes = pass_count(kernel.ir, self.per_row)
+        within, between = (abs(loop[-1].strides[self._largest_first[0]]) for loop in (self.inner, self.outer))
+        are_columns = self.rows >= _FEW_ROWS and (0 < between < within or self.length < short_row)
+        self.along_rows = not (are_columns or self.keeps_order)
+
+    def _in_memory_order(self, axes: list[Axis]) -> list[Axis]:
+        lead = next((n for n in self._largest_first if all(axis.strides[n] for axis in axes)), None)
+        return axes if lead is None else sorted(axes, key=lambda axis: -abs(axis.strides[lead]))
+
+    def lane_views(self) -> list[View]:
+        """Return the operands over the loop of the lanes, with the alignment that every step of the other one has."""
+        lanes, fixed = (self.inner, self.outer) if self.along_rows else (self.outer, self.inner)
+        return [
+            x._replace(alignment=math.gcd(x.alignment, *(axis.strides[n] * x.dtype.itemsize for axis in fixed)))
+            for n, x in enumerate(over_axes(self._kernel.operands, lanes))
+        ]
+
+    def groups_and_steps(self, lanes: int, team: int = 1, threads: int = 1) -> tuple[int, int]:
+        rows_in_group = threads // team * (1 if self.along_rows else lanes)
+        return _ceil_div(self.rows, rows_in_group), _ceil_div(self.length, team * (lanes if self.along_rows else 1))
+
+    def nest(self, kind: NestClass, parallelism: Parallelism) -> Nest:
+        lane_loop = kind.lane_loop
+        groups, steps = self.groups_and_steps(lane_loop.lanes, kind.team, kind.threads)
+        chunks = 1
+        if self.passes == 1 and groups < parallelism.enough_groups and not self.keeps_order:
+            chunks = max(min(parallelism.tasks // groups, steps // parallelism.least_steps), 1)
+        rows, row = (over_axes(self._kernel.operands, loop, lane_loop.rank) for loop in (self.outer, self.inner))
+        layouts = Layout(lane_loop, rows[0].shape, rows), Layout(lane_loop, row[0].shape, row)
+        return Nest(kind._replace(splits=chunks > 1), *layouts, groups, chunks, steps)
+
+
+def cpu_nest(kernel: Kernel) -> Nest:
+    loops = _Loops(kernel, _CPU_SHORT_ROW)
+    accesses = tuple(access_of(view, 1, whole_rows=False) for view in loops.lane_views())
+    lane_loop = LayoutClass(max(CPU_RANK, len(loops.outer), len(loops.inner)), accesses, CPU_LANES)
+    keeps = loops.passes > 1 and loops.groups_and_steps(CPU_LANES)[1] <= _CPU_KEPT_STEPS
+    kind = NestClass(lane_loop, loops.per_row, loops.along_rows, False, _CPU_KEPT_STEPS if keeps else 0)
+    return loops.nest(kind, CPU_PARALLELISM)
+
+
+def gpu_nest(kernel: Kernel) -> Nest:
+    loops = _Loops(kernel, _GPU_SHORT_ROW)
+    views, first_output = loops.lane_views(), len(kernel.inputs) + len(kernel.indices)
+    arrays = [n for n in range(len(views)) if not len(kernel.inputs) <= n < first_output and any(views[n].strides)]
+    lanes = VECTOR_BYTES // max([2, *(views[n].dtype.itemsize for n in arrays if not loops.per_row[n])])
+    vectors = (Access.DENSE, Access.ROW_VECTOR)
+    takes_vectors = views[0].shape[-1] % lanes == 0 and all(
+        access_of(views[n], lanes, True) in vectors if n >= first_output else abs(views[n].strides[-1]) <= 1
+        for n in arrays
+    )
+    width = lanes if takes_vectors else 1
+    accesses = tuple(access_of(view, width, True) for view in views)
+    rank = max(len(loops.outer), len(loops.inner))
+    lane_loop = LayoutClass(rank, accesses, lanes, width, True, wide_index=needs_wide_index(kernel.operands))
+    team, threads = _gpu_team(loops, lanes)
+    steps = loops.groups_and_steps(lanes, team, threads)[1]
+    kept_steps = steps if steps <= _GPU_KEPT_STEPS else 0
+    kind = NestClass(lane_loop, loops.per_row, loops.along_rows, False, kept_steps, team, threads)
+    return loops.nest(kind, GPU_PARALLELISM)
+
+
+def _gpu_team(loops: _Loops, lanes: int) -> tuple[int, int]:
+    """Return the number of threads in a team and in a block."""
+    if loops.along_rows:
+        # A team is as small as can hold its row, but not so small that its loads leave most of a cache line unused.
+        vectors = _ceil_div(loops.length, lanes)
+        team = min(_power_of_two(max(_ceil_div(vectors, _GPU_KEPT_STEPS), min(vectors, 8))), _LARGEST_TEAM)
+        return team, max(team, _LEAST_THREADS)
+    if loops.keeps_order or loops.length < _LEAST_SHARED_COLUMN:
+        return 1, _LEAST_THREADS
+    return _COLUMN_THREADS // min(_power_of_two(_ceil_div(loops.rows, lanes)), _WARP), _COLUMN_THREADS
+
+
+def _ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()

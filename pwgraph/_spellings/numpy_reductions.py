@@ -1,0 +1,117 @@
+"""NumPy's spellings of the reductions: functions, methods and the `reduce` of ufuncs."""
+
+from typing import Any
+
+from pwgraph._core.dtypes import KIND, Kind
+from pwgraph._core.errors import GraphError
+from pwgraph._core.shapes import listed_axes
+from pwgraph._ops import ops
+from pwgraph._spellings import formulas, reductions
+from pwgraph._spellings.context import current
+from pwgraph._spellings.formulas import Operation
+
+
+def into(out: Any, result: Any) -> Any:
+    """Write a reduction's result, which unlike a pointwise one is never broadcast."""
+    if out is None:
+        return result
+    if current().rank_of(out) != current().rank_of(result):
+        raise GraphError(f"out: expected an array of rank {current().rank_of(result)}, got {current().rank_of(out)}.")
+    current().check_shape(out, result.shape, "out")
+    return current().write(out, result)
+
+
+def _check_out(x: Any, out: Any, dtype: Any) -> None:
+    if out is not None and dtype is None and formulas.dtype_of(out) is not formulas.dtype_of(x):
+        raise GraphError("NumPy would accumulate in the type of out. Pass that as dtype= too.")
+
+
+def _accumulation(function: Operation) -> Operation:
+    def accumulate(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+        _check_out(a, out, dtype)
+        return into(out, function(a, axis, keepdims, None if dtype is None else current().promotion.from_native(dtype)))
+
+    return accumulate
+
+
+def _as_float(x: Any, dtype: Any) -> Any:
+    if dtype is None:
+        return x
+    target = current().promotion.from_native(dtype)
+    if KIND[target] is not Kind.FLOAT:
+        raise GraphError(f"dtype: expected a floating type, got {target}. Cast the result instead.")
+    return formulas.converted(x, target)
+
+
+def _mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+    _check_out(a, out, dtype)
+    return into(out, reductions.mean(_as_float(a, dtype), axis, keepdims))
+
+
+def _spread(function: Operation) -> Operation:
+    def spread(
+        a: Any,
+        axis: Any = None,
+        dtype: Any = None,
+        out: Any = None,
+        ddof: Any = 0,
+        keepdims: Any = False,
+        *,
+        correction: Any = None,
+    ) -> Any:
+        _check_out(a, out, dtype)
+        return into(out, function(_as_float(a, dtype), axis, keepdims, ddof if correction is None else correction))
+
+    return spread
+
+
+def _plain(function: Operation) -> Operation:
+    return lambda a, axis=None, out=None, keepdims=False: into(out, function(a, axis, keepdims))
+
+
+def _range(x: Any, axis: Any, keepdims: Any) -> Any:
+    return formulas.apply(ops.SUB, reductions.maximum(x, axis, keepdims), reductions.minimum(x, axis, keepdims))
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+    """`linalg.norm` is a matrix norm over two axes, and of those only the default one is also a vector's."""
+    axes = listed_axes(axis)
+    count = current().rank_of(x) if axes is None else len(axes)
+    if ord is None or (ord == "fro" and count == 2):
+        return reductions.vector_norm(x, axes, keepdims)
+    if count != 1 or isinstance(ord, str):
+        raise formulas.not_pointwise(f"the matrix norm {ord!r}")
+    return reductions.vector_norm(x, axes, keepdims, ord)
+
+
+METHODS: dict[str, Operation] = {
+    "sum": _accumulation(reductions.total),
+    "prod": _accumulation(reductions.product),
+    "mean": _mean,
+    "var": _spread(reductions.variance),
+    "std": _spread(reductions.standard_deviation),
+    "max": _plain(reductions.maximum),
+    "min": _plain(reductions.minimum),
+    "any": _plain(reductions.any_of),
+    "all": _plain(reductions.all_of),
+    "argmax": _plain(reductions.argmax),
+    "argmin": _plain(reductions.argmin),
+}
+FUNCTIONS: dict[str, Operation] = {
+    **METHODS,
+    "amax": METHODS["max"],
+    "amin": METHODS["min"],
+    "ptp": _plain(_range),
+    "count_nonzero": lambda a, axis=None, *, keepdims=False: reductions.count_nonzero(a, axis, keepdims),
+    "norm": norm,
+    "vector_norm": lambda x, *, axis=None, keepdims=False, ord=2: reductions.vector_norm(x, axis, keepdims, ord),
+}
+OF_UFUNC = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_or": "any",
+    "logical_and": "all",
+}
+"""The function that a ufunc's `reduce` is."""
