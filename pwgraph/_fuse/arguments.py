@@ -1,5 +1,6 @@
 """Sorts a fused call's arguments, and gives each a cache key."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -38,7 +39,7 @@ def takes_stand_in(value: object) -> bool:
 def items_of(value: Any) -> Any:
     """Return the keys and items of a tuple, list or dict that can be rebuilt, and None for anything else."""
     kind = type(value)
-    if kind is dict:
+    if kind is dict or kind is OrderedDict or kind is defaultdict:
         return value.items()
     return (
         enumerate(value)
@@ -49,7 +50,13 @@ def items_of(value: Any) -> Any:
 
 def rebuilt(like: Any, items: list[Any]) -> Any:
     kind = type(like)
-    return dict(zip(like, items, strict=True)) if kind is dict else getattr(kind, "_make", kind)(items)
+    if not issubclass(kind, dict):
+        return getattr(kind, "_make", kind)(items)
+    pairs = zip(like, items, strict=True)
+    copy = defaultdict(like.default_factory, pairs) if kind is defaultdict else kind(pairs)
+    if kind is OrderedDict:
+        copy.__dict__ = like.__dict__  # A `state_dict()` has attributes.
+    return copy
 
 
 def arrays_in(value: Any, depth: int = 0) -> Iterator[Any]:
@@ -66,7 +73,9 @@ def others_in(value: Any, depth: int = 0) -> Iterator[Any]:
     if not any(True for _ in arrays_in(value, depth)):
         yield value
     elif not takes_stand_in(value):
-        for _, item in items_of(value):
+        for key, item in items_of(value):
+            if type(key) not in (int, str):
+                yield key
             yield from others_in(item, depth + 1)
 
 
@@ -79,11 +88,12 @@ def is_transparent(value: Any) -> bool:
         return True
     items = items_of(value)
     has_methods = isinstance(value, tuple) and not is_immutable(tuple.__new__(type(value), ()))
+    has_methods |= isinstance(value, OrderedDict | defaultdict)
     return (
         items is not None
         and not has_methods
         and any(True for _ in arrays_in(value))
-        and all(is_transparent(x) for _, x in items)
+        and all(is_immutable(key) and is_transparent(x) for key, x in items)
     )
 
 
@@ -107,10 +117,8 @@ def _key_function(value: Any) -> Callable[[Any], Hashable]:
 def _container_key(value: Any, depth: int = 0) -> Any:
     if depth == MOST_NESTED:
         return type(value)
-    items = [
-        (k, _container_key(x, depth + 1) if items_of(x) is not None else KEYS[type(x)](x)) for k, x in items_of(value)
-    ]
-    return type(value), *items
+    items = [_container_key(x, depth + 1) if items_of(x) is not None else KEYS[type(x)](x) for _, x in items_of(value)]
+    return (type(value), *items, *value, *map(type, value)) if isinstance(value, dict) else (type(value), *items)
 
 
 KEYS = KeyFunctions(_key_function)

@@ -20,6 +20,7 @@ from pwgraph._runtime import is_array
 from pwgraph._spellings import formulas
 from pwgraph._spellings.symbolic import method_named
 
+_CHANGED_BY_WRITES = frozenset({"mask", "_mask", "grad_fn", "is_leaf", "_version"})
 _LAYOUT_METHODS = frozenset({"stride", "is_contiguous", "storage_offset", "get_device"})
 """These read no element, so an argument answers them itself."""
 
@@ -71,16 +72,24 @@ def _requires_grad(x: Any) -> bool:
 def _data(x: Any) -> Any:
     if not _is_tensor(x):
         raise formulas.not_pointwise(".data")
-    return indexing.detach(x)
+    return indexing.data(x)
 
 
 def set_data(x: Any, value: Any) -> None:
+    """Give a tensor the memory of another. Its old memory stays as it is."""
     recording = current()
-    is_own_alias = recording.notes.get(("base", id(value))) is x
-    if value is not recording.notes.get(("view", recording.positions.get(id(x)), ".detach()")) and not is_own_alias:
-        if recording.type_of(value)[:2] != recording.type_of(x)[:2] or recording.shape(value) != recording.shape(x):
-            raise GraphError("assigning to .data cannot change a tensor's type or shape here. Do it outside.")
-        recording.write(indexing.detach(x), value)
+    if not isinstance(value, sys.modules["torch"].Tensor):
+        raise GraphError(f"only a tensor can be assigned to .data, got {value.__class__.__name__}.")
+    own = recording.notes.get(("view", recording.positions.get(id(x)), ".data"))
+    is_own = value is x or value is own or recording.notes.get(("base", id(value))) is x
+    if (
+        is_own and recording.keeps_views and ("shares", id(x)) not in recording.notes
+    ):  # `x.data -= y` has written already.
+        return
+    lifted = recording.lift(value)
+    if recording.type_of(value) != recording.type_of(x) or recording.shape(lifted) != recording.shape(x):
+        raise GraphError("assigning to .data cannot change a tensor's type, shape or device here. Do it outside.")
+    recording.rebind(x, indexing.data(value) if lifted is value else value.data)
 
 
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
@@ -145,7 +154,7 @@ def attribute(x: Any, name: str) -> Any:
         inherits = position is not None or hasattr(kind, "attrs") or hasattr(kind, "mask")
         if not (inherits and any(hasattr(array, name) for array in arrays)):
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
-    if name.startswith("__") or position is None or (recording.written and name in ("mask", "_mask", "grad_fn")):
+    if name.startswith("__") or position is None or (recording.written and name in _CHANGED_BY_WRITES):
         raise formulas.not_pointwise(f".{name} of {'a result' if position is None else 'an argument'}")
     recording.is_repeatable = False
     return _checked(getattr(arrays[0], name), name, arrays[0])

@@ -7,7 +7,14 @@ import sys
 import types
 from collections.abc import Iterator, Sequence
 
+ARRAY_LIBRARIES = frozenset({"numpy", "torch", "cupy", "jax", "scipy", "pandas", "xarray", "dask"})
 CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
+STORES_ITEM, REBINDS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
+"""`names_in` counts these pieces of syntax among the names."""
+CONTAINER_UPDATES = frozenset(
+    {STORES_ITEM, "append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update"}
+    | {"setdefault", "move_to_end"}
+)
 _WRITING_NAMES = frozenset(
     {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc", "backward"}
 )
@@ -27,6 +34,13 @@ def may_write(code: types.CodeType) -> bool:
             elif step.opname in ("STORE_SUBSCR", "STORE_SLICE") or is_writing_name(step.argval):
                 return True
     return False
+
+
+@functools.cache
+def is_library(module: str) -> bool:
+    """Return whether a module's code is left unread."""
+    package = module.partition(".")[0]
+    return package in ARRAY_LIBRARIES or package == "pwgraph" or package in sys.stdlib_module_names
 
 
 def has_keyword(code: types.CodeType, keyword: str) -> bool:
@@ -50,8 +64,20 @@ def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
 
 @functools.lru_cache(maxsize=1024)
 def names_in(code: types.CodeType) -> frozenset[str]:
-    """Return the code's globals and attributes, and its strings, which `getattr` may take."""
-    return frozenset(x for inner in codes_in(code) for x in (*inner.co_names, *inner.co_consts) if isinstance(x, str))
+    """Return the code's globals and attributes, its strings, which `getattr` may take, and some of its syntax."""
+    names = {x for inner in codes_in(code) for x in (*inner.co_names, *inner.co_consts) if isinstance(x, str)}
+    for inner in codes_in(code):
+        steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
+        for previous, step in itertools.pairwise(steps):
+            if step.opname in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"):
+                names.add(STORES_ITEM)
+            elif (step.opname, step.argval) == ("STORE_ATTR", "data") and previous.opname != "SWAP":
+                names.add(REBINDS_DATA)
+            elif step.opname == "IS_OP" and previous.opname not in CONSTANT_LOADS:
+                names.add(TESTS_IDENTITY)
+            elif step.opname == "IMPORT_NAME" and not is_library(step.argval):
+                names.add(IMPORTS)
+    return frozenset(names)
 
 
 def is_callee(steps: Sequence[dis.Instruction], start: int, end: int) -> bool:

@@ -1,21 +1,23 @@
 """One run of a fused function's body, from its arguments to what it returns."""
 
+import collections
 import gc
 import re
 import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse.arguments import MOST_NESTED, arrays_in, items_of, rebuilt, takes_stand_in
-from pwgraph._fuse.leaves import Origin, detached, memory_overlap
+from pwgraph._fuse.containers import Containers, Edit
+from pwgraph._fuse.leaves import data_of, detached, memory_overlap, viewable_parts
 from pwgraph._fuse.memo import Memo, Value
 from pwgraph._fuse.outcome import FIRST_OUTPUT, Constant, Leaf, Outcome, Output
 from pwgraph._fuse.plan import Plan, Write
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES, Pool
-from pwgraph._fuse.reach import Reach
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime.registry import required_adapter
@@ -33,16 +35,16 @@ _ENDED = _Ended()
 
 
 class Call(Recording):
-    containers: Sequence[tuple[Any, Any, list[int], list[int]]] = ()
-    """Each list or dict of arrays among the arguments, with the body's copy, and the ids of both ones' items."""
+    containers: Containers | None = None
+    """It is set if an argument is a tuple, list or dict."""
+    container_count = 0
+    """How many lists and dicts of arrays there are among the arguments."""
     named: Sequence[Any] = ()
-    """The arrays that the body can reach other than as an argument."""
-    search: Callable[[], Reach]
-    """Returns all that it can reach in that way, containers too. It is set if an argument is a container."""
+    """The arrays and buffers that the body can reach other than as an argument."""
     makes_writes = True
     """It is False for `explain`."""
-    _undo: Sequence[tuple[Any, Any, bool]] = ()
-    """Each array that has been written already, what it held, and whether autograd has recorded the write."""
+    _undo: Sequence[Callable[[], None]] = ()
+    """Each takes back a write that has been made already."""
 
     def __init__(self, memo: Memo, name: str, backend: str) -> None:
         super().__init__(memo)
@@ -53,17 +55,20 @@ class Call(Recording):
         if takes_stand_in(value):
             self.adopt(value, is_argument=True)
             return self.leaf_stand_in(value, label)
-        items = items_of(value)
-        if items is None or not any(True for _ in arrays_in(value, depth)):
+        items, containers = items_of(value), self.containers
+        if items is None or containers is None:
             return value
-        for original, copy, _, _ in self.containers:
-            if original is value:
-                self.is_repeatable = False
-                return copy
-        copy = rebuilt(value, [self.argument(item, f"{label}[{key!r}]", depth + 1) for key, item in items])
-        if not isinstance(value, tuple):
-            self.containers = [*self.containers, (value, copy, _identities(copy), _identities(value))]
-        return copy
+        if not any(True for _ in arrays_in(value, depth)):
+            containers.watch(value, depth)
+            return value
+        if id(value) in containers.given:
+            self.is_repeatable = False
+            return containers.given[id(value)]
+        given = [self.argument(item, f"{label}[{_shown(key)}]", depth + 1) for key, item in items]
+        if isinstance(value, tuple):
+            return rebuilt(value, given)
+        self.container_count += 1
+        return containers.add(value, given)
 
     def record(self, function: Any, args: list[Any], kwargs: dict[str, Any], has_out: bool) -> Outcome:
         """Run the body. If it raises an error of its own, the writes that came before that are made."""
@@ -75,6 +80,8 @@ class Call(Recording):
             args.clear()
             kwargs.clear()
             self._release()
+            if self.containers and not self.makes_writes:
+                self.containers.restore()
             return outcome
         except Error:
             self._undo_writes()
@@ -88,11 +95,13 @@ class Call(Recording):
     def _run_body(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
         try:
             returned = function(*args, **kwargs)
-        except Exception as error:
+        except BaseException as error:
             if self.refusal is None and not isinstance(error, Error):
                 _explain_foreign_complaint(error)
                 if self.makes_writes:
                     self.finish(self._outcome(None, False), None)
+                else:
+                    self._undo_writes()
             if self.refusal in (None, error):
                 raise
         if self.refusal:
@@ -111,21 +120,25 @@ class Call(Recording):
             raise
 
     def _undo_writes(self) -> None:
-        for array, before, has_history in reversed(self._undo):
-            if has_history:
-                with self.modes.set_grad_enabled(True):
-                    array.copy_(before)
-            else:
-                detached(array)[...] = detached(before)
+        for undo in reversed(self._undo):
+            undo()
         self._undo = ()
+        if self.containers:
+            self.containers.undo(self)
 
-    def find_aliases(self) -> None:
-        """Find the arguments whose memory the body can also reach by name. It may then read or write that directly."""
-        leaves = self.leaves
-        aliased = [x for x in leaves if any(memory_overlap(x, other) for other in self.named)]
+    def find_aliases(self, rebinds: bool) -> None:
+        """Find the arguments whose memory the body can also reach by name. It may then read or write that directly.
+
+        All count as such if one does and the body `rebinds` a tensor's `.data`, which may give it another's memory,
+        or if autograd records, as an early kernel then saves its inputs and a later one must not write to those.
+        """
+        leaves, named = self.leaves, [part for x in self.named for part in viewable_parts(x)]
+        aliased = [x for x in leaves if any(memory_overlap(x, other) for other in named)]
         if aliased:
+            if rebinds or (self.started_with_grad and any(getattr(x, "requires_grad", False) for x in leaves)):
+                aliased = leaves
             self.aliased = frozenset(n for n, x in enumerate(leaves) if any(memory_overlap(x, y) for y in aliased))
-            self.is_tangled, self.is_repeatable = True, False
+            self.is_tangled, self.is_repeatable, self.keeps_views = True, False, not rebinds
 
     def write_now(self, position: int, value: Value, is_recorded: bool) -> None:
         self._share_mask(position)
@@ -133,7 +146,48 @@ class Call(Recording):
         before = required_adapter(array, "it").snapshot(array)
         self._plan((), (Write(position, self.labels[position], value, is_recorded),)).run(self.leaves, None)
         has_history = is_recorded and self.is_grad_enabled() and getattr(array, "grad_fn", None) is not None
-        self._undo = [*self._undo, (array, before, has_history)]
+        self._undo = [*self._undo, partial(_restore, array, before, self.modes if has_history else None)]
+
+    def rebind(self, stand_in: Any, data: Any) -> None:
+        position, notes = self.positions.get(id(stand_in)), self.notes
+        self.is_tangled = True
+        if position is None:
+            self._rebind_result(stand_in, data)
+            return
+        if position in self.leaves.views or not self.is_callers(position):
+            raise GraphError("only the .data of an argument or a result can be assigned. Use copy_, or do it outside.")
+        if self.modes.is_tracing(self.leaves) or self.modes.is_transforming():
+            raise GraphError("assigning to .data cannot be fused while torch traces or transforms. Use .data.copy_().")
+        if position in self.aliased:
+            self._rebind_now(stand_in, position, data)
+            return
+        if "rebinds" not in notes:
+            arguments = [n for n in self.labels if n not in self.leaves.views and self.is_callers(n)]
+            notes["repeated"] = [arguments[n] for n in self.leaves.ask(_repeated, *arguments)]
+        if position in notes["repeated"]:
+            raise GraphError(f"{self.labels[position]!r} is passed twice, and its .data is assigned. Pass it once.")
+        notes["shares", id(stand_in)] = notes.setdefault("rebinds", {})[position] = data
+
+    def _rebind_result(self, stand_in: Any, data: Any) -> None:
+        """The aliases that were taken of it so far keep its old elements."""
+        notes = self.notes
+        if ("base", id(stand_in)) in notes:
+            stand_in._value = self.value(stand_in)
+            del notes["base", id(stand_in)]
+        old = self.new(stand_in._value)
+        notes.update({key: old for key, base in notes.items() if base is stand_in})
+        if ("shares", id(stand_in)) in notes:
+            notes["shares", id(old)] = notes["shares", id(stand_in)]
+        notes["shares", id(stand_in)] = data
+
+    def _rebind_now(self, stand_in: Any, position: int, data: Any) -> None:
+        array, source = self.leaves[position], self.positions.get(id(data))
+        is_result = type(data) in STAND_IN_CLASSES and source is None
+        new = self.evaluate(data) if is_result else data if source is None else self.leaves[source]
+        self._undo = [*self._undo, partial(setattr, array, "data", array.data)]
+        array.data, self.keeps_views = new, False
+        if is_result:
+            self.notes["shares", id(self.notes["base", id(data)])] = self.detached(stand_in, data_of, ".data")
 
     def evaluate(self, stand_in: Any) -> Any:
         self.is_repeatable = False
@@ -149,24 +203,28 @@ class Call(Recording):
 
     def _outcome(self, returned: Any, has_out: bool) -> Outcome:
         results: list[Value] = []
-        updates = []
-        if type(returned) in STAND_IN_CLASSES and id(returned) not in self.positions and not self.is_tangled:
+        edits = self.containers.edits(self) if self.containers else ()
+        if type(returned) in STAND_IN_CLASSES and not (id(returned) in self.positions or self.is_tangled or edits):
             results.append(self.value(returned))
             template = FIRST_OUTPUT
         else:
             template = self._template(returned, results, None if has_out else {})
-        for original, copy, before, original_before in self.containers:
-            is_changed = _identities(copy) != before
-            if _identities(original) != original_before or (is_changed and id(original) in self.search().objects):
-                raise GraphError(
-                    "the body changes a list or dict of arrays that it gets as an argument and can also reach by "
-                    "name. Use one of the two, or pass the arrays themselves."
-                )
-            if is_changed:
-                if has_out:
-                    raise GraphError("out= cannot be used with a function that assigns to an argument's items.")
-                updates.append((original, self._template(copy, results, self.notes.setdefault("outputs", {}), True)))
-                self.is_repeatable = False
+        if self.containers and self.containers.has_stand_ins:
+            self.is_repeatable &= self.containers.is_unchanged()
+        rebinds: Sequence[tuple[int, Any]] = ()
+        if has_out and (edits or "rebinds" in self.notes):
+            raise GraphError("out= cannot be used with a function that assigns to an argument's items or its .data.")
+        if "rebinds" in self.notes:
+            rebinds = [
+                (position, self._template(self.notes.get(("base", id(data)), data), results, {}))
+                for position, data in self.notes["rebinds"].items()
+            ]
+        if edits:
+            self.is_repeatable = False
+            edits = [
+                Edit(container, [(key, self._template(item, results, {})) for key, item in items], clears)
+                for container, items, clears in edits
+            ]
         writes = self._writes() if self.written else ()
         for tensor, version in self.versions:
             if self.modes.version_of(tensor) != version:
@@ -176,11 +234,9 @@ class Call(Recording):
                 )
         if self.switched_grad:
             self.modes.check_switch(self.started_with_grad, self.leaves)
-        return Outcome(self._plan(tuple(results), writes) if results or writes else None, template, updates)
+        return Outcome(self._plan(tuple(results), writes) if results or writes else None, template, edits, rebinds)
 
-    def _template(
-        self, value: Any, results: list[Value], known: dict[int, Output] | None, is_new: bool = False, depth: int = 0
-    ) -> Any:
+    def _template(self, value: Any, results: list[Value], known: dict[int, Output] | None, depth: int = 0) -> Any:
         """`known` has the outputs so far, by stand-in. It is None if each array is to be written to an `out`."""
         if known is not None and not depth:
             known = self.notes.setdefault("outputs", known)
@@ -190,25 +246,26 @@ class Call(Recording):
             position = self.positions.get(id(value))
             if position is not None and known is not None and self.is_callers(position):
                 return Leaf(position)
-            base = self.positions.get(id(self.notes.get(("base", id(value)))))
-            if base is not None and known is not None and self.is_callers(base):
-                self.leaves.views[len(self.leaves)] = Origin(base, detached, None)
-                self.leaves.append(detached(self.leaves[base]))
-                return Leaf(len(self.leaves) - 1)
+            base = self.notes.get(("base", id(value)))
+            if (
+                (position := self.positions.get(id(base))) is not None
+                and known is not None
+                and self.is_callers(position)
+            ):
+                return Leaf(self.positions[id(self.detached(base, detached, ".detach()"))])
             if known is None or id(value) not in known:
                 results.append(self.value(value))
                 if known is None:
                     return Output(len(results) - 1)
                 known[id(value)] = Output(len(results) - 1) if len(results) > 1 else FIRST_OUTPUT
             return known[id(value)]
-        for original, copy, _, _ in () if is_new else self.containers:
-            if value is copy:
-                self.is_repeatable = False
-                return Constant(original)
+        if self.containers and id(value) in self.containers.originals:
+            self.is_repeatable = False
+            return Constant(self.containers.originals[id(value)])
         items = items_of(value)
         if items is not None and depth < MOST_NESTED:
             parts = [self._template(item, results, known, depth=depth + 1) for _, item in items]
-            if is_new or any(
+            if any(
                 type(part) is not Constant or part.value is not x
                 for part, (_, x) in zip(parts, items_of(value), strict=True)
             ):
@@ -219,7 +276,7 @@ class Call(Recording):
     def _writes(self) -> tuple[Write, ...]:
         for position in self.written:
             self._share_mask(position)
-            for array in () if self.may_write else self.named:
+            for array in () if self.may_write else [part for x in self.named for part in viewable_parts(x)]:
                 if memory_overlap(array, self.leaves[position]):
                     raise GraphError(
                         f"the body writes to {self.labels[position]!r}, and can also reach its memory through a "
@@ -245,7 +302,9 @@ class Call(Recording):
 
     def _release(self) -> None:
         """Return the stand-ins to their pools. One that is still referred to has been stored outside the call."""
-        self.written, self.notes, self.containers = {}, {}, ()
+        self.written, self.notes = {}, {}
+        if self.containers:
+            self.containers.release()
         stand_ins = self.stand_ins
         if _most_references(stand_ins) > _UNSHARED:
             for generation in range(3):  # Inner functions and frames may have left a cycle.
@@ -255,7 +314,8 @@ class Call(Recording):
             else:
                 raise GraphError(
                     "the function stores an array outside itself, as in an attribute, a global or a container, before "
-                    "its values exist. Return it, bare or in a tuple, list or dict, and store it outside the function."
+                    "its values exist. Return it, bare or in a tuple, list or dict, and store it outside the function; "
+                    "or store it in a list or dict that is an argument."
                 )
         # Another thread may take a stand-in as soon as it is in its pool, so no name here may still refer to it.
         for pool in reversed(list(map(_ended, stand_ins))):
@@ -268,6 +328,20 @@ class Call(Recording):
                 self.versions.append((leaf, version))
 
 
+def _restore(array: Any, before: Any, modes: Any) -> None:
+    """`modes` is given if autograd has recorded the write."""
+    if modes:
+        with modes.set_grad_enabled(True):
+            array.copy_(before)
+    else:
+        detached(array)[...] = detached(before)
+
+
+def _repeated(*arrays: Any) -> list[int]:
+    counts = collections.Counter(map(id, arrays))
+    return [n for n, x in enumerate(arrays) if counts[id(x)] > 1]
+
+
 def _ended(stand_in: Any) -> Pool:
     """Take a stand-in out of its call, and return its pool."""
     if len(stand_in.__dict__) > 2:
@@ -277,8 +351,9 @@ def _ended(stand_in: Any) -> Pool:
     return POOLS[stand_in._value.kind]
 
 
-def _identities(container: Any) -> list[int]:
-    return [id(x) for pair in container.items() for x in pair] if type(container) is dict else list(map(id, container))
+def _shown(key: Any) -> str:
+    """A label must not change from call to call, as the text of a key such as a parameter would."""
+    return repr(key) if type(key) is str or is_immutable(key) else f"<{type(key).__name__}>"
 
 
 def _most_references(objects: list[Any]) -> int:
@@ -288,8 +363,12 @@ def _most_references(objects: list[Any]) -> int:
 _UNSHARED = _most_references([object()])
 
 
-def _explain_foreign_complaint(error: Exception) -> None:
+def _explain_foreign_complaint(error: BaseException) -> None:
     """Another library's complaint about a stand-in names a class that the user has never seen."""
+    if "variable.set_data(tensor)" in str(error) and "incompatible tensor type" in str(error):
+        raise GraphError(
+            "a result cannot be assigned to the .data of a tensor that is closed over. Pass the tensor as an argument."
+        ).with_traceback(error.__traceback__) from None
     if re.search(r"StandIn\b|<a stand-in", str(error)):
         raise GraphError(
             "a call in the fused function cannot take the stand-in for an array. Use operators, or pwgraph's, NumPy's "

@@ -3,8 +3,8 @@
 import contextlib
 import enum
 import math
+from collections import defaultdict
 from collections.abc import Collection, Hashable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,13 +13,15 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse.arguments import KEYS, is_transparent, items_of, others_in, takes_stand_in
+from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, others_in, takes_stand_in
+from pwgraph._fuse.bytecode import CONTAINER_UPDATES, REBINDS_DATA, TESTS_IDENTITY
 from pwgraph._fuse.call import Call
+from pwgraph._fuse.containers import Containers
 from pwgraph._fuse.leaves import shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, with_gradients
+from pwgraph._fuse.reach import Reach, attached_arrays
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.tracked import with_tracked_math
@@ -33,6 +35,8 @@ _MAX_REPLAYS = 8
 _EAGER_REPLAYS = 64
 """After so many, only every so many-th miss makes a replay: the body reads something that keeps changing."""
 _LEAST_SEARCHED, _MOST_SEARCHED, _ELEMENTS_PER_OBJECT = 256, 100_000, 1024
+_BY_CLASS = frozenset({"type", "tree", "tree_map", "tree_map_only", "tree_flatten", "tree_leaves"})
+"""Code that has one of these names tells containers apart by their exact class."""
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
 
@@ -57,6 +61,8 @@ class _Site:
         self.has_fixed_objects = not any(isinstance(x, tuple | list | dict | enum.Enum | type) for x in values)
         """The classes alone tell which arguments are objects to the analysis."""
         self.analyses: list[Analysis] = []
+        self.names: frozenset[str] = frozenset()
+        """Those in all the code that the body could reach when a call's own search first fell short."""
         self.is_opaque = False
         self.can_replay = True
         self.can_track = True
@@ -87,23 +93,24 @@ class Dispatcher:
         if len(self._memo) > _MAX_MEMO_ENTRIES:
             self._memo = Memo(self._settings.fast_math)
         analysis, data, arrays = self._analysis(site, args, kwargs)
-        call, given = self._new_call(site, values)
+        found = None if analysis else self._reach(site, values, _search_limit(site, values))
+        containers = self._containers(site, values, analysis, found) if site.containers else None
+        call, given = self._new_call(site, values, containers)
         call.makes_writes = makes_writes
-        if call.containers:
-            call.search = partial(self._reach, site, values, _MOST_SEARCHED)
-        if analysis and not arrays:
+        if analysis and not (arrays or (analysis.may_write and attached_arrays(call.leaves, "grad" in analysis.names))):
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
             if analysis:
                 call.may_write, names, is_complete = analysis.may_write, analysis.names, True
-                call.named = with_gradients(arrays) if "grad" in names else arrays
+                call.named = arrays + attached_arrays(arrays, "grad" in names)
             else:
-                found = self._reach(site, values, _search_limit(call.leaves))
+                assert found is not None
                 call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
             if "backward" in names or not is_complete:  # Autograd's graph cannot be searched.
                 call.named = list(call.leaves)
             if call.may_write and makes_writes:
-                call.find_aliases()
+                call.named = [*call.named, *attached_arrays(call.leaves, "grad" in names)]
+                call.find_aliases(REBINDS_DATA in names)
             if call.modes:
                 call.watch_arguments()
         outcome = _run_body(self._function, call, given, kwargs, out)
@@ -113,9 +120,30 @@ class Dispatcher:
                 self._keep_replay(site, analysis, data, call, outcome, args, kwargs, out)
         return call, outcome
 
-    def _new_call(self, site: _Site, values: Sequence[Any]) -> tuple[Call, list[Any]]:
+    def _containers(
+        self, site: _Site, values: Sequence[Any], analysis: Analysis | None, found: Reach | None
+    ) -> Containers:
+        """A list or dict gets a stand-in if the body may change it and reach it by name, and ignores its class."""
+        if analysis and not analysis.reads_items:
+            return Containers()
+        names = analysis.names if analysis else found.names if found else frozenset()
+        reached = found.objects if found and found.is_complete else None
+        if found and not found.is_complete:
+            site.names = site.names or frozenset(self._reach(site, values, _MOST_SEARCHED).names)
+            names = site.names | names
+
+        def is_named(container: Any) -> bool:
+            return id(container) in (reached or self._reach(site, values, _MOST_SEARCHED).objects)
+
+        def is_shared(container: Any) -> bool:
+            may_change = type(container) is defaultdict or not CONTAINER_UPDATES.isdisjoint(names)
+            return may_change and _BY_CLASS.isdisjoint(names) and (reached is None or id(container) in reached)
+
+        return Containers(is_named, is_shared)
+
+    def _new_call(self, site: _Site, values: Sequence[Any], containers: Containers | None) -> tuple[Call, list[Any]]:
         call, given = Call(self._memo, self._name, self._settings.backend), list(values)
-        call.least_float = self._settings.compute_data_type
+        call.least_float, call.containers = self._settings.compute_data_type, containers
         for n in site.passed:
             given[n] = call.argument(values[n], site.labels[n])
         return call, given
@@ -137,7 +165,12 @@ class Dispatcher:
             return
         arrays = [x for x in data if not is_immutable(x)]
         plain = {id(x) for x in arrays if modes and modes.is_tensor(x) and analysis.names.isdisjoint(vars(x))}
-        if arrays and (analysis.may_write or len(plain) < len(arrays)):
+        if arrays and (analysis.may_write or not plain.issuperset(map(id, arrays))):
+            site.can_replay = False
+            return
+        if TESTS_IDENTITY in analysis.names and call.container_count > 1:  # A later call may pass one of them twice.
+            return
+        if arrays and "Tensor" in analysis.names and _has_own_arrays(call, plain):  # No mode sees `Tensor(weight)`.
             site.can_replay = False
             return
         settings = modes.settings(call.switched_grad) if modes else []
@@ -146,16 +179,18 @@ class Dispatcher:
         )
         expressions = [f"args[{n}]" for n in range(len(args))] + [f"kwargs[{keyword!r}]" for keyword in kwargs]
         keys, values = [*range(len(args)), *kwargs], (*args, *kwargs.values())
+        for n in site.passed:
+            writer.locate(values[n], expressions[n])
         tracked = [
-            x if key in analysis.objects else writer.argument(x, text)
+            x if key in analysis.objects else writer.tracked(x, text)
             for x, key, text in zip(values, keys, expressions, strict=True)
         ]
-        is_tracking = bool(writer.numbers) and site.can_track
+        is_tracking = bool(writer.numbers) and site.can_track and not analysis.calls_type
         if not is_tracking:
             for number in writer.numbers:
                 number.pinned()
-        if is_tracking or arrays:
-            again, given = self._new_call(site, tracked if is_tracking else values)
+        if is_tracking or arrays or (call.containers and call.containers.has_stand_ins):
+            again, given = self._new_call(site, tracked if is_tracking else values, call.containers and Containers())
             again.may_write, again.makes_writes, again.has_constants = call.may_write, False, call.has_constants
             function = with_tracked_math(self._function) if is_tracking else self._function
             with modes.NativeUses(arrays) if modes and arrays else contextlib.nullcontext() as uses:
@@ -211,10 +246,19 @@ class Dispatcher:
         return Reach([self._function, *passed, *others], most_objects)
 
 
-def _search_limit(arrays: Sequence[Any]) -> int:
+def _search_limit(site: _Site, values: Sequence[Any]) -> int:
     """Return how many objects to search. Past that, it is quicker to copy the arguments at each use."""
+    arrays = [values[n] for n in site.arrays]
+    for n in site.containers:
+        arrays += arrays_in(values[n])
     elements = sum(math.prod(size for size in shape_of(x) if type(size) is int) for x in arrays)
     return min(_LEAST_SEARCHED + elements // _ELEMENTS_PER_OBJECT, _MOST_SEARCHED)
+
+
+def _has_own_arrays(call: Call, closed_over: Collection[int]) -> bool:
+    """Return whether an op has read an array that the body made."""
+    others = [call.leaves[n] for n in call.labels if not call.is_callers(n) and n not in call.leaves.views]
+    return any(id(x) not in closed_over for x in others)
 
 
 def _run_body(function: Any, call: Call, given: list[Any], keywords: Collection[str], out: Any) -> Outcome:

@@ -15,14 +15,18 @@ from pwgraph._core.dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_dtype
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._core.tokens import new_token
 from pwgraph._fuse.arguments import KEYS, SymbolicArgument, rebuilt
+from pwgraph._fuse.bytecode import REBINDS_DATA
 from pwgraph._fuse.dispatcher import Dispatcher, Settings, key_of
 from pwgraph._fuse.plan import outs_of
 from pwgraph._fuse.purity import analyze
 from pwgraph._fuse.script import Script
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime import Explanation
-from pwgraph._spellings.context import current
+from pwgraph._spellings.context import CURRENT, current
 from pwgraph._spellings.formulas import is_symbolic
+
+_LOST_IN_TRACING = frozenset({"grad", "grad_fn", "is_leaf", "retains_grad", "_base", "_version", REBINDS_DATA})
+"""The tensors that torch.compile traces with do not have the real ones' answers to these."""
 
 
 class FusedFunction:
@@ -49,13 +53,15 @@ class FusedFunction:
         self._replays = self._dispatcher.replays
         self._token = new_token(self)
         self._is_unchanged: Any = None
+        self._attributes: tuple[str, ...] = ()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as the plain function. `out=` takes an array to write, or an array or None for each result."""
         if "torch._dynamo" in modules and dynamo.is_tracing():
             # torch.compile guards on what it sees read here, and so compiles again when any of that changes.
-            has_container = any(isinstance(x, (list, dict)) for x in (*args, *kwargs.values()))
-            if not (self._can_compile(has_container) and self._is_unchanged((), {})):
+            parts = _parts((*args, *kwargs.values()))
+            has_container = any(isinstance(x, (list, dict)) for x in parts)
+            if not (self._can_compile(has_container) and self._is_unchanged((), {}) and self._can_pass(parts)):
                 return dynamo.call_untraced(self.__call__, *args, **kwargs)
             return dynamo.call_whole(self._token, "__call__", *args, **kwargs)
         out = kwargs.pop("out", None) if kwargs and not self._has_own_out else None
@@ -71,6 +77,9 @@ class FusedFunction:
             return self._dispatcher.run(args, kwargs, out)
         except SymbolicArgument as found:
             context = found.args[0]._context()
+            is_bare = any(x is found.args[0] for x in (*args, *kwargs.values()))
+        if not is_bare and context.follows_library and CURRENT.get(None) is not context:
+            raise GraphError("an argument holds a result that another thread is still computing. Use a lock.")
         return context.enter(self._inline, args, kwargs, out)
 
     def explain(self, /, *args: Any, **kwargs: Any) -> Explanation:
@@ -117,11 +126,22 @@ class FusedFunction:
         data = analysis.read((), {}) if analysis else None
         if analysis is None or analysis.sets_attributes or data is None or not is_immutable(data):
             return False
+        if not _LOST_IN_TRACING.isdisjoint(analysis.names):
+            return False
+        tensor = modules["torch"].Tensor
+        self._attributes = tuple(sorted(x for x in analysis.names if x.isidentifier() and not hasattr(tensor, x)))
         script = analysis.script.copy()
         for expression, value in zip(analysis.expressions, data, strict=True):
             script.require(_same_as(script, expression, value))
         self._is_unchanged = script.function("args, kwargs", "True")
         return not (has_container and analysis.may_update_containers)
+
+    def _can_pass(self, parts: list[Any]) -> bool:
+        """Return whether the arguments keep all that the body may see. A traced tensor loses its own attributes."""
+        tensors = [x for x in parts if isinstance(x, modules["torch"].Tensor)]
+        if any(isinstance(x, (list, dict)) and type(x) not in (list, dict) for x in parts):
+            return False
+        return not any(hasattr(x, name) for x in tensors for name in self._attributes)
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
         """Run the body within another fused function, or on a graph's tensors, so that its nodes are added there."""
@@ -141,6 +161,16 @@ class FusedFunction:
             result = context.rounded(results[position]) if widen else results[position]
             results[position] = result if target is None else context.write(target, result)
         return rebuilt(returned, results) if several else results[0]
+
+
+def _parts(values: Iterable[Any]) -> list[Any]:
+    """Return the values, and all that the tuples, lists and dicts among them hold."""
+    parts = []
+    for value in values:
+        parts.append(value)
+        if isinstance(value, (tuple, list, dict)):
+            parts += _parts(value.values() if isinstance(value, dict) else value)
+    return parts
 
 
 def _same_as(script: Script, expression: str, value: Any) -> str:

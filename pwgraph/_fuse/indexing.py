@@ -180,4 +180,10 @@ def contiguous(x: Any) -> Any:
 
 
 def detach(x: Any) -> Any:
-    return current().view(x, leaves.detached, None, ".detach()") if is_unwritten_leaf(x) else current().detach(x)
+    return current().detached(x, leaves.detached, ".detach()")
+
+
+def data(x: Any) -> Any:
+    recording = current()
+    is_tracing = recording.modes.is_tracing(recording.leaves)  # torch's tracers follow only `detach`.
+    return recording.detached(x, leaves.detached if is_tracing else leaves.data_of, ".data")

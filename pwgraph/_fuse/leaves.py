@@ -10,7 +10,7 @@ from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.overlap import may_share, same_elements
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import View, array_at, packed_strides
-from pwgraph._runtime.registry import required_adapter
+from pwgraph._runtime.registry import adapter_of, required_adapter
 
 
 class Origin(NamedTuple):
@@ -55,9 +55,25 @@ class Leaves(list[Any]):
         if root != self.root(second):
             found: str | None = self.ask(memory_overlap, first, second)
             return found
+        if self._path(first) == self._path(second):
+            return "same"
         shape = tuple(map(int, self.ask(shape_of, root)))
         whole = array_at(1 << 12, View(DataType.UINT8, shape, packed_strides(shape)))  # It is never read.
         return "partial" if np.shares_memory(self._view_of(whole, first), self._view_of(whole, second)) else None
+
+    def is_detached(self, position: int) -> bool:
+        """Return whether a leaf comes from another through `detach` or `.data`."""
+        origin = self.views.get(position)
+        return origin is not None and (origin.function in (detached, data_of) or self.is_detached(origin.parent))
+
+    def _path(self, position: int) -> list[Any]:
+        """Return the steps that select a leaf's elements from those of its root."""
+        origin = self.views.get(position)
+        if origin is None:
+            return []
+        if origin.function is contiguous:  # Each may be a copy of its own.
+            return [position]
+        return self._path(origin.parent) + ([] if origin.function in (detached, data_of) else [origin[1:]])
 
     def _view_of(self, whole: Any, position: int) -> Any:
         origin = self.views.get(position)
@@ -78,8 +94,32 @@ def memory_overlap(first: Any, second: Any) -> str | None:
         return None
     if not (a and b and a[1].device == b[1].device and may_share(*a, *b)):
         return None
-    is_plain = type(first) is type(second) and not hasattr(first, "dims") and not hasattr(first, "mask")
+    are_alike = type(first) is type(second) or (ours is theirs and ours.modes is not None)  # A parameter is a tensor.
+    is_plain = are_alike and not hasattr(first, "dims") and not hasattr(first, "mask")
     return "same" if is_plain and a[0] == b[0] and a[1][:2] == b[1][:2] and same_elements(a[1], b[1]) else "partial"
+
+
+def viewable_parts(value: Any) -> list[Any]:
+    """Return arrays that take the same memory as an array or a buffer, in forms that `memory_overlap` can judge."""
+    if isinstance(value, np.ndarray):
+        return [value if value.dtype.kind in "biuf" else _as_bytes(value)]
+    if hasattr(type(value), "is_conj"):
+        return [value.real, (value.conj() if value.is_conj() else value).imag] if value.dtype.is_complex else [value]
+    if hasattr(type(value), "iloc"):
+        columns = [column for _, column in value.items()] if value.ndim == 2 else [value]
+        return [value, *(column.to_numpy() for column in columns if isinstance(column.dtype, np.dtype))]
+    if adapter_of(value):
+        return [value]
+    try:
+        return [_as_bytes(np.asarray(memoryview(value)))]
+    except (TypeError, ValueError, NotImplementedError):  # It is closed, or has a format that NumPy lacks.
+        return []
+
+
+def _as_bytes(array: Any) -> Any:
+    """The result is never read, and holds no reference that would keep a buffer from being resized."""
+    view = View(DataType.UINT8, (*array.shape, array.itemsize), (*array.strides, 1))
+    return array_at(array.ctypes.data, view) if array.nbytes else np.empty(0)
 
 
 def shape_of(array: Any) -> Shape:
@@ -118,6 +158,11 @@ def permuted(array: Any, axes: tuple[int, ...]) -> Any:
 
 def detached(array: Any, _: object = None) -> Any:
     return array.detach() if hasattr(array, "detach") else array
+
+
+def data_of(array: Any, _: object = None) -> Any:
+    """Unlike a write to `detach()`, one to `.data` moves no version counter."""
+    return array.data if hasattr(array, "detach") else array
 
 
 def contiguous(array: Any, _: object) -> Any:

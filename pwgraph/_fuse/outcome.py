@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from pwgraph._adapters.torch import dynamo
 from pwgraph._fuse.arguments import items_of, rebuilt
+from pwgraph._fuse.containers import Edit
 from pwgraph._fuse.plan import Plan, outs_of
 
 
@@ -29,15 +30,23 @@ class Outcome(NamedTuple):
     plan: Plan | None
     template: Any
     """What the function returns, with an `Output` or a `Leaf` for each array."""
-    updates: Sequence[tuple[Any, Any]] = ()
-    """Each list or dict among the arguments that the body changed, with a template of its new contents."""
+    edits: Sequence[Edit] = ()
+    """The changes to lists and dicts among the arguments, with a template for each item."""
+    rebinds: Sequence[tuple[int, Any]] = ()
+    """The position of each tensor whose `.data` the body assigned, with a template of the new one."""
 
     @dynamo.never_traced
     def run(self, leaves: Sequence[Any], out: Any) -> Any:
-        outputs = self.plan.run(leaves, out) if self.plan else outs_of(out, 0)
-        for container, template in self.updates:
-            container.clear()
-            (container.update if type(container) is dict else container.extend)(_filled(template, leaves, outputs))
+        inputs = leaves
+        if self.rebinds:  # The backward pass must find the old memory, which a view keeps.
+            inputs = list(leaves)
+            for position, _ in self.rebinds:
+                inputs[position] = leaves[position][...] if leaves[position].requires_grad else leaves[position]
+        outputs = self.plan.run(inputs, out) if self.plan else outs_of(out, 0)
+        for position, template in self.rebinds:
+            leaves[position].data = _filled(template, leaves, outputs)
+        for container, items, clears in self.edits:
+            Edit(container, [(key, _filled(template, leaves, outputs)) for key, template in items], clears).make()
         return outputs[0] if self.template is FIRST_OUTPUT else _filled(self.template, leaves, outputs)
 
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from pwgraph._fuse.bytecode import (
     CONSTANT_LOADS,
+    CONTAINER_UPDATES,
     argument_count,
     constant_arguments,
     has_keyword,
@@ -33,9 +34,6 @@ from pwgraph._runtime.registry import adapter_named
 from pwgraph._spellings import torch as torch_spellings
 
 _EFFECTS = ("STORE_GLOBAL", "DELETE_", "IMPORT_", "LOAD_NAME", "LOAD_BUILD_CLASS", "LOAD_SUPER_ATTR", "LOAD_LOCALS")
-_CONTAINER_UPDATES = frozenset(
-    {"append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update", "setdefault"}
-)
 _ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
 _OPERANDS_BEFORE_OUT = {np.clip: 3, np.round: 2, np.around: 2, np.nan_to_num: 1}
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
@@ -56,6 +54,10 @@ class Analysis(NamedTuple):
     uses_torch: bool
     may_update_containers: bool
     sets_attributes: bool
+    reads_items: bool
+    """It reads an item of a list or dict that it finds by name."""
+    calls_type: bool
+    """It may apply `type` to a number, which would show that the number is tracked."""
 
 
 class _OpaqueError(Exception):
@@ -86,12 +88,12 @@ class _Analyzer:
         self._data: dict[str, None] = {}
         self._seen: set[Any] = set()
         self._names: set[str] = set()
-        self._reads_containers = self._stores_items = False
+        self._reads_containers = self._reads_items = self._calls_type = False
         self._may_write = self._uses_torch = False
         self._stores = self._followed_stores = 0
 
     def finish(self, objects: set[int | str]) -> Analysis:
-        updates = self._stores_items or not self._names.isdisjoint(_CONTAINER_UPDATES)
+        updates = not self._names.isdisjoint(CONTAINER_UPDATES)
         if self._stores != self._followed_stores or (self._reads_containers and (self._may_write or updates)):
             raise _OpaqueError
         # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
@@ -108,6 +110,8 @@ class _Analyzer:
             self._uses_torch,
             updates,
             self._stores > 0,
+            self._reads_items,
+            self._calls_type,
         )
 
     def _fixed(self, expression: str, value: Any) -> str:
@@ -133,6 +137,7 @@ class _Analyzer:
             self._uses_torch |= isinstance(function, types.FunctionType)
             self.callee(wrapped, roots)
         elif is_stateless(function):
+            self._calls_type |= function is type
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
             if roots:
                 raise _OpaqueError
@@ -179,7 +184,6 @@ class _Analyzer:
         steps = [step for step in dis.get_instructions(code) if step.opname not in ("EXTENDED_ARG", "NOP")]
         for index, step in enumerate(steps):
             opname, names = step.opname, step.argval if isinstance(step.argval, tuple) else (step.argval,)
-            self._stores_items |= opname in ("STORE_SUBSCR", "STORE_SLICE")
             if opname.startswith(_EFFECTS) and opname != "DELETE_FAST":
                 raise _OpaqueError
             if opname in ("STORE_ATTR", "LOAD_ATTR", "LOAD_METHOD"):
@@ -212,6 +216,7 @@ class _Analyzer:
         (expression, value), index = root, start + 1
         while not (is_immutable(value) or is_array(value)):
             step, owner = steps[index], value
+            self._reads_items |= type(owner) in (dict, list)
             if step.opname == "STORE_ATTR" or (step.opname == "COPY" and steps[index + 1].opname == "LOAD_ATTR"):
                 self._store(expression, owner, steps, index)
                 return

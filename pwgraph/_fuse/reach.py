@@ -1,27 +1,38 @@
 """Finds what a body may reach by name, for bodies that `purity.py` cannot analyse."""
 
+import array
 import collections
 import contextlib
+import contextvars
 import functools
 import gc
 import itertools
+import mmap
 import sys
 import types
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from pwgraph._fuse.bytecode import names_in
+import numpy as np
+
+from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, IMPORTS, is_library, names_in
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime import is_array
 
-_ARRAY_LIBRARIES = frozenset({"numpy", "torch", "cupy", "jax", "scipy", "pandas", "xarray", "dask"})
-_OPENED_PACKAGES = _ARRAY_LIBRARIES | {"builtins", "collections", "functools", "itertools", "queue", "_thread"}
+_OPENED_PACKAGES = ARRAY_LIBRARIES | {"builtins", "collections", "functools", "itertools", "queue", "_thread"}
 """Their code is not read, so their objects may use all that they hold."""
 _ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType})
 _DICTS = (dict, collections.OrderedDict)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
+_BUFFERS = frozenset({bytearray, memoryview, array.array, mmap.mmap})
+_HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
+    weakref.ref: lambda reference: [reference()],
+    contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
+    np.flatiter: lambda iterator: [iterator.base],
+}
+"""These lead to objects that the garbage collector does not list."""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
 _REFLECTION = frozenset(
@@ -35,9 +46,13 @@ class Reach:
 
     def __init__(self, roots: Iterable[Any], most_objects: int) -> None:
         self.arrays: list[Any] = []
+        """It has buffers too, such as a `bytearray`."""
         self.objects: dict[int, Any] = {}
         """Everything that was met, by id."""
         self._pending, self.names = list(roots), {"forward", "__wrapped__"}
+        self._classes: set[type] = set()
+        self._scopes: list[Mapping[str, Any]] = []
+        """The namespaces of classes and modules that reflection has not opened yet."""
         self.namespaces: list[Mapping[str, Any]] = []
         self._unopened: list[Any] = []
         while self._pending and len(self.objects) + len(self._pending) <= most_objects:
@@ -55,16 +70,19 @@ class Reach:
         kind = type(value)
         if is_array(value):
             if not is_immutable(value):
-                self.arrays += with_gradients([value])
+                self.arrays += [value, *attached_arrays([value], True)]
         elif kind is types.FunctionType:
             self._visit_function(value)
         elif issubclass(kind, type):
             self._visit_class(value)
+            self._pending += [vars(x).get("__init__") for x in value.__mro__ if not is_library(x.__module__)]
+        elif kind in _BUFFERS:
+            self.arrays.append(value)
+        elif kind in _HIDDEN_REFERENTS:
+            self._pending += _HIDDEN_REFERENTS[kind](value)
         elif issubclass(kind, types.ModuleType):
-            if not _is_library(vars(value).get("__name__", "")):
-                self._add_namespace(vars(value))
-        elif kind is weakref.ref:
-            self._pending.append(value())
+            if not is_library(vars(value).get("__name__", "")):
+                self._add_scope(vars(value))
         elif kind in weakref.ProxyTypes:
             with contextlib.suppress(ReferenceError):
                 self._pending.append(value.__repr__.__self__)
@@ -74,63 +92,105 @@ class Reach:
             self._visit_instance(value)
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        self._pending.append(vars(function).get("__wrapped__"))
-        if not _is_library(function.__globals__.get("__name__", "")):
+        self._pending += vars(function).values()
+        module = function.__globals__.get("__name__", "")
+        if "tree" in module:  # The code may have a name of its own for `tree_map`.
+            self.names.add("tree")
+        if not is_library(module):
             own, scope = names_in(function.__code__), function.__globals__
-            self._pending += [function.__closure__, function.__defaults__, function.__kwdefaults__]
+            if function.__closure__:
+                cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+                self._pending += [cell for name, cell in cells if name != "__class__"]
+            self._pending += filter(None, (function.__defaults__, function.__kwdefaults__))
             self._pending += [scope[name] for name in own if name in scope]
+            if IMPORTS in own:
+                self._pending += map(sys.modules.get, _importable(function.__code__, len(sys.modules)))
+            if "globals" in own:
+                self._pending.append(scope)
             self._pending += [space[name] for name in own - self.names for space in self.namespaces if name in space]
             self.names |= own
 
     def _visit_instance(self, value: Any) -> None:
-        self._pending.append(type(value))
+        self._visit_class(type(value))
         self._unopened.append(value)
         with contextlib.suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")
+            self._pending += filter(None, map(attributes.get, ("_forward_hooks", "_forward_pre_hooks")))
             for space in (attributes, *[attributes[name] for name in _MODULE_TABLES if name in attributes]):
                 self._add_namespace(space)
 
     def _visit_class(self, kind: type) -> None:
         for base in kind.__mro__:
-            if not _is_library(base.__module__):
-                self._add_namespace(vars(base))
+            if base not in self._classes and not is_library(base.__module__):
+                self._classes.add(base)
+                self._add_scope(vars(base))
                 self._pending += [x for name, x in vars(base).items() if _is_called_by_syntax(name, x)]
+
+    def _add_scope(self, space: Mapping[str, Any]) -> None:
+        self._scopes.append(space)
+        self._add_namespace(space)
 
     def _add_namespace(self, space: Mapping[str, Any]) -> None:
         self.namespaces.append(space)
         self._pending += [space[name] for name in self.names if name in space]
 
     def _open(self, value: Any) -> None:
-        held = gc.get_referents(value)
+        held, kind = gc.get_referents(value), type(value)
         if not _ATOMS.issuperset(map(type, held)):
-            self._pending += [x for x in held if type(x) not in _ATOMS and not (type(x) in _DICTS and not x)]
+            self._pending += [
+                x for x in held if type(x) not in _ATOMS and x is not kind and (type(x) not in _DICTS or x)
+            ]
+            if not is_library(kind.__module__):
+                self._visit_class(kind)
 
     def _open_instances(self) -> None:
         """Open those that have slots, and those on which the code may call a library's method or use reflection."""
         unopened, self._unopened = self._unopened, []
         reflects = not _REFLECTION.isdisjoint(self.names)
+        while reflects and self._scopes:
+            self._pending += [x for x in self._scopes.pop().values() if is_array(x) or type(x) in (dict, list, tuple)]
         for value in unopened:
             kind: Any = type(value)
-            is_users = not _is_library(kind.__module__) or kind.__name__.endswith("Namespace")
+            is_users = not is_library(kind.__module__) or kind.__name__.endswith("Namespace")
             if is_users and (reflects or _has_slots(kind) or not _inherited(kind).isdisjoint(self.names)):
                 self._open(value)
             else:
                 self._unopened.append(value)
 
 
-def with_gradients(arrays: list[Any]) -> list[Any]:
-    """Return the arrays, and the gradients that the tensors among them keep."""
-    keepers = [x for x in arrays if hasattr(type(x), "retains_grad") and (x.is_leaf or x.retains_grad)]
-    return arrays + [x.grad for x in keepers if x.grad is not None]
+def attached_arrays(arrays: Iterable[Any], with_gradients: bool) -> list[Any]:
+    """Return the arrays that these hold as attributes or items, and perhaps the gradients that they keep."""
+    held: list[Any] = []
+    for x in arrays:
+        if type(x) is np.ndarray:
+            if x.dtype.kind == "O" and not _ATOMS.issuperset(map(type, x.flat)):
+                held.extend(x.flat)
+            continue
+        for attribute in getattr(x, "__dict__", {}).values():
+            held += attribute.values() if type(attribute) is dict else [attribute]
+        if with_gradients and hasattr(type(x), "retains_grad") and (x.is_leaf or x.retains_grad) and x.grad is not None:
+            held.append(x.grad)
+    return held and [x for x in held if is_array(x) and not is_immutable(x)]
 
 
 @functools.lru_cache(maxsize=256)
 def _inherited(kind: Any) -> frozenset[str]:
     """Return the names that a class gets from a library's classes and does not override."""
-    theirs = [vars(base) for base in kind.__mro__[:-1] if _is_library(base.__module__)]
-    own = [vars(base) for base in kind.__mro__ if not _is_library(base.__module__)]
+    theirs = [vars(base) for base in kind.__mro__[:-1] if is_library(base.__module__)]
+    own = [vars(base) for base in kind.__mro__ if not is_library(base.__module__)]
     names = frozenset(itertools.chain(*theirs)).difference(*own, _CASTS)
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
+
+
+@functools.lru_cache(maxsize=256)
+def _importable(code: types.CodeType, module_count: int) -> list[str]:
+    """Return the loaded modules that the code may import. The count only keeps the cache fresh."""
+    return [name for name in list(sys.modules) if not is_library(name) and _ends_with_one_of(name, names_in(code))]
+
+
+def _ends_with_one_of(module: str, names: frozenset[str]) -> bool:
+    """An import names a module in full or, if it is relative or takes it from a package, by its last parts."""
+    return module in names or ("." in module and _ends_with_one_of(module.partition(".")[2], names))
 
 
 def _has_slots(kind: type) -> bool:
@@ -143,9 +203,3 @@ def _is_called_by_syntax(name: str, value: Any) -> bool:
 
 def _package(kind: type) -> str:
     return str(kind.__module__).partition(".")[0]
-
-
-@functools.cache
-def _is_library(module: str) -> bool:
-    package = module.partition(".")[0]
-    return package in _ARRAY_LIBRARIES or package == "pwgraph" or package in sys.stdlib_module_names

@@ -54,6 +54,8 @@ class Recording(Context):
     """Some array is of a library whose operators are more than their ops, as those of pandas and numpy.ma are."""
     aliased: frozenset[int] = frozenset()
     """The arguments that the body can also reach by name. Each read takes a copy, and each write is made at once."""
+    keeps_views = True
+    """A view that is taken twice has one stand-in. That ends once an aliased tensor may be given other memory."""
     refusal: Error | None = None
     _in_formula = False
 
@@ -80,6 +82,9 @@ class Recording(Context):
         except (ArithmeticError, TypeError, ValueError) as error:
             self.refusal = GraphError(f"an operation cannot be fused with these arguments: {error}")
             raise self.refusal from error
+        except Exception:  # The body may catch an IndexError, which no guard would find again.
+            self.is_repeatable = False
+            raise
 
     def refuse(self, error: Error) -> NoReturn:
         self.refusal = self.refusal or error
@@ -183,6 +188,9 @@ class Recording(Context):
         base = self.notes.get(("base", id(stand_in)))
         if base is not None:
             return self.memo[_stop_gradient, self._current_value(base)]
+        shared = self.notes.get(("shares", id(stand_in)))
+        if shared is not None:
+            return self.memo[Memo.straight_through, self.value(shared), stand_in._value]
         position = self.positions.get(id(stand_in))
         if position is not None and self.aliased and self.leaves.root(position) in self.aliased:
             return self._read_now(position)
@@ -208,7 +216,10 @@ class Recording(Context):
     def _unless_written(self, position: int, value: Value) -> Value:
         """Return a leaf's value, or the new one if its very elements have been written through another leaf."""
         alias = self._written_alias(position)
-        return value if alias is None else alias._value
+        if alias is None:
+            return value
+        is_severed = self._is_severed(position, self.positions[id(alias)])
+        return self.memo[Memo.straight_through, alias._value, value] if is_severed else alias._value
 
     def _written_alias(self, position: int) -> Any:
         for other, stand_in in self.written.items():
@@ -216,7 +227,9 @@ class Recording(Context):
                 key = "overlap", min(position, other), max(position, other)
                 if key not in self.notes:
                     self.notes[key] = self.leaves.overlap(position, other)
-                if self.notes[key] == "same" and self._has_one_history(position, other):
+                if self.notes[key] == "same" and (
+                    self._is_severed(position, other) or self.leaves.ask(_are_alike_to_autograd, position, other)
+                ):
                     return stand_in
                 if self.notes[key]:
                     raise GraphError(
@@ -225,9 +238,9 @@ class Recording(Context):
                     )
         return None
 
-    def _has_one_history(self, position: int, other: int) -> bool:
-        """Return whether autograd cannot tell two leaves with the same elements apart."""
-        return bool(self.leaves.ask(_are_alike_to_autograd, position, other))
+    def _is_severed(self, position: int, other: int) -> bool:
+        """Return whether one of two leaves is detached, so that a write to either leaves the other's history alone."""
+        return self.leaves.is_detached(position) or self.leaves.is_detached(other)
 
     def type_of(self, operand: Any) -> ValueType:
         if type(operand) in STAND_IN_CLASSES:
@@ -299,6 +312,20 @@ class Recording(Context):
         self.is_tangled = True
         return alias
 
+    def detached(self, stand_in: Any, function: Callable[[Any, Any], Any], text: str) -> Any:
+        """Return `.data` or `.detach()`. That of a leaf is a leaf too."""
+        shared = self.notes.get(("shares", id(stand_in)))
+        if shared is not None:
+            return self.detached(shared, function, text) if type(shared) in STAND_IN_CLASSES else function(shared, None)
+        position = self.positions.get(id(stand_in))
+        if position is None:
+            return self.detach(stand_in)
+        earlier = self.notes.get(("view", position, text))
+        sources = () if earlier is None else earlier._value.leaves
+        if (len(sources) > 1 or (sources and self.aliased)) and self.leaves.ask(_any_requires_grad, *sources):
+            del self.notes["view", position, text]  # The write has given it a history, which a new one lacks.
+        return self._view(position, function, None, text)
+
     def as_array(self, result: Any, like: Any = None) -> Any:
         if like is None or (type(like) in STAND_IN_CLASSES and not self.is_scalar(like)):
             self.notes["0-d", id(result)] = True
@@ -332,13 +359,18 @@ class Recording(Context):
         target = self.lift(target)
         if type(target) not in STAND_IN_CLASSES:
             raise GraphError(f"only an array can be written, got {type(target).__name__}.")
-        memo, old, value = self.memo, self.value(target), self.value(operand)
         owner = self.notes.get(("base", id(target)), target)
+        if (shared := self.notes.get(("shares", id(owner)))) is not None:
+            self._check_unrecorded(target, operand)
+            self.write(shared, operand, any_kind)
+            return target
+        memo, old, value = self.memo, self.value(target), self.value(operand)
         position = self.positions.get(id(owner))
         if position is not None and not self.is_callers(position):
             raise GraphError(
                 "only arguments and results can be written, but this array is closed over, or was made in the body by "
-                "its own library. Pass it as an argument, or make it with zeros_like(x) or full_like(x, value)."
+                "its own library. Pass it as an argument, bare or in a plain tuple, list or dict, or make it with "
+                "zeros_like(x) or full_like(x, value)."
             )
         if KIND[value.type.dtype] > KIND[old.type.dtype] and not any_kind:
             raise GraphError(f"a result of {value.type.dtype} cannot be written to {old.type.dtype}. Cast it first.")
@@ -361,7 +393,14 @@ class Recording(Context):
                 self.notes["unrounded", position] = memo[Memo.assigned, old, value]
             return target
         if position is not None and (alias := self._written_alias(position)) is not None:
-            owner, position = alias, self.positions[id(alias)]
+            other = self.positions[id(alias)]
+            if self.leaves.is_detached(position):
+                owner._value, is_recorded = memo[Memo.assigned, old, value], False
+            if self.leaves.is_detached(other) and not self.leaves.is_detached(position):
+                del self.written[other]  # The write is made through the leaf whose history counts.
+                self.notes.pop(("recorded", other), None)
+            else:
+                owner, position = alias, other
         owner._value = memo[
             Memo.assigned, old, value if is_recorded else memo[Memo.straight_through, value, owner._value]
         ]
@@ -370,6 +409,18 @@ class Recording(Context):
             if is_recorded:
                 self.notes["recorded", position] = True
         return target
+
+    def _check_unrecorded(self, *operands: Any) -> None:
+        positions = sorted({position for x in operands for position in self.value(x).leaves})
+        if self.is_grad_enabled() and self.leaves.ask(_any_requires_grad, *positions):
+            raise GraphError(
+                "a write that autograd records cannot be fused after an assignment to the tensor's .data. Write to "
+                "its .data or under torch.no_grad(), or split the function in two."
+            )
+
+    @abstractmethod
+    def rebind(self, stand_in: Any, data: Any) -> None:
+        """Make a tensor share the memory of `data`, a detached stand-in or tensor."""
 
     @abstractmethod
     def write_now(self, position: int, value: Value, is_recorded: bool) -> None:
@@ -386,16 +437,19 @@ class Recording(Context):
     def view(self, base: Any, function: Callable[[Any, Any], Any], selector: Any, text: str) -> Any:
         """Return the stand-in for a view of a leaf. One view has one stand-in, so that a write to it is seen again."""
         position = self.positions.get(id(base))
-        if position is None or position in self.written:
+        if position is None or position in self.written or ("shares", id(base)) in self.notes:
             what = "a result" if position is None else f"{self.labels[position]!r} after a write to it"
             raise GraphError(
                 f"taking {text} of {what} is not pointwise: only arguments can be indexed or transposed. "
                 "Take the view of the arguments first, or of the fused function's result outside it."
             )
+        return self._view(position, function, selector, text)
+
+    def _view(self, position: int, function: Callable[[Any, Any], Any], selector: Any, text: str) -> Any:
         array, key = self.leaves[position], ("view", position, text)
         if hasattr(array, "iloc"):
             raise GraphError(f"{self.labels[position]!r} is a pandas object, indexed by label. Select outside.")
-        if key not in self.notes:
+        if key not in self.notes or not self.keeps_views:
             view = function(array, selector)
             self.leaves.views[len(self.leaves)] = Origin(position, function, selector)
             self.notes[key] = self.leaf_stand_in(view, self.labels[position] + text)
@@ -416,4 +470,11 @@ class _Fits:
 
 
 def _are_alike_to_autograd(first: Any, second: Any) -> bool:
-    return first is second or not (getattr(first, "requires_grad", False) or getattr(second, "requires_grad", False))
+    if first is second or not _any_requires_grad(first, second):
+        return True
+    modes = required_adapter(first, "it").modes
+    return not (modes.is_grad_enabled() or modes.has_tangents())
+
+
+def _any_requires_grad(*arrays: Any) -> bool:
+    return any(getattr(x, "requires_grad", False) for x in arrays)

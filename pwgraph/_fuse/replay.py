@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from pwgraph._fuse.arguments import KEYS, items_of, rebuilt, takes_stand_in
+from pwgraph._fuse.arguments import KEYS, MOST_NESTED, items_of, rebuilt, takes_stand_in
+from pwgraph._fuse.bytecode import TESTS_IDENTITY
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.leaves import memory_overlap
 from pwgraph._fuse.outcome import FIRST_OUTPUT, Outcome
@@ -32,6 +33,8 @@ class ReplayWriter:
         self._arrays: list[str] = []
         self._closed_over: dict[int, str] = {}
         self.numbers: list[Tracked] = []
+        self._sentinels: list[tuple[str, Any]] = []
+        """The numbers among the data that the body may compare an argument with by identity, as `in` does a NaN."""
         for setting in settings:
             script.require(f"{script.constant(setting)}() is {script.constant(setting())}")
         for expression, value in zip(analysis.expressions, data, strict=True):
@@ -39,19 +42,43 @@ class ReplayWriter:
             key = exact_key if is_data else KEYS[type(value)]
             has_key = f"{script.constant(key)}({found}) == {script.constant(key(value))}"
             script.require(f"{found} is {script.constant(value)} or {has_key}" if is_data else has_key)
-            if not is_data:
-                self._closed_over[id(value)] = found
+            if is_data:
+                self._note_sentinels(found, value, TESTS_IDENTITY in analysis.names)
+            else:
+                if "hasattr" in analysis.names:  # The name may be an argument.
+                    script.require(f"{found}.__dict__.keys() == {script.constant(set(vars(value)))}")
                 script.require(f"{script.constant(analysis.names)}.isdisjoint({found}.__dict__)")
+                if (first := self._closed_over.setdefault(id(value), found)) != found:
+                    script.require(f"{found} is {first}")
+        if TESTS_IDENTITY in analysis.names and len(distinct := self._closed_over.values()) > 1:
+            script.require(f"len({{{', '.join(f'id({x})' for x in distinct)}}}) == {len(distinct)}")
 
-    def argument(self, value: Any, expression: str) -> Any:
-        """Note where an argument's arrays are, and return it with its numbers tracked."""
+    def _note_sentinels(self, expression: str, value: Any, tests_identity: bool) -> None:
+        if isinstance(value, tuple):
+            for n, item in enumerate(value):
+                self._note_sentinels(f"{expression}[{n}]", item, tests_identity)
+        elif is_trackable(value) and (tests_identity or value != value):
+            self._sentinels.append((expression, value))
+
+    def locate(self, value: Any, expression: str, depth: int = 0) -> None:
+        """Note where an argument's arrays are."""
         if takes_stand_in(value):
             self._arrays.append(expression)
-        elif is_trackable(value):
+        elif depth < MOST_NESTED:
+            for key, item in items_of(value) or ():
+                self.locate(item, f"{expression}[{self._script.constant(key)}]", depth + 1)
+
+    def tracked(self, value: Any, expression: str) -> Any:
+        """Return an argument with its numbers tracked."""
+        if is_trackable(value):
+            for other, sentinel in self._sentinels:
+                self._script.require(f"{expression} {'is' if value is sentinel else 'is not'} {other}")
+            if any(value is sentinel for _, sentinel in self._sentinels):
+                return value
             self.numbers.append(Tracked(self._script, expression, value))
             return self.numbers[-1]
-        elif (items := items_of(value)) is not None:
-            return rebuilt(value, [self.argument(x, f"{expression}[{self._script.constant(key)}]") for key, x in items])
+        if (items := items_of(value)) is not None:
+            return rebuilt(value, [self.tracked(x, f"{expression}[{self._script.constant(key)}]") for key, x in items])
         return value
 
     def finish(self, call: Call, outcome: Outcome, has_out: bool) -> Replay:
@@ -73,7 +100,7 @@ class ReplayWriter:
                 holds = f"None is not {owners[positions[0]]} != {owners[positions[1]]} is not None or {holds}"
             script.require(holds)
         direct = None
-        if plan and plan.is_direct and outcome.template is FIRST_OUTPUT and not has_out:
+        if plan and plan.is_direct and outcome.template is FIRST_OUTPUT and not (has_out or outcome.rebinds):
             direct, leaves = plan.executable.run, [leaves[position] for position in plan.positions]
             for n, *bounds, promotion, dtype in plan.coercions:
                 lowest, highest = map(script.constant, bounds)
@@ -90,4 +117,5 @@ def agree(real: Call, outcome: Outcome, tracked: Call, tracked_outcome: Outcome)
         return [exact_key(x) if is_immutable(x) else None for x in values]
 
     alike = outcome.plan is tracked_outcome.plan and exact_key(outcome.template) == exact_key(tracked_outcome.template)
+    alike &= exact_key(tuple(outcome.rebinds)) == exact_key(tuple(tracked_outcome.rebinds))
     return alike and numbers(real) == numbers(tracked) and real.leaves.views == tracked.leaves.views

@@ -75,7 +75,8 @@ class StandIn(Symbolic):
 
     __bool__ = _needs_values(
         "an `if`, `and`, `or`, `min`, `max` or a lookup in a dict",
-        "Choose by element with pwgraph.where(condition, x, y), and combine conditions with & | ~.",
+        "Choose by element with pwgraph.where(condition, x, y), and combine conditions with & | ~. "
+        "Make a lookup such as state[p] outside, and pass what it finds.",
     )
     __float__ = __int__ = __index__ = __complex__ = __contains__ = _needs_values(
         "a conversion to a Python number", "Use pwgraph's, NumPy's or torch's functions in place of math's."

@@ -20,6 +20,7 @@ _BUILTINS = (
     *(abs, all, any, divmod, hasattr, isinstance, len, max, min, pow, round, sorted, sum),
     *(type, bool, int, float, str, tuple, list, dict, slice, range, enumerate, reversed, zip, map, functools.reduce),
 )
+_WRITING_OPERATORS = ("setitem", "delitem", *(x for x in dir(operator) if x[0] == "i" and hasattr(operator, x[1:])))
 _NUMPY_FUNCTIONS = "array asarray arange linspace zeros ones full isscalar finfo iinfo dtype result_type issubdtype"
 _TORCH_FUNCTIONS = (
     "Tensor Size tensor as_tensor ones zeros full arange linspace "
@@ -61,7 +62,9 @@ def is_stateless(function: Any) -> bool:
         return True
     if isinstance(function, type) and function.__module__ == "builtins" and issubclass(function, Exception):
         return True
-    homes: list[Any] = [math, numbers, *([operator] if not name.startswith(("attr", "method", "call")) else [])]
+    homes: list[Any] = [math, numbers]
+    if not name.startswith(("attr", "method", "call", *_WRITING_OPERATORS)):
+        homes.append(operator)
     if name in numpy_spellings.FUNCTIONS or name in _NUMPY_FUNCTIONS.split() or function is np.ndarray:
         homes.append(np)
     if torch and (

@@ -61,7 +61,7 @@ def _forwarded(name: str) -> Any:
 
 
 for _name in dir(torch.Tensor):
-    if not _name.startswith("_"):
+    if not _name.startswith("_") or _name in ("_version", "_base"):
         setattr(TensorStandIn, _name, _forwarded(_name))
 
 STAND_IN_CLASSES.add(TensorStandIn)

@@ -3,9 +3,14 @@
 Each takes a decorator, and returns what the program saw.
 """
 
+import array
 import collections
+import contextlib
+import contextvars
 import dataclasses
 import functools
+import operator
+import sys
 import types
 import weakref
 from math import inf, nan
@@ -26,7 +31,6 @@ REFUSED = {
     "nan_into_an_integer_array": "nan cannot be assigned",
     "masked_constant_is_assigned": "numpy.ma.masked",
     "glu_of_an_odd_size": "even size",
-    "dictionary_of_arrays_has_two_names": "can also reach by name",
 }
 ONE = np.ones(2)
 GAIN = 2.0
@@ -569,3 +573,194 @@ def masked_array_is_assigned_from_itself(wrap):
     x = np.ma.array([1.0, -2.0, 3.0, 4.0], mask=[0, 0, 1, 0])
     wrap(update)(x)
     return x.filled(-1)
+
+
+# A skipped body must not be skipped where it would now do something else.
+
+
+def with_numbers(name, function, numbers):
+    def run(wrap):
+        wrapped = wrap(function)
+        return [wrapped(ONE, number) for number in numbers]
+
+    CASES[name] = run
+
+
+with_numbers("class_of_a_number_is_tested", lambda x, k: x * k if type(k) is float and k != 1 else +x, [1.0, 1.0, 2.0])
+with_numbers("number_is_tested_for_identity", lambda x, k: x * 2 if k is np.nan else x * k, [3.0, 3.0, nan, np.nan])
+with_numbers("number_is_found_among_nans", lambda x, k: x * 2 if k in [np.nan] else x * k, [3.0, 3.0, np.nan])
+
+
+@case
+def weights_are_tied_and_untied(wrap):
+    layer, results = types.SimpleNamespace(a=tensor([2.0])), []
+    functions = (lambda x: x * layer.a + layer.b), (lambda x: x * layer.a if layer.a is layer.b else x + layer.b)
+    for order in ([layer.a, tensor([5.0])], [tensor([5.0]), layer.a]):
+        wrapped = list(map(wrap, functions))
+        for layer.b in order:
+            results += [function(torch.ones(1)) for function in wrapped * 2]
+    return results
+
+
+@case
+def one_list_is_passed_twice_later(wrap):
+    function, first = wrap(lambda a, b: a[0] * 2 if a is b else a[0] + b[0] * 5), [ONE]
+    return [function(first, [ONE]), function(first, [ONE]), function(first, first)]
+
+
+@case
+def dictionary_holds_an_array_and_a_list(wrap):
+    options, function = {"w": ONE, "sizes": [1, 2], "rate": 0.5}, wrap(lambda options, x: x * options["rate"])
+    return [function(options, ONE * n) for n in range(3)]
+
+
+@case
+def keys_of_a_dictionary_are_read(wrap):
+    key, by_object = Helper(), wrap(lambda d: sum(x * key.scale for key, x in d.items()))
+    by_number = wrap(lambda d: sum(x * key for key, x in d.items()))
+    return [by_object({key: ONE}) for key.scale in (2, 2, 5)] + [by_number({k: np.int32([3])}) for k in (2, 2, 2.0)]
+
+
+@case
+def index_error_is_caught(wrap):
+    def row(x):
+        try:
+            return x[3] * 1
+        except IndexError:
+            return x[0] * 2
+
+    function = wrap(row)
+    return [function(np.ones((n, 1))) for n in (2, 2, 5)]
+
+
+@case
+def closed_over_tensor_is_converted_unseen(wrap):
+    held, results = types.SimpleNamespace(), []
+    functions = [wrap(lambda x: x * tensor([[held.w, held.w]])), wrap(lambda x: x * torch.Tensor(held.w))]
+    for value in (1.0, 1.0, 7.0):
+        held.w = tensor(value)
+        results += [function(torch.ones(1)) for function in functions]
+    return results
+
+
+@case
+def closed_over_tensor_gains_an_attribute(wrap):
+    weight, function = tensor([3.0]), wrap(lambda x, name: x * weight if hasattr(weight, name) else x + weight)
+    results = [function(torch.ones(1), "scale") for _ in range(2)]
+    weight.scale = 2
+    return [*results, function(torch.ones(1), "scale")]
+
+
+@case
+def operator_module_writes(wrap):
+    total, function = np.ones(1), wrap(lambda x: (x * total, operator.iadd(total, 1))[0])
+    return [function(ONE), function(ONE)]
+
+
+@case
+def body_exits_after_a_write(wrap):
+    x = np.ones(1)
+    with contextlib.suppress(SystemExit):
+        wrap(lambda x: (np.add(x, 1, out=x), sys.exit()))(x)
+    return x
+
+
+# More ways from a name to an argument's memory.
+
+
+@case
+def argument_is_an_attribute_of_another(wrap):
+    p = nn.Parameter(torch.ones(1))
+    p.grad, p.master = tensor([4.0]), tensor([4.0])
+    return [
+        wrap(lambda p, g: (g.clamp_(-1, 2), p / p.grad.norm())[1])(p, p.grad),
+        wrap(lambda p, g: (g * 1, p.grad.zero_())[0])(p, p.grad),
+        wrap(lambda p, master: (master.add_(1), p * (p.master * 2))[1])(p, p.master),
+    ]
+
+
+@case
+def written_argument_is_a_key(wrap):
+    p = torch.ones(1)
+    return wrap(lambda state, x: (x.add_(1), [m * key.sum() for key, m in state.items()])[1])({p: tensor([2.0])}, p)
+
+
+def part_of(name, make, part, read):
+    def run(wrap):
+        def step(x):
+            x += 1
+            return x * float(read(whole))
+
+        whole = make()
+        return wrap(step)(part(whole))
+
+    CASES[f"written_argument_is_part_of_{name}"] = run
+
+
+part_of("a_record_array", lambda: np.zeros(2, "f8,f8"), lambda x: x["f0"], lambda x: x["f0"].sum())
+part_of("a_complex_array", lambda: np.ones(2, complex), np.real, lambda x: x.sum().real)
+part_of("a_complex_tensor", lambda: torch.ones(2, dtype=torch.complex64), torch.imag, lambda x: x.sum().imag)
+part_of("a_bytearray", lambda: bytearray(8), np.frombuffer, sum)
+part_of("an_array_of_the_standard_library", lambda: array.array("d", [1]), np.frombuffer, sum)
+
+
+def hooked(u):
+    module = Scaled(1.0)
+    module.forward = lambda: 1
+    module.register_forward_hook(lambda *_: u.sum())
+    return module
+
+
+def class_that_reads(u):
+    class Norm:
+        def __init__(self):
+            self.total = u.sum()
+
+    return Norm
+
+
+def boxed(u):
+    box = np.empty(1, object)
+    box[0] = u
+    return box
+
+
+def with_attribute(u):
+    def helper():
+        pass
+
+    helper.u = u
+    return helper
+
+
+def in_context(u):
+    variable = contextvars.ContextVar("u")
+    variable.set(u)
+    return variable
+
+
+def in_globals(u):
+    return eval("lambda: globals()['u'.upper()].sum()", {"U": u})
+
+
+def imported(u):
+    sys.modules["a_module_with_a_grid"] = module = types.ModuleType("a_module_with_a_grid")
+    module.u = u
+
+
+def from_import(_):
+    from a_module_with_a_grid import u
+
+    return u.sum()
+
+
+read_through("a_hook", hooked, lambda x: x())
+read_through("a_constructor", class_that_reads, lambda x: x().total)
+read_through("an_array_of_objects", boxed, lambda x: x[0].sum())
+read_through("an_attribute_of_a_function", with_attribute, lambda x: x.u.sum())
+read_through("a_context_variable", in_context, lambda x: x.get().sum())
+read_through("globals", in_globals, lambda x: x())
+read_through("an_import", imported, from_import)
+read_through("a_class", lambda u: type("Grid", (), {"U": u}), lambda x: getattr(x, "u".upper()).sum())
+read_through("a_flat_iterator", lambda u: u.flat, lambda x: x[0])
+read_through("a_data_frame", lambda u: pd.DataFrame({"a": u, "b": [1, 2]}, copy=False), lambda x: x["a"].sum())

@@ -15,3 +15,14 @@ def runs_body(call):
     with mock.patch.object(Dispatcher, "record", autospec=True, side_effect=Dispatcher.record) as record:
         call()
     return record.called
+
+
+def described(value):
+    """Return what compares equal only for arrays with the same bits, in containers of the same classes."""
+    if isinstance(value, dict):
+        return type(value), [(key, described(item)) for key, item in value.items()]
+    if isinstance(value, tuple | list):
+        return type(value), [described(item) for item in value]
+    if hasattr(value, "requires_grad"):
+        return value.requires_grad, described(value.detach().numpy())
+    return (value.dtype, value.shape, value.tobytes()) if hasattr(value, "dtype") else value

@@ -18,7 +18,7 @@ fuse = functools.partial(pwgraph.fuse, backend="numpy")
 @pytest.fixture(autouse=True)
 def every_argument_is_reachable(monkeypatch):
     monkeypatch.setattr(dispatcher, "analyze", lambda function, objects: None)
-    monkeypatch.setattr(dispatcher, "_search_limit", lambda arrays: 0)
+    monkeypatch.setattr(dispatcher, "_search_limit", lambda site, values: 0)
 
 
 @pytest.mark.filterwarnings("ignore")

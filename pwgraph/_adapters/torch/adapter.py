@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import torch
 
 from pwgraph._adapters.torch import modes, private
 from pwgraph._adapters.torch.autograd import Fused, FusedTransformable, Site, is_symbolic
+from pwgraph._adapters.torch.custom_op import run_as_op
 from pwgraph._adapters.torch.memory import TorchMemory, is_traced
 from pwgraph._adapters.torch.promotion import TorchPromotion
 from pwgraph._core.dtypes import as_dtype, is_python_number
@@ -55,7 +56,7 @@ class TorchAdapter(TorchMemory):
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call | None:
         tensors = [value for value in (*inputs, *(outs or ())) if isinstance(value, torch.Tensor)]
         if private.is_transforming() or any(map(is_traced, tensors)) or any(map(is_symbolic, inputs)):
-            return _through(executable, lambda *given: FusedTransformable.apply(executable, *given))
+            return _through(executable, partial(_transformed, executable))
         if not any(x.requires_grad for x in tensors):
             return None
         (launch, shortcut), recording = executable.prepare(inputs, outs), torch.is_grad_enabled
@@ -82,6 +83,30 @@ def _value_type(kind: Any, dtype: Any, rank: int, on_gpu: bool) -> ValueType:
             f"it is a {kind.__name__}, whose own {name} would be lost. Pass x.as_subclass(torch.Tensor)."
         )
     return ValueType(as_dtype(dtype), rank, on_gpu=on_gpu)
+
+
+def _transformed(executable: Executable, *inputs: Any) -> Sequence[Any]:
+    """`torch.func.functionalize` takes no `autograd.Function`. It takes the custom op, which has no derivative."""
+    try:
+        return FusedTransformable.apply(executable, *inputs)  # type: ignore[no-any-return]
+    except RuntimeError as error:
+        if "Functionalize rule" not in str(error):
+            raise
+    tensors = [x for x in inputs if isinstance(x, torch.Tensor)]
+    if private.has_tangents() or any(map(_is_watched_below, tensors)):
+        raise NotSupportedError(
+            "under torch.func.functionalize, a call cannot be differentiated or mapped with vmap. Leave functionalize "
+            "out, or call the plain function, which a fused one has as __wrapped__."
+        )
+    return run_as_op(executable, inputs)
+
+
+def _is_watched_below(tensor: Any) -> bool:
+    """Return whether autograd or `vmap` follows a tensor at any level of `torch.func`."""
+    if tensor.requires_grad and torch.is_grad_enabled():
+        return True
+    inner = torch.func.debug_unwrap(tensor, recurse=False)
+    return inner is not tensor and (inner.ndim != tensor.ndim or _is_watched_below(inner))
 
 
 def _through(executable: Executable, apply: Callable[..., Sequence[Any]]) -> Call:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from pwgraph._core.errors import GraphError
 from pwgraph._core.tokens import BY_TOKEN
 
 
@@ -20,13 +21,41 @@ def as_tensors(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: as_tensors(item) for key, item in value.items()}
     if isinstance(value, (tuple, list)):
-        return tuple(as_tensors(item) for item in value)
+        return _like(value, [as_tensors(item) for item in value])
     return torch.as_tensor(value) if isinstance(value, (np.ndarray, np.generic)) else value
+
+
+def _like(sequence: Any, items: list[Any]) -> Any:
+    if isinstance(sequence, list):
+        return items
+    return type(sequence)(*items) if hasattr(sequence, "_fields") else tuple(items)
+
+
+def _thawed(value: Any) -> Any:
+    """The tracer passes subclasses of list and dict that cannot be changed."""
+    if isinstance(value, dict):
+        return {key: _thawed(item) for key, item in value.items()}
+    is_sequence = isinstance(value, tuple | list) and not isinstance(value, torch.Size)
+    return _like(value, [_thawed(item) for item in value]) if is_sequence else value
+
+
+def _lengths(value: Any) -> list[int]:
+    if not isinstance(value, dict | tuple | list):
+        return []
+    return [len(value), *(n for x in (value.values() if isinstance(value, dict) else value) for n in _lengths(x))]
 
 
 def _call(token: str, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     # After a graph break nearby the tracer meets this frame as any other, and must still stay out.
-    return call_untraced(getattr(BY_TOKEN[token], method), args, kwargs)
+    return call_untraced(_call_on_copies, (getattr(BY_TOKEN[token], method), args, kwargs), {})
+
+
+def _call_on_copies(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    copies = _thawed((args, kwargs))
+    result = function(*copies[0], **copies[1])
+    if _lengths(copies) != _lengths((args, kwargs)):
+        raise GraphError("under torch.compile, a fused function cannot add to a list with +=. Use its extend().")
+    return result
 
 
 def _call_untraced(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -12,12 +12,13 @@ from pwgraph._adapters.torch.private import (
     has_tangents,
     is_any_autocast_enabled,
     is_forward_grad_enabled,
+    is_transforming,
     runs_only_forward,
     version_of,
 )
 from pwgraph._core.errors import GraphError
 
-__all__ = ["has_tangents", "runs_only_forward", "version_of"]
+__all__ = ["has_tangents", "is_transforming", "runs_only_forward", "version_of"]
 
 is_grad_enabled, set_grad_enabled, is_tensor = torch.is_grad_enabled, torch.set_grad_enabled, torch.is_tensor
 
@@ -62,7 +63,9 @@ class NativeUses(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         operands = [*args, *(kwargs or {}).values()]
-        operands += [item for x in operands if type(x) in (tuple, list) for item in x]
+        for x in operands:
+            if isinstance(x, tuple | list):
+                operands.extend(x)
         # The recording reads properties such as the dtype. A nested fused call would ask for the address.
         is_ours = function.__name__ == "__get__" and sys._getframe(1).f_globals.get("__name__", "").startswith(
             "pwgraph."
