@@ -1,6 +1,7 @@
-"""Exact, fused pointwise graphs for GPUs and CPUs.
+"""Exact, fused pointwise graphs and reductions for GPUs and CPUs.
 
-The public interface is what `__all__` lists. Modules whose names start with an underscore are private.
+The public interface is what `__all__` lists, and `sum`, `max`, `min`, `any` and `all`, which `import *` must not put
+in place of Python's own. Modules whose names start with an underscore are private.
 """
 
 from pwgraph._backends.probe import ProbeReport, probe
@@ -9,6 +10,11 @@ from pwgraph._core.errors import BackendError, Error, FormatError, GraphError, N
 from pwgraph._fuse import FusedFunction, fuse
 from pwgraph._fuse import functions as _functions
 from pwgraph._fuse.functions import *  # noqa: F403
+from pwgraph._fuse.reductions import all as all
+from pwgraph._fuse.reductions import any as any
+from pwgraph._fuse.reductions import max as max
+from pwgraph._fuse.reductions import min as min
+from pwgraph._fuse.reductions import sum as sum
 from pwgraph._graph import CompiledGraph, Graph, Tensor
 from pwgraph._ops import PointwiseMode, ReductionMode
 from pwgraph._runtime import Explanation

@@ -87,7 +87,7 @@ class _Passes:
         return lines
 
     def _prefetching(self, number: int) -> list[str]:
-        """Keep a CPU's memory busy: the second pass fetches the next row, and a pass fetches what the next one stores."""
+        """Keep a CPU's memory busy: the second pass fetches the next row, and each what the next one stores."""
         accesses, first_output = self._nest.lane_loop.accesses, len(self._nest.per_row) - len(self._ir.outputs)
         wanted = [(n, f"in{n}", 1) for n in range(len(self._ir.inputs)) if number == 1]
         wanted += [(first_output + n, f"out{n}", 0) for n in self._stores(number + 1)]

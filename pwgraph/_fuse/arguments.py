@@ -41,11 +41,8 @@ def items_of(value: Any) -> Any:
     kind = type(value)
     if kind is dict or kind is OrderedDict or kind is defaultdict:
         return value.items()
-    return (
-        enumerate(value)
-        if kind is list or kind is tuple or (issubclass(kind, tuple) and hasattr(kind, "_make"))
-        else None
-    )
+    is_named = issubclass(kind, tuple) and (hasattr(kind, "_make") or kind.__module__ == "torch.return_types")
+    return enumerate(value) if kind is list or kind is tuple or is_named else None
 
 
 def rebuilt(like: Any, items: list[Any]) -> Any:

@@ -1,19 +1,39 @@
-"""The element-wise functions of `pwgraph`, which are also the Array API namespace of a stand-in."""
+"""The functions of `pwgraph` on arrays, which are also the Array API namespace of a stand-in."""
 # scripts/generate writes this file from the op table.
 # fmt: off
 
 from pwgraph._fuse.public import astype, clip, function_of, square, where
+from pwgraph._fuse.reductions import (  # noqa: F401
+    all,
+    any,
+    argmax,
+    argmin,
+    count_nonzero,
+    layer_norm,
+    log_softmax,
+    logsumexp,
+    max,
+    mean,
+    min,
+    prod,
+    rms_norm,
+    softmax,
+    std,
+    sum,
+    var,
+)
 from pwgraph._ops import ops
 
 __all__ = [  # noqa: RUF022
-    "abs", "acos", "acosh", "add", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bitwise_and", "bitwise_invert",
-    "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt", "ceil", "clip", "copysign", "cos",
-    "cosh", "divide", "elu", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expm1", "floor", "floor_div",
-    "floor_divide", "floor_mod", "gelu", "gelu_approx_tanh", "greater", "greater_equal", "hypot", "isfinite", "isinf",
-    "isnan", "less", "less_equal", "log", "log10", "log1p", "log2", "logaddexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "maximum", "minimum", "mod", "multiply", "negative", "nextafter", "not_equal",
-    "positive", "pow", "reciprocal", "relu", "remainder", "round", "rsqrt", "sigmoid", "sign", "signbit", "sin", "sinh",
-    "softplus", "sqrt", "square", "subtract", "swish", "tan", "tanh", "trunc", "where",
+    "abs", "acos", "acosh", "add", "argmax", "argmin", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "cbrt",
+    "ceil", "clip", "copysign", "cos", "cosh", "count_nonzero", "divide", "elu", "equal", "erf", "erfc", "erfinv",
+    "exp", "exp2", "expm1", "floor", "floor_div", "floor_divide", "floor_mod", "gelu", "gelu_approx_tanh", "greater",
+    "greater_equal", "hypot", "isfinite", "isinf", "isnan", "layer_norm", "less", "less_equal", "log", "log10", "log1p",
+    "log2", "log_softmax", "logaddexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logsumexp",
+    "maximum", "mean", "minimum", "mod", "multiply", "negative", "nextafter", "not_equal", "positive", "pow", "prod",
+    "reciprocal", "relu", "remainder", "rms_norm", "round", "rsqrt", "sigmoid", "sign", "signbit", "sin", "sinh",
+    "softmax", "softplus", "sqrt", "square", "std", "subtract", "swish", "tan", "tanh", "trunc", "var", "where",
 ]
 
 add = function_of(ops.ADD, "add")

@@ -38,8 +38,25 @@ def _view(x: Any, index: Any) -> Any:
     parts = tuple(map(_checked, index if isinstance(index, tuple) else (index,)))
     if len(parts) <= max(rank_of(x), 1) + (... in parts) and all(part in (..., slice(None)) for part in parts):
         return x
+    if not x._value.is_pointwise and all(part in (None, ..., slice(None)) for part in parts):
+        return _with_new_axes(x, parts)
     text = f"[{', '.join(map(_shown, parts))}]"
     return current().view(x, leaves.indexed, parts if ... in parts else (*parts, ...), text)  # `...` keeps it a view.
+
+
+def _with_new_axes(x: Any, parts: tuple[Any, ...]) -> Any:
+    """Index a reduction's result with nothing but None and whole axes, as in `x.mean(-1)[..., None]`."""
+    recording, rest = current(), rank_of(x) - parts.count(slice(None))
+    if rest < 0 or parts.count(...) > 1:
+        raise GraphError(f"the index [{', '.join(map(_shown, parts))}] does not fit an array of rank {rank_of(x)}.")
+    if id(x) in recording.positions:
+        raise formulas.not_pointwise("a view of an argument after a write to it")
+    at = parts.index(...) if ... in parts else len(parts)
+    every_axis = [*parts[:at], *[slice(None)] * rest, *parts[at + 1 :]]
+    view = recording.unsqueeze(x, [axis for axis in range(-len(every_axis), 0) if every_axis[axis] is None])
+    for each in (view, recording.notes.get(("base", id(x)), x)):
+        recording.notes["viewed", id(each)] = True
+    return view
 
 
 def _checked(part: Any) -> Any:
@@ -75,7 +92,8 @@ def set_item(x: Any, index: Any, value: Any) -> None:
     if by_mask:
         if formulas.dtype_of(mask) is not DataType.BOOL or rank_of(mask) != rank_of(x) or rank_of(value):
             _refuse_array_index()
-        if mask._value.leaves != x._value.leaves and recording.shape(mask) != recording.shape(x):
+        is_alike = recording.memo.spans(mask._value, x._value) and recording.memo.spans(x._value, mask._value)
+        if not is_alike and recording.shape(mask) != recording.shape(x):
             raise GraphError(f"expected a mask of shape {recording.shape(x)}, got {recording.shape(mask)}.")
         value = formulas.where(mask, formulas.astype(value, formulas.dtype_of(x)), x)
     recording.write(target, value, any_kind=True)

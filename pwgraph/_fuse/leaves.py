@@ -1,6 +1,7 @@
 """The real arrays and numbers of one fused call, and what the recording has assumed about them."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -134,6 +135,30 @@ def joint_shape(*arrays: Any) -> Shape:
             "Take the sizes of the arguments."
         )
     return broadcast([shape_of(array) for array in arrays])
+
+
+class ShapeFrom(NamedTuple):
+    """Works out the shape of a value that is not pointwise, from the leaves at `positions`."""
+
+    positions: tuple[int, ...]
+    sources: tuple[tuple[tuple[int, int], ...], ...]
+    """As `Memo.axis_sources` gives them."""
+
+    def __call__(self, *arrays: Any) -> Shape:
+        shapes = dict(zip(self.positions, map(shape_of, arrays), strict=True))
+        return tuple(broadcast([(1,), *[(shapes[leaf][axis],) for leaf, axis in each]])[0] for each in self.sources)
+
+
+@dataclass(frozen=True)
+class EndsWith:
+    """Tells whether a shape ends with some sizes. A guard on that holds for every batch size."""
+
+    find_shape: Callable[..., Shape]
+    sizes: Shape
+
+    def __call__(self, *arrays: Any) -> bool:
+        shape = self.find_shape(*arrays)
+        return len(shape) >= len(self.sizes) and shape[len(shape) - len(self.sizes) :] == self.sizes
 
 
 def broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -13,7 +13,7 @@ from pwgraph._ops import Op
 from pwgraph._spellings import formulas
 
 
-def _public(function: Callable[..., Any]) -> FusedFunction:
+def public(function: Callable[..., Any]) -> FusedFunction:
     function.__module__ = "pwgraph"
     return FusedFunction(function, Settings())
 
@@ -31,28 +31,28 @@ def function_of(op: Op, name: str) -> FusedFunction:
     function: Any = unary if len(op.ports) == 1 else binary
     function.__name__ = function.__qualname__ = name
     function.__doc__ = op.doc.format(*(["x"] if function is unary else ["x1", "x2"]))
-    return _public(function)
+    return public(function)
 
 
-@_public
+@public
 def where(condition: Any, x1: Any, x2: Any, /) -> Any:
     """`x1` where the condition is non-zero, else `x2`. A NaN on the side not taken does not leak."""
     return formulas.where(condition, x1, x2)
 
 
-@_public
+@public
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """`x`, held between the bounds that are given. A NaN in any of the three gives NaN."""
     return formulas.clip(x, min, max)
 
 
-@_public
+@public
 def square(x: Any, /) -> Any:
     """`x * x`."""
     return formulas.square(*formulas.autocast(x))
 
 
-@_public
+@public
 def astype(x: Any, dtype: TypeLike, /) -> Any:
     """Convert with one rounding. From a float to an integer it truncates and saturates, and NaN gives 0."""
     return formulas.astype(x, dtype)

@@ -35,7 +35,12 @@ from pwgraph._spellings import torch as torch_spellings
 
 _EFFECTS = ("STORE_GLOBAL", "DELETE_", "IMPORT_", "LOAD_NAME", "LOAD_BUILD_CLASS", "LOAD_SUPER_ATTR", "LOAD_LOCALS")
 _ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
-_OPERANDS_BEFORE_OUT = {np.clip: 3, np.round: 2, np.around: 2, np.nan_to_num: 1}
+_OPERANDS_BEFORE_OUT: dict[Any, int] = {
+    **dict.fromkeys((np.clip, np.sum, np.prod, np.mean, np.var, np.std), 3),
+    **dict.fromkeys((np.round, np.around, np.max, np.min, np.amax, np.amin, np.ptp), 2),
+    **dict.fromkeys((np.any, np.all, np.argmax, np.argmin), 2),
+    np.nan_to_num: 1,
+}
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 

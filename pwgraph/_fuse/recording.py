@@ -8,10 +8,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pwgraph._core.dtypes import KIND, DataType, Kind, as_dtype, number_dtype, scalar_dtype
+from pwgraph._core.dtypes import KIND, DataType, Kind, as_dtype, number_dtype, promote, scalar_dtype
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.scalars import Number
-from pwgraph._fuse.leaves import Leaves, Origin, joint_shape, memory_overlap
+from pwgraph._core.shapes import axes_from_end
+from pwgraph._fuse.leaves import EndsWith, Leaves, Origin, ShapeFrom, broadcast, joint_shape, memory_overlap
 from pwgraph._fuse.memo import Memo, Value
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
 from pwgraph._fuse.tracked import Tracked
@@ -269,8 +270,7 @@ class Recording(Context):
         return self.result(self.memo[Memo.cast, self.value(operand), dtype, self.promotion])
 
     def copy(self, operand: Any) -> Any:
-        value = self.value(operand)
-        return self.result(self.memo[Memo.cast, value, value.type.dtype, self.promotion] if value.type.weak else value)
+        return self.result(self._array_value(operand))
 
     def full_like(self, like: Any, operand: Any, dtype: DataType) -> Any:
         filled, shape = self.memo[Memo.cast, self.value(operand), dtype, self.promotion], self.value(like)
@@ -349,11 +349,55 @@ class Recording(Context):
         return self.labels[self.leaves.root(position)] is not CLOSED_OVER
 
     def shape(self, stand_in: Any) -> tuple[int, ...]:
-        position = self.positions.get(id(stand_in))
-        shape: tuple[int, ...] = self.leaves.ask(
-            joint_shape, *([position] if position is not None else stand_in._value.leaves)
-        )
+        shape: tuple[int, ...] = self.leaves.ask(*self._shape_question(stand_in))
         return shape
+
+    def _shape_question(self, stand_in: Any) -> tuple[Any, ...]:
+        """Return a function that gives a stand-in's shape, and the positions of the leaves that it takes."""
+        position = self.positions.get(id(stand_in))
+        return (joint_shape, position) if position is not None else self._shape_question_of(stand_in._value)
+
+    def _shape_question_of(self, value: Value) -> tuple[Any, ...]:
+        if value.is_pointwise:
+            return joint_shape, *value.leaves
+        sources = self.memo.axis_sources(value)
+        positions = tuple(sorted({position for each in sources for position, _ in each}))
+        return ShapeFrom(positions, sources), *positions
+
+    def check_shape(self, operand: Any, expected: Sequence[Any], what: str) -> None:
+        stand_in = self.lift(operand)
+        function, *positions = self._shape_question(stand_in)
+        sizes = tuple(size.pinned() if type(size) is Tracked else size for size in expected)
+        if not self.leaves.ask(EndsWith(function, sizes), *positions):
+            raise GraphError(f"{what}: expected a shape that ends in {sizes}, got {self.shape(stand_in)}.")
+
+    def reduce(self, op: Op, operand: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
+        value = self._array_value(operand)
+        checked = axes_from_end(axes, value.type.rank)
+        return self.result(self.memo[Memo.reduce, op, value, checked, keepdims, self.least_float])
+
+    def count(self, like: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
+        value = self._array_value(like)
+        return self.new(self.memo[Memo.along, ops.COUNT, value, axes_from_end(axes, value.type.rank)])
+
+    def indices(self, like: Any, axis: int) -> Any:
+        return self.new(self.memo[Memo.indices, self._array_value(like), axis])
+
+    def unsqueeze(self, operand: Any, axes: Sequence[int]) -> Any:
+        return self.result(self.memo[Memo.along, ops.UNSQUEEZE, self._array_value(operand), tuple(axes)])
+
+    def _array_value(self, operand: Any) -> Value:
+        value = self.value(operand)
+        return self.memo[Memo.cast, value, value.type.dtype, self.promotion] if value.type.weak else value
+
+    def narrowed(self, operand: Any, dtype: DataType) -> Any:
+        if self.least_float is None:
+            return super().narrowed(operand, dtype)
+        held = self.memo[Memo.cast, self.value(operand), promote({dtype, self.least_float}), self.promotion]
+        return self.result(self.memo[Memo.retyped, held, dtype])
+
+    def autocasts(self, name: str, operand: Any) -> bool:
+        return bool(self.modes and self.modes.autocasts_to_float32(name, self.type_of(operand).on_gpu))
 
     def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
         target = self.lift(target)
@@ -380,9 +424,16 @@ class Recording(Context):
             )
         if hasattr(value.kind, "filled") and not hasattr(old.kind, "filled"):
             raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
-        if position is None and not value.leaves <= old.leaves:
+        if ("viewed", id(owner)) in self.notes:
+            raise GraphError(
+                "a result cannot be written once a view with new axes has been taken of it, nor can that view. "
+                "Assign the new value to a name."
+            )
+        if position is None and not memo.spans(old, value):
             self._check_fits(value, old)
-        if not (self.least_float and value.type.dtype is old.type.dtype and self.sources(old) <= self.sources(value)):
+        is_pointwise = old.is_pointwise and value.is_pointwise
+        has_shape = self.sources(old) <= self.sources(value) if is_pointwise else memo.spans(value, old)
+        if not (self.least_float and value.type.dtype is old.type.dtype and has_shape):
             value = memo[Memo.broadcast, memo[Memo.cast, value, old.type.dtype, self.promotion], old]
         is_recorded = owner is target
         if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient():
@@ -431,7 +482,12 @@ class Recording(Context):
         """Compute a stand-in's array before the body goes on."""
 
     def _check_fits(self, value: Value, target: Value) -> None:
-        if not self.leaves.ask(_Fits(len(target.leaves)), *target.leaves, *value.leaves):
+        if value.is_pointwise and target.is_pointwise:
+            fits = self.leaves.ask(_Fits(len(target.leaves)), *target.leaves, *value.leaves)
+        else:
+            shapes = [self.leaves.ask(*self._shape_question_of(x)) for x in (target, value)]
+            fits = broadcast(shapes) == shapes[0]
+        if not fits:
             raise GraphError("a value cannot be written to an array of a smaller shape. Assign the result to a name.")
 
     def view(self, base: Any, function: Callable[[Any, Any], Any], selector: Any, text: str) -> Any:

@@ -21,6 +21,7 @@ _BUILTINS = (
     *(type, bool, int, float, str, tuple, list, dict, slice, range, enumerate, reversed, zip, map, functools.reduce),
 )
 _WRITING_OPERATORS = ("setitem", "delitem", *(x for x in dir(operator) if x[0] == "i" and hasattr(operator, x[1:])))
+_OUR_MODULES = ("pwgraph._fuse.public", "pwgraph._fuse.reductions")
 _NUMPY_FUNCTIONS = "array asarray arange linspace zeros ones full isscalar finfo iinfo dtype result_type issubdtype"
 _TORCH_FUNCTIONS = (
     "Tensor Size tensor as_tensor ones zeros full arange linspace "
@@ -58,7 +59,7 @@ def is_stateless(function: Any) -> bool:
         return True
     if isinstance(function, np.ufunc):
         return not all("O" in loop for loop in function.types)  # `frompyfunc` makes one of any Python function.
-    if isinstance(function, types.FunctionType) and function.__globals__.get("__name__") == "pwgraph._fuse.public":
+    if isinstance(function, types.FunctionType) and function.__globals__.get("__name__") in _OUR_MODULES:
         return True
     if isinstance(function, type) and function.__module__ == "builtins" and issubclass(function, Exception):
         return True
@@ -66,10 +67,10 @@ def is_stateless(function: Any) -> bool:
     if not name.startswith(("attr", "method", "call", *_WRITING_OPERATORS)):
         homes.append(operator)
     if name in numpy_spellings.FUNCTIONS or name in _NUMPY_FUNCTIONS.split() or function is np.ndarray:
-        homes.append(np)
+        homes += [np, np.linalg]
     if torch and (
         torch_spellings.find(name) or name in torch_spellings.VIEW_METHODS or name in _TORCH_FUNCTIONS.split()
     ):
-        homes += [torch, torch.nn.functional, torch.special]
-    names = (name, name.removeprefix("special_"), name.replace("_", ""))
+        homes += [torch, torch.nn.functional, torch.special, torch.linalg]
+    names = (name, name.removeprefix("special_").removeprefix("linalg_"), name.replace("_", ""))
     return any(getattr(home, each, None) is function for home in homes for each in names)

@@ -43,17 +43,17 @@ class Context(ABC):
     def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
         """Return the target, which holds the new value from now on."""
 
+    @abstractmethod
     def reduce(self, op: Op, operand: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
         """Apply a reduction in the operand's own dtype. The axes are not checked yet, and None stands for all."""
-        raise GraphError("a reduction cannot be fused. Call it outside the fused function.")
 
+    @abstractmethod
     def count(self, like: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
         """Return how many elements such a reduction combines, as an int64 that broadcasts with its result."""
-        raise GraphError("a reduction cannot be fused. Call it outside the fused function.")
 
+    @abstractmethod
     def indices(self, like: Any, axis: int) -> Any:
         """Return each element's index along an axis, as an int64. The last axis is -1."""
-        raise GraphError("a reduction cannot be fused. Call it outside the fused function.")
 
     def rank_of(self, operand: Any) -> int:
         return self.type_of(operand).rank

@@ -6,6 +6,12 @@ from pathlib import Path
 from pwgraph._ops import BY_NAME, ops
 
 PACKAGE = Path(__file__).parents[2] / "pwgraph"
+REDUCTIONS = [
+    *("argmax", "argmin", "count_nonzero", "mean", "prod", "std", "var"),
+    *("layer_norm", "log_softmax", "logsumexp", "rms_norm", "softmax"),
+]
+SHADOWING_REDUCTIONS = ["all", "any", "max", "min", "sum"]
+"""These stay out of `__all__`, so that `from pwgraph import *` leaves Python's own alone."""
 MODES = [op for op in BY_NAME.values() if op.is_mode]
 NOTICE = "# scripts/generate writes this file from the op table.\n# fmt: off\n"
 WIDTH = 120
@@ -142,10 +148,13 @@ class Methods(CommonMethods[T]):
 def functions_module():
     functions = {name: op for op in MODES for name in op.spellings(op.public)}
     lines = "".join(f'{name} = function_of(ops.{op.name}, "{name}")\n' for name, op in functions.items())
-    names = [f'"{name}"' for name in sorted([*functions, "astype", "clip", "square", "where"])]
-    return f'''"""The element-wise functions of `pwgraph`, which are also the Array API namespace of a stand-in."""
+    names = [f'"{name}"' for name in sorted([*functions, "astype", "clip", "square", "where", *REDUCTIONS])]
+    imported = sorted([*REDUCTIONS, *SHADOWING_REDUCTIONS])
+    return f'''"""The functions of `pwgraph` on arrays, which are also the Array API namespace of a stand-in."""
 {NOTICE}
 from pwgraph._fuse.public import astype, clip, function_of, square, where
+from pwgraph._fuse.reductions import (  # noqa: F401
+{"".join(f"    {name},{chr(10)}" for name in imported)})
 from pwgraph._ops import ops
 
 {wrapped("", "__all__ = [  # noqa: RUF022", names, "]")}

@@ -125,8 +125,7 @@ def test_the_axes_are_named_or_follow_from_the_dims(options, dim, axes, keepdims
 def test_a_bad_call_writes_nothing(options, shape, message):
     g, out = Graph(), np.full(2, 7.0)
     with pytest.raises(GraphError, match=re.escape(message)):
-        g.reduction(g.tensor(), name="r", **options)
-        g.compile()(np.ones(shape), out=out)
+        g.execute({g.reduction(np.ones(shape), name="r", **options): out})
     assert out.tolist() == [7, 7]
 
 

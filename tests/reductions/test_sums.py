@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 
 from pwgraph import Graph
-from pwgraph._codegen import headers
+from pwgraph._backends import cpu_backend
+from pwgraph._codegen.headers import expanded
+from pwgraph._codegen.render import render
 from tests.support.bits import assert_same_bits
 from tests.support.emulated_gpu import emulate
 from tests.support.hard_sums import hard_rows, true_sums
@@ -90,20 +92,18 @@ def test_a_gpu_without_warp_instructions(monkeypatch):
 @pytest.mark.parametrize("length", [301, LONG])
 def test_hard_rows_reach_the_exact_path_and_ordinary_ones_do_not(length, monkeypatch):
     """With the exact path made to give NaN, only the rows that take it go wrong."""
-    sound = headers._header
-    spoilt = lambda name: sound(name).replace(
-        "return narrowed(round_quotient(", "return quiet_nan<f32>() + (round_quotient("
+    sound, spoilt = "return narrowed(round_quotient(", "return quiet_nan<f32>() + (round_quotient("
+    monkeypatch.setattr(
+        cpu_backend,
+        "render",
+        lambda *given: render(*given)._replace(source=expanded(render(*given).source).replace(sound, spoilt)),
     )
-    monkeypatch.setattr(headers, "_header", spoilt)
     g = Graph()
-    g.reduction(g.tensor() + 0 * length, "add", -1, name=f"spoilt {length}")
+    g.reduction(g.tensor(), "add", -1)
     rows, sums, _ = case("float32", length)
     ordinary = as_type(np.random.default_rng(1).standard_normal(rows.shape), "float32")
-    try:
-        assert (np.isnan(CPU.result(g, rows)) & ~np.isnan(sums)).sum() >= len(rows) // 4
-        assert_same_bits(CPU.result(g, ordinary), true_sums(ordinary))
-    finally:
-        sound.cache_clear()
+    assert (np.isnan(CPU.result(g, rows)) & ~np.isnan(sums)).sum() >= len(rows) // 4
+    assert_same_bits(CPU.result(g, ordinary), true_sums(ordinary))
 
 
 @pytest.mark.parametrize("name", ["bool", "int8", "uint32", "int64", "uint64"])

@@ -50,7 +50,7 @@ def launch_on_host(kernel, warp, layouts, addresses, scalars):
 
 
 def emulate(monkeypatch, warp=32):
-    """Make the `cpu` backend schedule and run as a GPU would. Return a list that collects each launch's layout class."""
+    """Make the `cpu` backend schedule and run as a GPU would. Return a list that gets each launch's layout."""
     layouts = []
     monkeypatch.setattr(regions, "HOST", None)
     monkeypatch.setattr(

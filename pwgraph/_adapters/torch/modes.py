@@ -9,6 +9,7 @@ import torch
 from pwgraph._adapters.torch.memory import is_traced
 from pwgraph._adapters.torch.private import (
     dispatch_modes,
+    has_kernel,
     has_tangents,
     is_any_autocast_enabled,
     is_forward_grad_enabled,
@@ -25,12 +26,21 @@ is_grad_enabled, set_grad_enabled, is_tensor = torch.is_grad_enabled, torch.set_
 
 def settings(switches_grad: bool) -> list[Callable[[], Hashable]]:
     """Return a function for each mode that a recording depends on."""
-    autocast = is_autocasting if is_any_autocast_enabled() else is_any_autocast_enabled
+    autocast = _autocasting_devices if is_any_autocast_enabled() else is_any_autocast_enabled
     return [is_grad_enabled, torch.get_default_dtype, autocast, *[has_tangents] * switches_grad]
 
 
 def is_autocasting() -> bool:
     return bool(is_any_autocast_enabled() and torch.is_autocast_enabled("cuda"))
+
+
+def _autocasting_devices() -> tuple[bool, bool]:
+    return torch.is_autocast_enabled("cpu"), torch.is_autocast_enabled("cuda")
+
+
+def autocasts_to_float32(name: str, on_gpu: bool) -> bool:
+    """Return whether autocast is on for a device, and has a rule there for one of ATen's reductions."""
+    return _autocasting_devices()[on_gpu] and has_kernel(f"aten::{name}", "AutocastCUDA" if on_gpu else "AutocastCPU")
 
 
 def is_tracing(leaves: Sequence[Any]) -> bool:

@@ -29,6 +29,7 @@ def _required(name: str) -> Callable[..., Any]:
 
 dispatch_modes = _required("_C._len_torch_dispatch_stack")
 """Counts the modes, such as that of `make_fx` or of fake tensors, that must see every op."""
+has_kernel = _required("_C._dispatch_has_kernel_for_dispatch_key")
 is_alias_of = _required("_C._is_alias_of")
 is_forward_grad_enabled = _required("_C._is_fwd_grad_enabled")
 TO_COPY = _optional("ops.aten._to_copy.default")
