@@ -34,9 +34,9 @@ def _elements(text: str) -> int:
 
 
 def _rows(phrases: list[str] | None, size: int) -> "list[Row]":
-    from pwgraph._tools.bench.rows import rows
+    from pwgraph._tools.bench.run import every_row
 
-    every, names = rows(size), set()
+    every, names = every_row(size), set()
     for phrase in phrases or [""]:
         found = {row.name for row in every if set(phrase.lower().split()) <= set(row.name.lower().split())}
         if not found:

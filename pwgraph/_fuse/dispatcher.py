@@ -126,16 +126,16 @@ class Dispatcher:
         """A list or dict gets a stand-in if the body may change it and reach it by name, and ignores its class."""
         if analysis and not analysis.reads_items:
             return Containers()
-        names = analysis.names if analysis else found.names if found else frozenset()
+        seen = analysis.names if analysis else found.names if found else frozenset()
         reached = found.objects if found and found.is_complete else None
-        if found and not found.is_complete:
-            site.names = site.names or frozenset(self._reach(site, values, _MOST_SEARCHED).names)
-            names = site.names | names
 
         def is_named(container: Any) -> bool:
             return id(container) in (reached or self._reach(site, values, _MOST_SEARCHED).objects)
 
         def is_shared(container: Any) -> bool:
+            if found and not found.is_complete:
+                site.names = site.names or frozenset(self._reach(site, values, _MOST_SEARCHED).names)
+            names = seen | site.names
             may_change = type(container) is defaultdict or not CONTAINER_UPDATES.isdisjoint(names)
             return may_change and _BY_CLASS.isdisjoint(names) and (reached is None or id(container) in reached)
 

@@ -132,7 +132,8 @@ class Reach:
 
     def _add_namespace(self, space: Mapping[str, Any]) -> None:
         self.namespaces.append(space)
-        self._pending += [space[name] for name in self.names if name in space]
+        fewer, more = (space, self.names) if len(space) < len(self.names) else (self.names, space)
+        self._pending += [space[name] for name in fewer if name in more]
 
     def _open(self, value: Any) -> None:
         held, kind = gc.get_referents(value), type(value)

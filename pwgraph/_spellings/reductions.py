@@ -175,8 +175,12 @@ def below_maximum(x: Any, axis: Any) -> Any:
     return apply(ops.SUB, values, current().detach(maximum(values, axis, True)))
 
 
-def log_of_total(shifted: Any, axis: Any, keepdims: bool = True) -> Any:
-    return apply(ops.LOG, total(apply(ops.EXP, shifted), axis, keepdims))
+def log_of_total(shifted: Any, axis: Any) -> Any:
+    """Return `log(sum(exp(shifted)))`. The maximum's term of 1 stays out of the sum, where it would hide small ones."""
+    is_maximum, dtype = apply(ops.CMP_EQ, shifted, 0), dtype_of(shifted)
+    small_terms = total(apply(ops.SUB, apply(ops.EXP, shifted), astype(is_maximum, dtype)), axis, True)
+    other_maxima = astype(apply(ops.SUB, count_nonzero(is_maximum, axis, True), 1), dtype)
+    return apply(ops.LOG1P, apply(ops.ADD, small_terms, other_maxima))
 
 
 @formula

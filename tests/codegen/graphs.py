@@ -59,3 +59,12 @@ LAYOUTS = {
     "transposed": lambda t: (blank(t, 5, 64, 64), blank(t, 64, 64).T),
     "huge": lambda t: (np.broadcast_to(blank(t, 1 << 16, 1), (1 << 16, 1 << 16)), blank(t, 1 << 16)),
 }
+
+
+def reductions(data_type):
+    """Return a graph with a row that fits in registers, columns in chunks, and a product."""
+    g, x = Graph(), np.zeros((4096, 1024), DataType(data_type).numpy)
+    g.sub(x, g.reduction(x, "avg", -1, True))
+    g.reduction(x, "add", 0)
+    g.reduction(x[:, :9], "mul", 1)
+    return g

@@ -8,7 +8,17 @@ import pytest
 
 from pwgraph._codegen.compilers import hiprtc
 from pwgraph._codegen.render import Dialect
-from tests.codegen.graphs import FLOATS, LAYOUTS, blank, every_mode, graph_on, quotient, remainder, tempting_to_contract
+from tests.codegen.graphs import (
+    FLOATS,
+    LAYOUTS,
+    blank,
+    every_mode,
+    graph_on,
+    quotient,
+    reductions,
+    remainder,
+    tempting_to_contract,
+)
 from tests.support.kernels import sources
 
 pytestmark = [pytest.mark.inspector("clang"), pytest.mark.parametrize("target", ["gfx942", "gfx1201"])]
@@ -78,3 +88,8 @@ def test_layouts_compile(target, layout, data_type):
     text = isa(remainder(*LAYOUTS[layout](data_type)), target)
     assert ("s_barrier" in text) == (layout == "transposed")
     assert bool(re.search(r"global_store_(dwordx4|b128)", text)) == (layout != "transposed")
+
+
+def test_reductions_compile(target):
+    text = isa(reductions("float32"), target)
+    assert "s_barrier" in text and keeps_subnormals(text)

@@ -7,7 +7,17 @@ import pytest
 from pwgraph import BackendError
 from pwgraph._codegen.compilers import nvrtc
 from pwgraph._codegen.render import Dialect
-from tests.codegen.graphs import FLOATS, LAYOUTS, blank, every_mode, graph_on, quotient, remainder, tempting_to_contract
+from tests.codegen.graphs import (
+    FLOATS,
+    LAYOUTS,
+    blank,
+    every_mode,
+    graph_on,
+    quotient,
+    reductions,
+    remainder,
+    tempting_to_contract,
+)
 from tests.support.kernels import sources
 
 pytestmark = pytest.mark.inspector("nvrtc")
@@ -109,3 +119,10 @@ def test_sizes_and_scalar_values_stay_out_of_the_source():
 def test_a_failed_build_reports_the_compiler_log():
     with pytest.raises(BackendError, match="no_such_name"):
         nvrtc.build("int x = no_such_name;", 90, "PTX")
+
+
+@pytest.mark.parametrize("data_type", ["bfloat16", "float64"])
+def test_reductions_neither_flush_nor_approximate(data_type):
+    text = ptx(reductions(data_type))
+    assert any(name.startswith("shfl.sync") for name in instructions(text))
+    assert not inexact(text)

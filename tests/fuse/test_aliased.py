@@ -71,7 +71,7 @@ def test_a_refusal_undoes_a_writes_gradient():
     weight = torch.ones(2, requires_grad=True)
     x = weight * 1
     with pytest.raises(pwgraph.Error, match="sum"):
-        fuse(lambda x: x.mul_(2).sum())(x)
+        fuse(lambda x: x.mul_(2).cumsum(0))(x)
     assert (x.tolist(), torch.autograd.grad(x.sum(), weight)[0].tolist()) == ([1, 1], [1, 1])
 
 

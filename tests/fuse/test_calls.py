@@ -253,11 +253,11 @@ def narrows(x):
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda x: x - x.sum(), "outside the fused function"),
-        (lambda x: np.mean(x), r"numpy\.mean cannot be fused"),
-        (lambda x: np.add.reduce(x), r"numpy\.add\.reduce"),
-        (lambda x: torch.softmax(x, 0), "softmax cannot be fused"),
-        (lambda x: torch.max(x), "max over an axis"),
+        (lambda x: x - x.cumsum(0), "outside the fused function"),
+        (lambda x: np.median(x), r"numpy\.median cannot be fused"),
+        (lambda x: np.add.accumulate(x), r"numpy\.add\.accumulate"),
+        (lambda x: torch.cumsum(x, 0), "cumsum cannot be fused"),
+        (lambda x: torch.sort(x), "sort cannot be fused"),
         (lambda x: x @ x.T, "matrix product"),
         (lambda x: (x + 1)[0], "only arguments can be indexed"),
         (lambda x: x[x > 0], r"pwgraph\.where"),

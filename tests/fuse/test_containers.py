@@ -96,7 +96,7 @@ def test_a_refusal_takes_out_the_stored_results_alone():
     def function(x, state, history):
         state["n"], state["old"], state["new"] = 1, x * 2, x * 3
         history += ["before", x * 2]
-        return x.sum()
+        return x.cumsum(0)
 
     state, history = {"old": None}, []
     with pytest.raises(pwgraph.Error, match="sum"):

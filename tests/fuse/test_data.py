@@ -113,7 +113,7 @@ def test_an_assignment_by_name_is_seen_through_the_argument():
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
-        ("p.data = p.data * 2; named.sum(); p.sum()", "sum"),
+        ("p.data = p.data * 2; named.sum(); p.cumsum(0)", "cumsum"),
         ("named.data = g * 2", "closed over"),
         ("p.data = p.data.double()", "type, shape or device"),
         ("p.data = 2.0", "only a tensor"),

@@ -48,7 +48,9 @@ def test_a_tensor_knows_whether_it_requires_grad():
         assert ours(x, y) == f(x, y)
 
 
-@pytest.mark.parametrize("attempt", [float, bool, np.asarray, lambda x: x.sum(), lambda x: x + "a", lambda x: x[[0]]])
+@pytest.mark.parametrize(
+    "attempt", [float, bool, np.asarray, lambda x: x.cumsum(0), lambda x: x + "a", lambda x: x[[0]]]
+)
 @pytest.mark.parametrize("library", ["numpy", "torch"])
 def test_a_refusal_cannot_be_swallowed(attempt, library):
     def f(x):
@@ -111,7 +113,7 @@ def test_a_closed_over_array_that_is_also_an_argument(library):
 
     def refused_after_write(a):
         a += weight
-        return a.sum()
+        return a.cumsum(0)
 
     weight = ARRAYS[library]()
     with pytest.raises(pwgraph.GraphError, match="sum cannot be fused"):

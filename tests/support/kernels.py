@@ -2,8 +2,10 @@
 
 from pwgraph._codegen.headers import expanded
 from pwgraph._codegen.layout import cpu_layout, gpu_layout
+from pwgraph._codegen.regions import schedule_regions
 from pwgraph._codegen.render import Dialect, render
 from pwgraph._codegen.schedule import schedule
+from pwgraph._core.views import gpu
 from pwgraph._runtime.operands import examine
 
 
@@ -15,10 +17,12 @@ def work_of(graph, pack=None):
 
 
 def kernels_of(graph):
-    """Return the kernels of a graph on bound arrays."""
+    """Return the kernels of a graph on bound arrays. Reductions are scheduled as for a GPU."""
     _, sizes, (_, whole, _) = work_of(graph)[2]
     # Host arrays are described without their alignment; those of a GPU's allocator have all that counts.
     whole = whole._replace(inputs=tuple(view._replace(alignment=16) for view in whole.inputs))
+    if whole.shapes:
+        return [stage.kernel for stage in schedule_regions(whole._replace(device=gpu(0))).stages]
     return [stage.kernel for stage in schedule(whole, sizes).stages]
 
 

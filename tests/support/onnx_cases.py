@@ -98,24 +98,30 @@ class Case(NamedTuple):
         return f"{self.operator} {self.attributes} {list(map(bool, self.ports))} {self.expected.dtype}"
 
 
-@cache
-def cases():
+def node_tests(operators):
     """Each operator's module adds its tests to a list when it is imported. ONNX's loader imports all 200."""
-    import onnx
     from onnx.backend.test.case import node
 
-    wanted = {operator.lower() for operator in OPERATORS}
+    wanted = {operator.lower() for operator in operators}
     with warnings.catch_warnings(action="ignore"):
         for module in pkgutil.iter_modules(node.__path__):
             if module.name.replace("_", "") in wanted:
                 importlib.import_module(f"{node.__name__}.{module.name}")
-    found = [_read(onnx, test) for test in node._NodeTestCases if "expanded" not in test.name]
+    tests = [test for test in node._NodeTestCases if "expanded" not in test.name]
+    return [test for test in tests if test.model.graph.node[0].op_type in operators]
+
+
+@cache
+def cases():
+    import onnx
+
+    found = [_read(onnx, test) for test in node_tests(OPERATORS)]
     return [case for case in found if case and case.attributes.get("saturate", 1)]
 
 
 def _read(onnx, test):
     [node], [(inputs, outputs)] = test.model.graph.node, test.data_sets
-    if node.op_type not in OPERATORS or "sequence" in test.name or "_opt" in test.name:
+    if "sequence" in test.name or "_opt" in test.name:
         return None
     *inputs, expected = arrays = [
         np.array(onnx.numpy_helper.to_array(x) if isinstance(x, onnx.TensorProto) else x) for x in (*inputs, *outputs)

@@ -16,11 +16,12 @@ from pwgraph._cli.app import app
 from pwgraph._tools.bench import accuracy, devices, latency, memory, peers, tables
 from pwgraph._tools.bench.memory import with_peak_growth
 from pwgraph._tools.bench.records import Accuracy, Result, RowResult
-from pwgraph._tools.bench.rows import Random, rows
+from pwgraph._tools.bench.rows import Random
+from pwgraph._tools.bench.run import every_row
 from pwgraph._tools.bench.throughput import Throughput
 from tests.support.bits import to_numpy
 
-ROWS = {row.name: row for row in rows(1024)}
+ROWS = {row.name: row for row in every_row(1024)}
 
 
 def bench(*arguments):
@@ -58,7 +59,10 @@ def test_every_row_runs_and_is_right(tmp_path):
     for row in report["rows"]:
         assert row["name"] in done.stdout and row["name"] in done.stderr and not row["failed"]
         assert not any(result["failed"] for result in row["results"].values()), row
-        if not ROWS[row["name"]].backward:
+        if ROWS[row["name"]].reduction:
+            assert row["results"]["pwgraph"]["accuracy"]["wrong"] == 0
+            assert not row["results"]["pwgraph"]["accuracy"]["worst_ulp"]
+        elif not ROWS[row["name"]].backward:
             ours = row["results"]["pwgraph"]
             assert ours["accuracy"]["wrong"] == ours["accuracy"]["zero_sign"] == 0
             assert ours["accuracy"]["worst_ulp"] == (None if row["exact"] else 0)
@@ -95,6 +99,8 @@ def test_markdown_and_chart(tmp_path):
         ("rotary embedding bfloat16", 2 * (2 * 1024 + 2 * 64)),
         ("adam in place float32", 7 * 4 * 1024),
         ("training swish * y bfloat16", 8 * 2 * 1024),
+        ("sum of rows of 3 float32", 4 * 341 * 4),
+        ("layer_norm of 512 float32", 4 * (2 * 1024 + 2 * 512)),
     ],
 )
 def test_bytes_moved(name, size):

@@ -13,7 +13,8 @@ from pwgraph._core.convert import bits_differ
 from pwgraph._core.dtypes import KIND, Array, DataType, Kind, float_limits
 from pwgraph._core.shapes import Shape
 from pwgraph._runtime import adapter_of
-from pwgraph._tools.bench.peers import as_tuple, compiled
+from pwgraph._tools.bench.devices import Host
+from pwgraph._tools.bench.peers import as_tuple, compiled, fused, training_step
 from pwgraph._tools.bench.records import Accuracy
 from pwgraph._tools.bench.rows import Row
 
@@ -33,6 +34,7 @@ class Sample:
     def __init__(self, shape: Shape, count: int = SAMPLE_SIZE) -> None:
         size = math.prod(shape)
         positions = np.arange(min(size, count))
+        self.share = len(positions) / size
         if size > count:
             positions[-_ENDS:] += size - count
             positions[_ENDS:-_ENDS] = np.random.default_rng().integers(0, size, count - 2 * _ENDS)
@@ -58,12 +60,46 @@ class Sample:
         assert adapter is not None
         return adapter.to_numpy(array[index])
 
+    def check_shape(self, result: Any, like: Array) -> None:
+        if tuple(result.shape) != self.shape:
+            raise TypeError(f"expected a result of shape {self.shape}, got {tuple(result.shape)}")
+
     def spoil(self, result: Any) -> None:
         """Overwrite a result, as a pool hands its memory to the next call, which must write every value itself."""
         if isinstance(result, np.ndarray):
             result[self._index] = 1
         elif hasattr(result, "fill_"):
             result.detach().fill_(1)
+
+
+class Slab(Sample):
+    """Some whole rows or columns of a matrix that is reduced, or all of it if no axis is kept."""
+
+    def __init__(self, shape: Shape, kept_axis: int | None) -> None:
+        self.shape, self._axis = shape, kept_axis
+        size = 1 if kept_axis is None else shape[kept_axis]
+        count = min(size, max(4 * SAMPLE_SIZE * size // math.prod(shape), 3))
+        self._positions = np.linspace(0, size - 1, count).astype(np.int64)
+        self.share = count / size
+
+    def of(self, array: Any) -> Array:
+        array = array.detach() if hasattr(array, "detach") else array
+        if self._axis is not None and array.ndim == 2:
+            is_torch = hasattr(array, "detach")
+            array = array[(*[slice(None)] * self._axis, self._positions.tolist() if is_torch else self._positions)]
+        adapter = None if type(array).__module__.startswith("jax") else adapter_of(array)
+        return adapter.to_numpy(array).copy() if adapter else np.asarray(array)
+
+    def check_shape(self, result: Any, like: Array) -> None:
+        """The sample itself shows a wrong shape, as its own then differs."""
+        if self.of(result).shape != like.shape:
+            raise TypeError(f"a result has the wrong shape, {tuple(result.shape)}")
+
+    def spoil(self, result: Any) -> None:
+        if isinstance(result, np.ndarray):
+            result.fill(1)
+        else:
+            super().spoil(result)
 
 
 class Expected(NamedTuple):
@@ -75,22 +111,31 @@ class Expected(NamedTuple):
     """For approximate rows: worked out in float64 and rounded once, as a library that keeps more precision aims at."""
 
 
-def expected(row: Row, operands: Sequence[Array]) -> Expected:
+def _reduction_results(row: Row, arrays: Sequence[Array]) -> list[Array]:
+    if not row.needs_torch:
+        return [fused(row, "numpy")(*arrays)]
+    tensors, function = [Host().to_torch(x) for x in arrays], fused(row, "numpy")
+    found = training_step(function, tensors)()[:2] if row.trains else [function(*tensors)]
+    return [Slab((1,), None).of(x) for x in found]
+
+
+def _pointwise_results(row: Row, arrays: Sequence[Array]) -> list[Array]:
     def formula(graph: Any, *inputs: Any) -> Any:
         if row.backward:
             return row.formula(graph, *inputs[:-1]), *row.backward(graph, *inputs)
         return row.formula(graph, *inputs)
 
-    function = compiled(formula, len(operands) + len(row.numbers), "numpy")
+    function = compiled(formula, len(arrays) + len(row.numbers), "numpy")
+    named = dict(zip(function.output_names, as_tuple(function(*arrays, *row.numbers)), strict=True))
+    return [named[name] for name in sorted(named)]
 
-    def results(arrays: Sequence[Array]) -> list[Array]:
-        named = dict(zip(function.output_names, as_tuple(function(*arrays, *row.numbers)), strict=True))
-        return [named[name] for name in sorted(named)]
 
-    stepwise = results(operands)
+def expected(row: Row, operands: Sequence[Array]) -> Expected:
+    results = _reduction_results if row.reduction else _pointwise_results
+    stepwise = results(row, operands)
     if row.exact:
         return Expected(stepwise)
-    wide = results([x.astype(np.float64) for x in operands])
+    wide = results(row, [x if x.dtype.kind == "i" else x.astype(np.float64) for x in operands])
     return Expected(stepwise, [x.astype(narrow.dtype) for x, narrow in zip(wide, stepwise, strict=True)])
 
 
@@ -122,9 +167,12 @@ def compare(actual: Sequence[Array], wanted: Expected) -> Accuracy:
     for got, true in pairs:
         if got.dtype != true.dtype:
             raise NotSupportedError(f"it gives {got.dtype.name}, not {true.dtype.name}")
-    wrong, zero_sign = np.mean([differences(*pair) for pair in pairs], axis=(0, 2))
+    wrong, zero_sign = np.hstack([differences(got.ravel(), true.ravel()) for got, true in pairs]).mean(axis=1)
     if wanted.precise is None:
         return Accuracy(float(wrong), float(zero_sign), None)
-    both = [np.hstack(list(map(_distances, actual, reference))) for reference in (wanted.stepwise, wanted.precise)]
+    both = [
+        np.hstack([_distances(a.ravel(), b.ravel()) for a, b in zip(actual, reference, strict=True)])
+        for reference in (wanted.stepwise, wanted.precise)
+    ]
     ulps, shares = np.minimum(*both)
     return Accuracy(float(np.mean(shares > 1)), float(zero_sign), float(ulps.max()))

@@ -55,14 +55,21 @@ def _narrowed(row: Row, call: Call, dtype: Any) -> Call:
     return lambda: call().astype(dtype, copy=False)
 
 
-def _training_step(function: Callable[..., Any], operands: Sequence[Any]) -> Call:
+def fused(row: Row, backend: str) -> Callable[..., Any]:
+    """Return the formula of a row with a reduction as a fused function."""
+    formula, functions = row.formula, import_module("torch.nn.functional") if row.needs_torch else None
+    return pwgraph.fuse(partial(formula, functions), backend=backend)
+
+
+def training_step(function: Callable[..., Any], operands: Sequence[Any]) -> Call:
     import torch
 
-    inputs, loss = [x.detach().requires_grad_() for x in operands[:-1]], operands[-1]
+    inputs, loss = [x.detach().requires_grad_(x.is_floating_point()) for x in operands[:-1]], operands[-1]
+    trained = [x for x in inputs if x.requires_grad]
 
     def step() -> Any:
         result = function(*inputs)
-        return result, *torch.autograd.grad(result, inputs, loss)
+        return result, *torch.autograd.grad(result, trained, loss)
 
     return step
 
@@ -70,7 +77,7 @@ def _training_step(function: Callable[..., Any], operands: Sequence[Any]) -> Cal
 class Peer(ABC):
     """Making one imports its library, and raises where that cannot run on the device."""
 
-    trains = False
+    takes_torch = False
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -84,7 +91,7 @@ class Peer(ABC):
 
 
 class Pwgraph(Peer):
-    trains = True
+    takes_torch = True
 
     def __init__(self, device: Device, backend: str, on_torch: bool = False) -> None:
         super().__init__(device)
@@ -93,14 +100,18 @@ class Pwgraph(Peer):
             raise NotSupportedError(reason)
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
-        if row.backward and not installed("torch"):
-            raise NotSupportedError("gradients need torch")
-        if row.backward or self._on_torch:
+        if row.needs_torch and not installed("torch"):
+            raise NotSupportedError("this row needs torch")
+        if row.needs_torch or self._on_torch:
             arrays = [self.device.to_torch(x) for x in arrays]
         operands = [*row.views(*arrays), *row.numbers]
-        function = compiled(row.formula, len(operands) - bool(row.backward), self._backend, row.fast_math)
-        if row.backward:
-            return _training_step(function, operands)
+        function: Any = (
+            fused(row, self._backend)
+            if row.reduction
+            else compiled(row.formula, len(operands) - row.trains, self._backend, row.fast_math)
+        )
+        if row.trains:
+            return training_step(function, operands)
         if row.in_place:
             out = [operands[int(name.removeprefix("result_"))] for name in function.output_names]
             return lambda: (function(*operands, out=out), operands[: row.in_place])[1]
@@ -108,7 +119,7 @@ class Pwgraph(Peer):
 
 
 class Torch(Peer):
-    trains = True
+    takes_torch = True
 
     def __init__(self, device: Device, compiling: bool = False) -> None:
         super().__init__(device)
@@ -124,6 +135,8 @@ class Torch(Peer):
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
         operands = list(row.views(*map(self.device.to_torch, arrays)))
         formula, functions, numbers = row.formula, self._functions, list(row.numbers)
+        if row.reduction:
+            functions = self._torch.nn.functional
 
         def function(*values: Any) -> Any:
             return formula(functions, *values)
@@ -132,7 +145,7 @@ class Torch(Peer):
             self._torch.compiler.reset()  # Every row goes through `function`, and would count as a recompilation.
             function = self._torch.compile(function, fullgraph=True, dynamic=False)
             numbers = [self._torch.tensor(x, device=operands[0].device) for x in numbers]  # or they become constants
-        return _training_step(function, operands) if row.backward else partial(function, *operands, *numbers)
+        return training_step(function, operands) if row.trains else partial(function, *operands, *numbers)
 
 
 class Cupy(Peer):
@@ -144,6 +157,8 @@ class Cupy(Peer):
         self._functions = _spelled_out(cupy, "cupyx.scipy.special")
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
+        if row.reduction and self._fuse:
+            raise NotSupportedError("cupy.fuse's reductions keep no axes")
         operands: list[Any] = [*row.views(*map(self.device.to_cupy, arrays)), *row.numbers]
 
         def function(*values: Any) -> Any:
@@ -229,6 +244,8 @@ class Numexpr(Peer):
 
     def prepare(self, row: Row, arrays: Sequence[Any]) -> Call:
         dtype = arrays[0].dtype
+        if row.reduction:
+            raise NotSupportedError("numexpr's reductions keep no axes")
         if dtype.itemsize < 4:
             raise NotSupportedError(f"numexpr has no {dtype.name}")
         operands = [*row.views(*arrays), *row.numbers]

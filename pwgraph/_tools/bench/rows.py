@@ -25,6 +25,19 @@ def _whole(*arrays: Any) -> Sequence[Any]:
     return arrays
 
 
+class Reduction(NamedTuple):
+    """Marks a row whose formula reduces a matrix. It is spelt as a model would spell it, and pwgraph runs it fused."""
+
+    kept_axis: int | None = 0
+    """The axis along which the results do not depend on each other."""
+    needs_torch: bool = True
+    """The formula takes tensors, and its `m` is `torch.nn.functional`."""
+    trains: bool = False
+    """It is a training step, whose last array is the incoming gradient. The first operand's gradient is checked."""
+    fill: Callable[[Any], None] | None = None
+    """Changes the first array once it has been made."""
+
+
 class Row(NamedTuple):
     name: str
     formula: Formula
@@ -40,6 +53,15 @@ class Row(NamedTuple):
     backward: Formula | None = None
     """Makes it a training step, whose last array is the incoming gradient. It takes a graph and all the operands, and
     gives the gradients of the leading ones, for the check."""
+    reduction: "Reduction | None" = None
+
+    @property
+    def trains(self) -> bool:
+        return bool(self.backward or (self.reduction and self.reduction.trains))
+
+    @property
+    def needs_torch(self) -> bool:
+        return bool(self.backward or (self.reduction and self.reduction.needs_torch))
 
 
 def _floor_mod(m: Any, a: Any, b: Any) -> Any:
@@ -95,8 +117,8 @@ def _pair(shape: Shape, data_type: str) -> list[Random]:
     return [Random(shape, data_type, 0, 2 ** (bits - 2)), Random(shape, data_type, 1, 2 ** (bits // 2))]
 
 
-def rows(size: int) -> list[Row]:
-    """Every row, on about `size` elements."""
+def pointwise_rows(size: int) -> list[Row]:
+    """Every row without a reduction, on about `size` elements."""
     flat, side = (size,), 2 ** (size.bit_length() // 2)
     width = min(8192, size // 4)
     matrix, wide = (size // width, width), (size // width, 2 * width)

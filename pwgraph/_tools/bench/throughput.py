@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from pwgraph import DataType, NotSupportedError
-from pwgraph._tools.bench.accuracy import Expected, Sample, compare, expected
-from pwgraph._tools.bench.devices import Call, Device
+from pwgraph._tools.bench.accuracy import Expected, Sample, Slab, compare, expected
+from pwgraph._tools.bench.devices import Call, Device, installed
 from pwgraph._tools.bench.memory import with_peak_growth
 from pwgraph._tools.bench.peers import Peer, as_tuple
 from pwgraph._tools.bench.records import Accuracy, Result, RowResult, reason_of
@@ -34,9 +34,8 @@ def bytes_needed(rows: Sequence[Row], size: int) -> int:
 
 def _checked(results: Any, sample: Sample, wanted: Expected, in_place: bool) -> Accuracy:
     outputs = as_tuple(results)[: len(wanted.stepwise)]
-    for output in outputs:
-        if tuple(output.shape) != sample.shape:
-            raise TypeError(f"expected a result of shape {sample.shape}, got {tuple(output.shape)}")
+    for output, like in zip(outputs, wanted.stepwise, strict=False):
+        sample.check_shape(output, like)
     values = [sample.of(x) for x in outputs]
     for output in () if in_place else outputs:
         sample.spoil(output)
@@ -62,13 +61,19 @@ class Throughput:
         return found
 
     def _measure(self, row: Row, found: RowResult) -> None:
+        if row.reduction and row.needs_torch and not installed("torch"):
+            found.results = {name: Result(unsupported="this row needs torch") for name in self._peers}
+            return
         arrays = [self._device.random(spec) for spec in row.arrays]
+        if row.reduction and row.reduction.fill:
+            row.reduction.fill(arrays[0])
         operands = row.views(*arrays)
-        sample = Sample(np.broadcast_shapes(*(tuple(x.shape) for x in operands)))
+        shape = np.broadcast_shapes(*(tuple(x.shape) for x in operands))
+        sample = Slab(shape, row.reduction.kept_axis) if row.reduction else Sample(shape)
         wanted = expected(row, [sample.of(x) for x in operands])
-        written = math.prod(sample.shape) * sum(x.itemsize for x in wanted.stepwise)
+        written = round(_bytes(wanted.stepwise) / sample.share)
         # A training step reads its inputs in both passes.
-        found.bytes_moved = _bytes(operands) + written + (_bytes(operands[:-1]) if row.backward else 0)
+        found.bytes_moved = _bytes(operands) + written + (_bytes(operands[:-1]) if row.trains else 0)
 
         calls: dict[str, Call] = {}
         for name, peer in self._peers.items():
@@ -94,8 +99,8 @@ class Throughput:
         self, peer: Peer, row: Row, arrays: Sequence[Any], sample: Sample, wanted: Expected, result: Result
     ) -> tuple[Call, int | None]:
         """Return the call and its peak memory. Both a first call and a repeated one are checked, as both are timed."""
-        if row.backward and not peer.trains:
-            raise NotSupportedError("the training rows are for torch's autograd")
+        if row.needs_torch and not peer.takes_torch:
+            raise NotSupportedError("this row is spelt in torch, or uses its autograd")
         start = time.perf_counter()
         call = peer.prepare(row, arrays)
         outputs = call()
