@@ -20,7 +20,7 @@ PW_FN u32 thread_index() { return threadIdx.x; }
 PW_FN u32 block_index() { return blockIdx.x; }
 PW_FN void block_barrier() { __syncthreads(); }
 PW_FN bool block_any(bool x) { return __syncthreads_or(x); }
-constexpr int WARP = 32;
+enum : int { WARP = 32 };
 PW_FN bool warp_any(bool x) { return __any_sync(~0u, x); }
 // Returns the x of the thread whose index differs from this one's in the bits of `distance`.
 PW_FN u32 warp_exchange(u32 x, int distance) { return __shfl_xor_sync(~0u, x, distance); }

@@ -35,7 +35,7 @@ PW_FN bool block_any(bool x) {
   return answer;
 }
 // A wavefront's width differs between GPUs, so each thread counts as a warp, and threads meet in shared memory alone.
-constexpr int WARP = 1;
+enum : int { WARP = 1 };
 PW_FN bool warp_any(bool x) { return x; }
 PW_FN u32 warp_exchange(u32 x, int) { return x; }
 PW_FN void atomic_add(i64* to, i64 x) { __atomic_fetch_add(to, x, __ATOMIC_RELAXED); }
