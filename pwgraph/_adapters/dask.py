@@ -58,7 +58,7 @@ def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
     if ir.is_pointwise:
         return _pointwise(executable, ir, source.input_specs, given, like)
     if any(isinstance(x, da.Array) and np.ma.isMaskedArray(x._meta) for x in given):
-        refuse_reductions(source, "masked arrays", "Pass dask.array.ma.filled of it")
+        refuse_reductions()
     _sizes(ir, source.input_specs, given)  # This checks the shapes that no part of the IR has by itself.
     known, specs = dict(zip(ir.inputs, given, strict=True)), dict(zip(ir.inputs, source.input_specs, strict=True))
 

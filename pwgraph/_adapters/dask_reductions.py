@@ -40,7 +40,8 @@ def along_axes(node: Node, operand: Any, backend: str) -> Any:
         return operand.map_blocks(kernel, chunks=chunks, meta=meta, name=None, token=node.op.function)
     tree = functools.partial(da.reduction, operand, axis=axes, keepdims=True, dtype=meta.dtype, meta=meta)
     if node.op in (ops.REDUCE_MAX, ops.REDUCE_MIN):
-        return tree(functools.partial(_extreme, kernel), functools.partial(_extreme, kernel), name=node.op.function)
+        of_part = functools.partial(_extreme, kernel)
+        return tree(of_part, kernel, combine=of_part, name=node.op.function)
     if KIND[node.dtype] is not Kind.FLOAT:
         return tree(kernel, kernel, name=node.op.function)
     if node.op is ops.REDUCE_PROD or not isinstance(meta, np.ndarray):

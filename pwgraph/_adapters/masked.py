@@ -28,7 +28,8 @@ class MaskedAdapter(Adapter):
         return np.asarray(array)
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
-        refuse_reductions(executable.source, "masked arrays", "Pass .filled(value) or .compressed()")
+        if not executable.source.is_pointwise:
+            refuse_reductions()
         return lambda inputs, outs: _run(executable, inputs, outs)
 
 

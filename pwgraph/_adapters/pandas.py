@@ -34,7 +34,8 @@ class PandasAdapter(Adapter):
         return lambda array: (type(array), str(array.dtype) if array.ndim == 1 else frozenset(map(str, array.dtypes)))
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
-        refuse_reductions(executable.source, "pandas objects", "Pass .to_numpy()")
+        if not executable.source.is_pointwise:
+            refuse_reductions()
         dependencies = executable.source.output_dependencies()
         labels = input_labels(executable.source) + out_labels(executable.source)
 

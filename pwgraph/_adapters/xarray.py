@@ -19,7 +19,8 @@ class XarrayAdapter(Adapter):
         return adapter.footprint(array.data) if adapter else None
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
-        refuse_reductions(executable.source, "xarray objects", "Pass .data")
+        if not executable.source.is_pointwise:
+            refuse_reductions()
         if any(adapter_of(x) is adapter_named("pandas") for x in (*inputs, *(outs or ()))):
             raise NotSupportedError("pandas and xarray objects cannot meet. Convert with .to_xarray() first.")
         dependencies = executable.source.output_dependencies()  # xarray orders dimensions as it meets them.

@@ -15,7 +15,7 @@ from pwgraph._codegen.loop import (
     needs_wide_index,
     over_axes,
 )
-from pwgraph._core.dtypes import KIND, Kind
+from pwgraph._core.dtypes import KIND, DataType, Kind
 from pwgraph._core.views import VECTOR_BYTES, View
 from pwgraph._ir import IR
 from pwgraph._ops import ops
@@ -26,8 +26,10 @@ _CPU_SHORT_ROW, _GPU_SHORT_ROW = 32, 8
 _CPU_KEPT_STEPS, _GPU_KEPT_STEPS = 128, 4
 _LARGEST_TEAM, _LEAST_THREADS, _COLUMN_THREADS, _WARP = 512, 128, 256, 32
 _LEAST_SHARED_COLUMN = 64
-_EXACT_WORDS = 73
-"""Of a row's flag and its exact sum, at most."""
+_EXACT_WORDS, _EXACT_FLOAT32_WORDS = 73, 16
+"""Of a row's flag and its exact sum: at most, and for operands of up to 32 bits."""
+_MOST_STACK_BYTES = 1280
+"""Of a GPU thread's exact sums. The driver reserves that memory for every thread that can be resident."""
 
 
 class Parallelism(NamedTuple):
@@ -163,6 +165,8 @@ def gpu_nest(kernel: Kernel) -> Nest:
     views, first_output = loops.lane_views(), len(kernel.inputs) + len(kernel.indices)
     arrays = [n for n in range(len(views)) if not len(kernel.inputs) <= n < first_output and any(views[n].strides)]
     lanes = VECTOR_BYTES // max([2, *(views[n].dtype.itemsize for n in arrays if not loops.per_row[n])])
+    while not loops.along_rows and lanes > 2 and lanes * _exact_bytes(kernel.ir) > _MOST_STACK_BYTES:
+        lanes //= 2
     vectors = (Access.DENSE, Access.ROW_VECTOR)
     takes_vectors = views[0].shape[-1] % lanes == 0 and all(
         access_of(views[n], lanes, True) in vectors if n >= first_output else abs(views[n].strides[-1]) <= 1
@@ -177,6 +181,12 @@ def gpu_nest(kernel: Kernel) -> Nest:
     kept_steps = steps if steps <= _GPU_KEPT_STEPS else 0
     kind = NestClass(lane_loop, loops.per_row, loops.along_rows, False, kept_steps, team, threads)
     return loops.nest(kind, GPU_PARALLELISM)
+
+
+def _exact_bytes(ir: IR) -> int:
+    """Return the size of the exact sums of one row, as `fixed_point.h` has them."""
+    sums = [x for x in ir.nodes if x.op in (ops.REDUCE_SUM, ops.REDUCE_MEAN) and KIND[x.dtype] is Kind.FLOAT]
+    return 8 * sum(_EXACT_WORDS if x.dtype is DataType.FLOAT64 else _EXACT_FLOAT32_WORDS for x in sums)
 
 
 def _gpu_team(loops: _Loops, lanes: int) -> tuple[int, int]:

@@ -260,7 +260,9 @@ class _Writer:
         return self._arrays[index]
 
     def _placed(self, view: View, use: _Use, domain: _Domain) -> View:
-        steps = dict(zip(use.placement, [view.strides[x] for x in self._planner.long_axes[use.node]], strict=True))
+        """With a stride of 0 along an empty row, an array would pass for one that has an element for each row."""
+        strides = [view.strides[axis] if view.shape[axis] else 1 for axis in self._planner.long_axes[use.node]]
+        steps = dict(zip(use.placement, strides, strict=True))
         return view._replace(shape=domain.sizes, strides=tuple([steps.get(x, 0) for x in range(len(domain.sizes))]))
 
     def stage(self, roots: list[_Root]) -> Stage:

@@ -20,6 +20,7 @@ from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
 from pwgraph._ops import Op, ops
 from pwgraph._runtime import adapter_of
+from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._runtime.registry import not_an_array, required_adapter
 from pwgraph._spellings.context import CURRENT, Context
 from pwgraph._spellings.torch import plain_op
@@ -373,6 +374,8 @@ class Recording(Context):
 
     def reduce(self, op: Op, operand: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
         value = self._array_value(operand)
+        if any(hasattr(value.kind, name) for name in ("iloc", "dims", "filled")):
+            refuse_reductions()
         checked = axes_from_end(axes, value.type.rank)
         return self.result(self.memo[Memo.reduce, op, value, checked, keepdims, self.least_float])
 

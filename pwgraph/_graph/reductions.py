@@ -73,5 +73,8 @@ def add_reduction(builder: Builder, node: NodeSpec, operand: int, compute: DataT
         x = builder.apply(ops.BINARY_SELECT, [x, builder.literal(1), x], compute, origin=origin)
     result = builder.along(_OPS[mode], x, axes, origin)
     if mode is ReductionMode.NORM2:
-        result = builder.apply(ops.SQRT, [result], widened(compute), origin=origin, stored=compute)
+        # The selections keep the root's infinite slope at zero out of the gradient.
+        wide, zero, one = widened(compute), builder.literal(0), builder.literal(1)
+        root = builder.apply(ops.SQRT, [builder.apply(ops.BINARY_SELECT, [result, one, result], wide)], wide)
+        result = builder.apply(ops.BINARY_SELECT, [root, zero, result], wide, origin=origin, stored=compute)
     return result if keeps else builder.along(ops.SQUEEZE, result, axes, origin)

@@ -75,7 +75,7 @@ class Sizes:
 
     def _operand_label(self, node: Node, port: int) -> str:
         index = node.args[port]
-        while self._ir.nodes[index].op is ops.CAST:
+        while self._ir.nodes[index].op in (ops.CAST, ops.SQUEEZE):
             [index] = self._ir.args(index)
         name = self._ir.nodes[index].origin.name
         return repr(name) if name else f"the result of {self._ir.label(index)}"

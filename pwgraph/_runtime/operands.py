@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from pwgraph._core.dtypes import is_python_number, number_dtype, scalar_dtype
 from pwgraph._core.errors import Error, GraphError, NotSupportedError
@@ -141,9 +141,9 @@ def types_and_shapes(source: Source, inputs: Sequence[Any]) -> tuple[tuple[Value
     return types, [spec.number_shape if of.weak else tuple(x.shape) for of, (spec, x) in zip(types, pairs, strict=True)]
 
 
-def refuse_reductions(source: Source, arrays: str, advice: str) -> None:
-    """Raise if there are reductions, on arrays whose own library skips missing values in those."""
-    if not source.is_pointwise:
-        raise NotSupportedError(
-            f"reductions do not take {arrays}, as they would not skip missing values as the library's own do. {advice}."
-        )
+def refuse_reductions() -> NoReturn:
+    """Raise for arrays whose own library skips missing values in a reduction."""
+    raise NotSupportedError(
+        "reductions do not take pandas, xarray or masked arrays, as they would not skip missing values as those "
+        "libraries' own do. Pass a plain array, such as .to_numpy() or .filled(value) gives."
+    )

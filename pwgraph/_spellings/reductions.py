@@ -132,16 +132,12 @@ def _variance(x: Any, axis: Any, keepdims: Any, correction: Any) -> Any:
     return apply(ops.DIV, total(squares, axis, keepdims), apply(ops.MAX, apply(ops.SUB, count, correction), 0))
 
 
-def _flat_at_zero(function: Operation, x: Any) -> Any:
-    """Return a root of `x`. Where that is zero its slope is infinite, and torch takes the gradient as zero."""
-    if not current().is_torch:
-        return function(x)
+def _power(x: Any, exponent: Any) -> Any:
+    """Raise a magnitude to a power. At zero the slope may be infinite, and the gradient is taken as zero."""
     is_zero = apply(ops.CMP_EQ, x, 0)
-    return where(is_zero, 0, function(where(is_zero, 1, x)))
-
-
-def _square_root(x: Any) -> Any:
-    return _flat_at_zero(functools.partial(apply, ops.SQRT), x)
+    base = where(is_zero, 1, x)
+    raised = apply(ops.SQRT, base) if exponent == 0.5 else apply(ops.POW, base, exponent)
+    return where(is_zero, 0 if exponent > 0 else math.inf, raised)
 
 
 @formula
@@ -151,21 +147,20 @@ def variance(x: Any, axis: Any = None, keepdims: Any = False, correction: Any = 
 
 @formula
 def standard_deviation(x: Any, axis: Any = None, keepdims: Any = False, correction: Any = 0) -> Any:
-    return like_mean(_square_root(_variance(x, axis, keepdims, correction)), x)
+    return like_mean(_power(_variance(x, axis, keepdims, correction), 0.5), x)
 
 
 @formula
 def vector_norm(x: Any, axis: Any = None, keepdims: Any = False, order: Any = 2) -> Any:
     values = wide(x)
     if order == 2:
-        result = _square_root(total(apply(ops.MUL, values, values), axis, keepdims))
+        result = _power(total(apply(ops.MUL, values, values), axis, keepdims), 0.5)
     elif order == 0:
         result = astype(count_nonzero(values, axis, keepdims), dtype_of(values))
     elif order in (1, math.inf, -math.inf):
         result = (total if order == 1 else maximum if order > 0 else minimum)(apply(ops.ABS, values), axis, keepdims)
     else:
-        powers = total(apply(ops.POW, apply(ops.ABS, values), order), axis, keepdims)
-        result = _flat_at_zero(lambda base: apply(ops.POW, base, 1 / order), powers)
+        result = _power(total(_power(apply(ops.ABS, values), order), axis, keepdims), 1 / order)
     return like_mean(result, x)
 
 

@@ -73,6 +73,8 @@ class pygraph(Methods[Tensor], Reductions):
         self._nodes: dict[Tensor, NodeSpec] = {}
         self._counts: Counter[str] = Counter()
         self._bound: dict[Tensor, Any] = {}
+        self._shapes_read: dict[Tensor, Shape] = {}
+        """Those that gave a norm its axes."""
         self._executable: Executable | None = None
         self._planned = self._built = False
 
@@ -145,7 +147,8 @@ class pygraph(Methods[Tensor], Reductions):
         return result
 
     def _shape_of(self, tensor: Tensor) -> Shape:
-        return tuple(tensor.dim) or infer_views(self._nodes, self._defaults)[tensor].shape
+        shape = tuple(tensor.dim) or infer_views(self._nodes, self._defaults)[tensor].shape
+        return self._shapes_read.setdefault(tensor, shape)
 
     def _compute_type(self, given: TypeLike) -> _enums.data_type:
         return first_set(as_cudnn_type(given), self._defaults.compute)
@@ -160,6 +163,9 @@ class pygraph(Methods[Tensor], Reductions):
         if self._registry.frozen:
             return
         graph, views = translate(self._name, self._nodes, self._defaults)
+        for tensor, shape in self._shapes_read.items():
+            if (tuple(tensor.dim) or views[tensor].shape) != shape:
+                raise GraphError(f"the dims of {tensor.name!r} changed after a norm had read them. Set them before it.")
         self._executable = None if graph is None else Executable(graph)
         for tensor, view in views.items():
             tensor.data_type = first_set(tensor.data_type, as_cudnn_type(view.dtype))

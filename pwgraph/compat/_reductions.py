@@ -41,13 +41,13 @@ class Reductions:
         input: Operand,
         group_offset: object = None,
         mode: reduction_mode | None = None,
-        *,
         name: str = "",
+        *,
         compute_data_type: TypeLike = None,
         out_dims: OutDims = None,
     ) -> Tensor:
         """Combine the elements along the axes whose size is 1 in the result's dims. A sum is exact."""
-        if isinstance(group_offset, reduction_mode):  # Releases before 1.27 take the mode, and then the type.
+        if isinstance(group_offset, reduction_mode):  # Releases before 1.27 take the mode, the type and the name.
             group_offset, mode, compute_data_type = None, group_offset, compute_data_type or mode
         if group_offset is not None:
             raise cudnnGraphNotSupportedError("a reduction with group_offset cannot be run. Use cuDNN.")
@@ -73,9 +73,9 @@ class Reductions:
         out_dims: OutDims = None,
     ) -> Results:
         """Return `[Y, inv_var]`. The axes are those where `scale` is not 1, or without it all but the first."""
-        operands = {"input": input, "scale": scale, "bias": bias, "epsilon": epsilon}
+        operands, phase = _forward_arguments(input, scale, bias, epsilon, norm_forward_phase)
         norm = _Norm(self, "rmsnorm", name, operands, compute_data_type, adaptive, out_dims)
-        y, _, inverse = norm.forward(norm_forward_phase, centres=False)
+        y, _, inverse = norm.forward(phase, centres=False)
         return [y, inverse]
 
     def layernorm(
@@ -92,9 +92,9 @@ class Reductions:
         out_dims: OutDims = None,
     ) -> Results:
         """Return `[Y, mean, inv_var]`, with the axes of `rmsnorm`. In inference, the statistics are None."""
-        operands = {"input": input, "scale": scale, "bias": bias, "epsilon": epsilon}
+        operands, phase = _forward_arguments(input, scale, bias, epsilon, norm_forward_phase)
         norm = _Norm(self, "layernorm", name, operands, compute_data_type, adaptive, out_dims)
-        return norm.forward(norm_forward_phase, centres=True)
+        return norm.forward(phase, centres=True)
 
     def rmsnorm_backward(
         self,
@@ -131,6 +131,12 @@ class Reductions:
         operands = {"grad": grad, "input": input, "scale": scale, "mean": mean, "inv_variance": inv_variance}
         norm = _Norm(self, "layernorm_backward", name, operands, compute_data_type, adaptive, out_dims)
         return norm.backward(centres=True, has_bias=True)
+
+
+def _forward_arguments(*given: Any) -> tuple[dict[str, Any], object]:
+    """Return a norm's operands and its phase, which releases before 1.27 take first."""
+    *operands, phase = (*given[1:], given[0]) if isinstance(given[0], _enums.norm_forward_phase) else given
+    return dict(zip(("input", "scale", "bias", "epsilon"), operands, strict=True)), phase
 
 
 def _row_major(tensor: Tensor, dims: Sequence[int]) -> Tensor:

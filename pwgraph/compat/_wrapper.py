@@ -15,6 +15,7 @@ from pwgraph.compat._enums import as_our_type, heur_mode
 from pwgraph.compat._handles import Handle
 from pwgraph.compat._methods import Methods
 from pwgraph.compat._pygraph import pygraph
+from pwgraph.compat._reductions import Reductions
 from pwgraph.compat._tensor import Tensor
 
 
@@ -61,15 +62,19 @@ class Graph:
         if name.startswith("_"):
             raise AttributeError(name)
         found = getattr(self._graph, name)
-        if not hasattr(Methods, name):
+        if not hasattr(Methods, name) and not hasattr(Reductions, name):
             return found
 
-        def op(*arguments: Any, **named: Any) -> Tensor:
+        def op(*arguments: Any, **named: Any) -> Any:
             named = {key: self._declared(x) for key, x in named.items()}
-            result: Tensor = found(*map(self._declared, arguments), **named)
-            node, keys = self._graph._nodes[result], list(inspect.signature(found).parameters)
-            for position, tensor in enumerate(node.operands):
-                self._parameters |= {f"{node.name}::{keys[position]}": tensor, f"{node.name}::{position}": tensor}
+            declared, keys = list(map(self._declared, arguments)), list(inspect.signature(found).parameters)
+            result = found(*declared, **named)
+            node = self._graph._nodes[result[0] if isinstance(result, list) else result]
+            given = dict(zip(keys, declared, strict=False)) | named
+            operands = node.operands if hasattr(Methods, name) else [given.get(key) for key in keys]
+            for position, tensor in enumerate(operands):
+                if isinstance(tensor, Tensor):
+                    self._parameters |= {f"{node.name}::{keys[position]}": tensor, f"{node.name}::{position}": tensor}
             return result
 
         return op

@@ -74,3 +74,21 @@ def test_inference_gives_no_statistics_and_no_scale_means_all_axes_but_the_first
     y, *statistics = graph.layernorm(X, epsilon=epsilon, norm_forward_phase=cudnn.norm_forward_phase.INFERENCE)
     assert statistics == [None, None]
     np.testing.assert_allclose(run(graph, [y])[0], (X - X.mean(1, keepdims=True)) / X.std(1, keepdims=True), rtol=1e-11)
+
+
+def test_dims_that_change_after_a_norm_are_refused(graph):
+    scale = graph.tensor([1, 1, 1, 1])
+    graph.rmsnorm(cudnn.norm_forward_phase.INFERENCE, X, scale, None, np.ones(1))[0].set_output(True)
+    scale.set_dim(SCALE.shape)
+    with pytest.raises(GraphError, match="changed after a norm"):
+        graph.validate()
+
+
+def test_the_wrapper_takes_arrays():
+    x, epsilon = torch.tensor([[3.0, -3], [1, 1]]), torch.zeros(1, 1)
+    with cudnn.Graph(io_data_type=cudnn.data_type.FLOAT, handle="auto") as graph:
+        y, _ = graph.rmsnorm(input=x, epsilon=epsilon, norm_forward_phase=cudnn.norm_forward_phase.INFERENCE)
+        total = graph.reduction(x, mode=cudnn.reduction_mode.ADD, out_dims=[2, 1])
+        y.set_output(True), total.set_output(True)
+    graph.set_io_tuples([x, epsilon], [y, total])
+    assert [each.tolist() for each in graph(x, epsilon)] == [[[1, -1], [1, 1]], [[0], [2]]]

@@ -56,6 +56,10 @@ def test_a_product_of_floats_needs_whole_rows():
 def test_rows_of_unknown_length():
     values = da.arange(20.0, chunks=6)
     assert function_of(lambda g, x: g.reduction(x, "avg"))(values[values > 9]).compute() == 14.5
+    greatest = function_of(lambda g, x: g.reduction(x, "max"))
+    assert greatest(values[values < 9]).compute() == 8
+    with pytest.raises(GraphError, match="no elements"):
+        greatest(values[values > 99]).compute()
 
 
 def test_errors_come_before_anything_is_computed():

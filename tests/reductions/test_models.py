@@ -92,3 +92,9 @@ def test_under_torch_compile():
         found, expected = compiled(x), fused(x * 2)
         assert_same_bits(found.detach(), expected.detach())
         assert_same_bits(*(torch.autograd.grad(y, x, torch.ones(shape))[0] for y in (found, expected)))
+
+
+def test_the_gradient_of_an_empty_batch(target):
+    weight, x = torch.ones(4, device=target.device, requires_grad=True), torch.ones(0, 4, device=target.device)
+    pw.fuse(lambda x, weight: torch.relu(x + weight), backend=target.backend)(x, weight).sum().backward()
+    assert weight.grad.tolist() == [0] * 4

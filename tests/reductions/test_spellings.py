@@ -35,6 +35,7 @@ OF_TORCH = """
     x.logsumexp(1) | x.sum(-1).unsqueeze(1) + x[:, :1, :4] | x.mean(dtype=torch.float32)
 """
 OF_FLOAT_TENSORS = """
+    x.norm(0.5, 1)
     x.mean() | x.mean((0, 2), keepdim=True) | x.var() | x.var(False) | x.std(1, False, True)
     torch.var(x, -1, correction=2) | torch.var_mean(x, 1) | torch.std_mean(x) | x.norm() | x.norm(1, -1)
     torch.norm(x, p=3, dim=0) | torch.linalg.norm(x, dim=1) | torch.linalg.vector_norm(x, -math.inf, (0, 1))
@@ -265,3 +266,11 @@ def test_a_star_import_keeps_pythons_own_functions():
     scope = {}
     exec("from pwgraph import *", scope)
     assert "mean" in scope and not scope.keys() & {"sum", "max", "min", "any", "all"}
+
+
+def test_norms_at_zeros_and_infinities():
+    x = torch.tensor([[1e30, 1e30], [math.inf, math.inf], [0, 2]])
+    assert_same_bits(pw.fuse(lambda x: x.norm(-2, 1), backend="numpy")(x), x.norm(-2, 1))
+    graph, zeros = Graph(), torch.zeros(2, requires_grad=True)
+    graph.reduction(zeros, "norm2")
+    assert torch.autograd.grad(graph.execute(backend="numpy"), zeros)[0].tolist() == [0, 0]

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
 
 from pwgraph import Graph
 from pwgraph._backends import cpu_backend
@@ -120,3 +121,11 @@ def test_no_operands_and_one(target):
     check(target.run(sum_and_mean(1), np.ones((0, 3), "f4")), np.zeros(0, "f4"), np.zeros(0, "f4"))
     values = edges("float32")
     check(target.run(sum_and_mean(1), values[:, None]), values, values)
+
+
+def test_an_empty_row_is_never_read(target):
+    """Its strides are 0, and torch gives it a null address."""
+    g = Graph()
+    g.reduction(g.tensor(), "add", 0) + g.tensor()
+    empty = torch.ones(1, 4, device=target.device).expand(0, 4)
+    assert g.compile(target.backend)(empty, torch.ones(4, device=target.device)).tolist() == [1] * 4
