@@ -8,11 +8,12 @@ import contextlib
 import hashlib
 import os
 import shutil
+import sys
 import tempfile
+import threading
 import time
 import warnings
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from pwgraph._core.errors import BackendError
@@ -22,39 +23,75 @@ _SHARDS = 16
 """Each is bounded alone, so that a new entry costs a look at few others."""
 _SECONDS_IN_USE = 60
 """An entry this fresh may be about to be loaded, so it is never evicted."""
+_BUILDING: dict[tuple[int, str], threading.Lock] = {}
+"""A lock for each entry that is being fetched, by process: a forked child must not wait for its parent's threads."""
+_TEMPORARY: dict[int, Path] = {}
+"""The folder of each process whose cache is not usable."""
 
 
-def directory() -> Path:
-    """A folder that only this user can write: the cache, or else one that lasts as long as the process."""
+def fetch(key: str, suffix: str, build: Callable[[], bytes]) -> Path:
+    """Return the file for a key, which must hold all that shapes its content.
+
+    `build` runs where no file is whole. Other threads that ask for the same key wait for it.
+    """
+    name = _digest(key.encode())
+    place, claim = Path(name[0], name), (os.getpid(), name)
+    with _BUILDING.setdefault(claim, threading.Lock()):
+        try:
+            return _found(place, suffix) or _stored(place, suffix, build())
+        finally:
+            _BUILDING.pop(claim, None)
+
+
+def new_folder() -> Path:
+    """Make a private folder among the temporary files, even if their own folder has been deleted."""
+    os.makedirs(tempfile.gettempdir(), mode=0o700, exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix="pwgraph-"))
+
+
+def _directory() -> Path:
+    """Return a folder that only this user can write: the cache, or else one that lasts as long as the process."""
+    path = None
+    try:
+        path = _configured() / "kernels"
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not _is_private(path):
+            raise PermissionError("other users can write to it")
+    except (OSError, RuntimeError) as error:  # The second means that there is no home directory.
+        return _fall_back(path, error)
+    return path
+
+
+def _configured() -> Path:
     configured = os.environ.get("PWGRAPH_CACHE_DIR")
     if not configured:
         import platformdirs
 
         configured = platformdirs.user_cache_dir("pwgraph", appauthor=False)
-    path = Path(configured).expanduser().absolute() / "kernels"
+    return Path(configured).expanduser().absolute()
+
+
+def _is_private(folder: Path) -> bool:
     try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = path.stat()
-        if hasattr(os, "getuid") and (status.st_uid != os.getuid() or status.st_mode & 0o022):
-            raise PermissionError("other users can write to it")
-    except OSError as error:
-        return _fall_back(path, error)
-    return path
+        status = folder.stat()
+    except FileNotFoundError:
+        return False
+    return sys.platform == "win32" or (status.st_uid == os.getuid() and not status.st_mode & 0o022)
 
 
-def fetch(key: str, suffix: str, build: Callable[[], bytes]) -> Path:
-    """The file for a key, which must hold all that shapes its content. `build` runs where none is whole."""
-    name, root = _digest(key.encode()), directory()
-    place = Path(name[0], name)
-    found = _whole_file(root / place, suffix)
-    if found:
-        return found
-    content = build()
+def _found(place: Path, suffix: str) -> Path | None:
+    roots = filter(None, [_directory(), _intact_temporary_directory()])
+    return next(filter(None, (_whole_file(root / place, suffix) for root in roots)), None)
+
+
+def _stored(place: Path, suffix: str, content: bytes) -> Path:
+    root = _directory()
     try:
         return _store(root / place, suffix, content)
     except OSError as error:
         try:
-            return _store(_fall_back(root, error) / place, suffix, content)
+            # Windows refuses to replace a file that another process has just built and loaded.
+            return _whole_file(root / place, suffix) or _store(_fall_back(root, error) / place, suffix, content)
         except OSError as second:
             raise BackendError(
                 f"cannot write a kernel to {root} ({error}) or to a temporary folder ({second}). "
@@ -105,24 +142,29 @@ def _evict(shard: Path) -> None:
         excess -= size
 
 
-def _fall_back(path: Path, error: OSError) -> Path:
-    message = (
-        f"the kernel cache {path} is not usable ({error.strerror or error}), so kernels last only for this process."
-    )
+def _fall_back(path: Path | None, error: Exception) -> Path:
+    named, cause = f"the kernel cache {path or ''}".strip(), str(getattr(error, "strerror", None) or error).rstrip(".")
+    message = f"{named} is not usable ({cause}), so kernels last only for this process."
     warnings.warn(f"{message} Set PWGRAPH_CACHE_DIR to a folder of your own.", UserWarning, stacklevel=1)
     try:
-        return _temporary_directory(os.getpid())
+        return _intact_temporary_directory() or _new_temporary_directory()
     except OSError as second:
         raise BackendError(f"{message} No temporary folder can be made either: {second}") from second
 
 
-@cache
-def _temporary_directory(process: int) -> Path:
-    path = tempfile.mkdtemp(prefix="pwgraph-")
+def _intact_temporary_directory() -> Path | None:
+    """Return this process's folder, unless it has been deleted. Anyone may have made another of its name since."""
+    path = _TEMPORARY.get(os.getpid())
+    return path if path and _is_private(path) else None
+
+
+def _new_temporary_directory() -> Path:
+    process, path = os.getpid(), new_folder()
 
     @atexit.register
     def remove() -> None:
         if os.getpid() == process:  # and not a forked child
             shutil.rmtree(path, ignore_errors=True)
 
-    return Path(path)
+    _TEMPORARY[process] = path
+    return path

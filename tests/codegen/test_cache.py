@@ -2,10 +2,14 @@
 
 import errno
 import os
+import pwd
+import shutil
 import stat
 import subprocess
 import sys
 import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +39,7 @@ print(g.execute(backend=sys.argv[1]).tolist())
 @pytest.fixture(autouse=True)
 def root(tmp_path, monkeypatch):
     monkeypatch.setenv("PWGRAPH_CACHE_DIR", str(tmp_path / "not" / "yet"))
+    monkeypatch.setattr(cache, "_TEMPORARY", {})
     return tmp_path / "not" / "yet" / "kernels"
 
 
@@ -106,6 +111,54 @@ def test_a_folder_that_cannot_be_made_gives_a_temporary_one(tmp_path):
         assert cache.fetch("blocked", ".bin", lambda: b"code").read_bytes() == b"code"
 
 
+@pytest.mark.parametrize("setting", ["", "~/kernels", "~nobody-at-all/kernels"])
+def test_without_a_home_directory_it_is_a_temporary_one(tmp_path, monkeypatch, setting):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PWGRAPH_CACHE_DIR", setting)
+    monkeypatch.delenv("HOME", raising=False)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setattr(pwd, "getpwuid", {}.__getitem__)
+    with pytest.warns(UserWarning, match="home directory.*Set PWGRAPH_CACHE_DIR"):
+        assert cache.fetch("homeless", ".bin", lambda: b"code").read_bytes() == b"code"
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("ignore:the kernel cache")
+@pytest.mark.parametrize("deleted", ["its own", "the one for all temporary files", "its own, which another remakes"])
+def test_a_temporary_folder_that_is_deleted_is_made_again(tmp_path, monkeypatch, deleted):
+    (tmp_path / "not").write_text("a file in the way")
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    own = cache.fetch("first", ".bin", lambda: b"first").parents[2]
+    shutil.rmtree(own if deleted.startswith("its own") else tempfile.tempdir)
+    if deleted.endswith("remakes"):
+        own.mkdir()
+        own.chmod(0o777)
+    path = cache.fetch("second", ".bin", lambda: b"second")
+    assert path.read_bytes() == b"second" and not path.is_relative_to(own)
+    assert cache.fetch("second", ".bin", None) == path
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_cache_that_is_deleted_during_a_build_is_made_again(root):
+    path = cache.fetch("key", ".bin", lambda: shutil.rmtree(root.parent) or b"code")
+    assert path.read_bytes() == b"code" and path.is_relative_to(root)
+
+
+def test_threads_that_need_one_entry_build_it_once_and_others_do_not_wait(monkeypatch):
+    builds, asked, digest = [], threading.Semaphore(0), cache._digest
+    monkeypatch.setattr(cache, "_digest", lambda content: (content == b"one" and asked.release()) or digest(content))
+
+    def build():
+        builds.append(threading.get_ident())
+        assert all(asked.acquire(timeout=60) for _ in range(6))
+        return threads.submit(cache.fetch, "another", ".bin", lambda: b"code").result(60).read_bytes()
+
+    with ThreadPoolExecutor(7) as threads:
+        [path] = set(threads.map(lambda _: cache.fetch("one", ".bin", build), range(6)))
+    assert len(builds) == 1 and path.read_bytes() == b"code"
+    assert not cache._BUILDING
+
+
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])
 def test_a_read_only_or_full_disk(root, monkeypatch, code):
     kept = cache.fetch("old", ".bin", lambda: b"old")
@@ -120,6 +173,7 @@ def test_a_read_only_or_full_disk(root, monkeypatch, code):
     assert cache.fetch("old", ".bin", None) == kept
     with pytest.warns(UserWarning, match=os.strerror(code)):
         assert cache.fetch("new", ".bin", lambda: b"new").read_bytes() == b"new"
+    assert cache.fetch("new", ".bin", None).read_bytes() == b"new"
     failing[0] = root.anchor
     with pytest.warns(UserWarning, match=os.strerror(code)), pytest.raises(BackendError, match="Free some space"):
         cache.fetch("newer", ".bin", lambda: b"newer")
