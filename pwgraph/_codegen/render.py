@@ -91,7 +91,7 @@ def _gpu_entry(parameters: list[tuple[str, str]], statements: list[str]) -> list
 
 def _cpu_entry(parameters: list[tuple[str, str]], statements: list[str]) -> list[str]:
     return [
-        f'extern "C" void {ENTRY}(const i64* arguments, const Loop& loop, i64 threads) {{',
+        f"PW_KERNEL void {ENTRY}(const i64* arguments, const Loop& loop, i64 threads) {{",
         *(f"  {kind} {name} = ({kind})arguments[{index}];" for index, (kind, name) in enumerate(parameters)),
         "  run(loop, threads, [&](const Cursor& at) __attribute__((always_inline)) {",
         *(f"    {statement}" for statement in statements),
