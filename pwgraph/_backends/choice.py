@@ -97,8 +97,8 @@ def warn_of_fallback(names: tuple[str, ...], choice: Choice) -> None:
 def _warn_once(reason: str) -> None:
     warn(
         "Running on the numpy backend, where the last bits of approximate modes such as exp differ from those of cpu "
-        f"and cupy. The cpu backend cannot run: {reason.rstrip('.')}. To get a compiler, run `apt install g++` on "
-        "Debian or Ubuntu, `dnf install gcc-c++` on Fedora, or `xcode-select --install` on macOS; on Windows, use WSL. "
+        f"and cupy. The cpu backend cannot run: {reason.rstrip('.')}. To get a compiler, install "
+        "pwgraph[compiler], which brings one as a wheel, or run `apt install g++` or the like. "
         "To accept NumPy's bits, pass backend='numpy'."
     )
 
