@@ -12,6 +12,8 @@ from pwgraph._runtime import executable_for
 # Tests that only inspect generated code or files are collected where their tool is installed.
 INSPECTORS = {
     "clang": shutil.which("clang-19"),
+    "ziglang": importlib.util.find_spec("ziglang"),
+    "arm-g++": shutil.which("aarch64-linux-gnu-g++"),
     "nvrtc": importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings"),
     "cudnn-frontend": importlib.util.find_spec("cudnn"),
     "jsonschema": importlib.util.find_spec("jsonschema"),

@@ -44,14 +44,14 @@ def test_every_fast_path_is_vectorised_and_calls_no_library(compiler, level, reg
         arithmetic = set(re.findall(r"\bv(?:add|sub|mul|div|sqrt|fn?m(?:add|sub)\d+)(\w\w)\s.*%([xyz]mm)", loop))
         assert arithmetic == {("ps" if dtype == "float32" else "pd", register)}, loop.partition(":")[0]
     called = set(re.findall(r"\b(?:call|jmp)q?\s+(\w+)@PLT", assembly))
-    allowed = {"fegetenv", "fesetenv", "pthread_create", "pthread_join", "memcpy", "memset", "__stack_chk_fail"}
+    allowed = {"pthread_create", "pthread_join", "memcpy", "memset", "__stack_chk_fail"}
     assert {name for name in called if not name.startswith("_ZN") or "2pw" not in name} <= allowed
 
 
 _FMA_LOOPS = """
 #define PW_LANES 64
 #include "prelude_cpu.h"
-#define LOOP(name, F) extern "C" void name(F* a, F* b, F* c, F* r, int count) \\
+#define LOOP(name, F) PW_KERNEL void name(F* a, F* b, F* c, F* r, int count) \\
   { for (int i = 0; i < count; ++i) r[i] = pw::fma(a[i], b[i], c[i]); }
 LOOP(float32, float) LOOP(float64, double)
 """

@@ -1,44 +1,51 @@
-"""The machine's C++ compiler: finding it, probing what it can do, and building with it."""
+"""The C++ compiler, the machine's or that of the `ziglang` wheel: finding it, probing it and building with it."""
 
 import contextlib
 import ctypes
-import json
+import importlib.util
 import os
 import platform
 import shlex
 import shutil
-import subprocess
-import tempfile
+import sys
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from pwgraph._codegen import cache as disk
+from pwgraph._codegen.compilers import library, process
 from pwgraph._codegen.headers import expanded
 from pwgraph._core.errors import BackendError
 
 FLAGS = (
-    *("-std=c++17", "-O3", "-fPIC", "-fno-exceptions", "-fno-strict-aliasing", "-pthread", "-w"),
+    *("-std=c++17", "-O3", "-fPIC", "-fno-exceptions", "-fno-strict-aliasing", "-w"),
     # Left on, the first two lose bits, and the last two keep loops scalar.
     *("-fno-fast-math", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"),
 )
+_SYSTEM_LINKING = ("-pthread", "-lm", *(["-Wl,-z,defs"] if sys.platform == "linux" else []))
+# Zig would compile a whole C library before its first link, which takes minutes for Windows. The few functions that
+# a kernel calls are in the process already, and only Windows needs to be told where.
+_BARE_LINKING = ("-nostdlib", "-s")
+_WINDOWS_LIBRARIES = ("-lkernel32", "-lntdllcrt")
+# MinGW's g++ does not align the stack for AVX, so on Windows only the wheel's compiler is looked for.
+_USUAL_NAMES = [] if sys.platform == "win32" else ["g++", "clang++", "c++"]
 _X86 = platform.machine().lower() in ("x86_64", "amd64")
 _TARGETS = [("-march=native", "-mprefer-vector-width=512"), ("-march=native",)] if _X86 else [("-mcpu=native",)]
 
 _TRIAL = """
 #define PW_LANES 64
-#include <pthread.h>
 #include "prelude_cpu.h"
 namespace pw {
-extern "C" void trial(VectorF32& x) { x = fma(x, x, sqrt(x)); }
+PW_KERNEL void trial(VectorF32& x) { x = fma(x, x, sqrt(x)); }
 }
 """
 
 
 class Compiler(NamedTuple):
     command: tuple[str, ...]
-    identity: str
-    """The compiler, C library and instruction set, found without running anything."""
+    linking: tuple[str, ...] = _SYSTEM_LINKING
+    identity: str = ""
+    """The compiler, the C library and the instruction set."""
     version: str = ""
     target: tuple[str, ...] = ()
 
@@ -46,85 +53,115 @@ class Compiler(NamedTuple):
         return [*self.command, *FLAGS, *self.target]
 
     def build(self, source: str) -> bytes:
-        """A shared library."""
-        try:
-            with tempfile.TemporaryDirectory(prefix="pwgraph-") as folder:
-                output = Path(folder, "kernel.so")
-                strict = ["-Wl,-z,defs"] if platform.system() == "Linux" else []
-                # libm is there only for fegetenv and fesetenv.
-                _run([*self.arguments(), "-shared", *strict, "-x", "c++", "-", "-o", str(output), "-lm"], source)
-                return output.read_bytes()
-        except OSError as error:
-            raise BackendError(f"cannot build with {self.command[0]}: {error}") from error
+        """Return a shared library."""
+        return _run(self, source)
 
     def load(self, source: str) -> ctypes.CDLL:
+        """Return a shared library, from the cache if it is there. It is unloaded once nothing refers to it."""
         text = expanded(source)
-        path = disk.fetch(f"{self.identity}\n{self.arguments()}\n{text}", ".so", lambda: self.build(text))
-        try:
-            return ctypes.CDLL(str(path))
-        except OSError as error:
-            raise BackendError(
-                f"cannot load a kernel: {error}. Set PWGRAPH_CACHE_DIR to a folder that may hold code."
-            ) from None
+        key = f"{self.identity}\n{self.arguments()}\n{self.linking}\n{text}"
+        return library.load(disk.fetch(key, library.SUFFIX, lambda: self.build(text)))
 
 
-def _run(arguments: list[str], text: str = "") -> str:
-    done = subprocess.run(arguments, input=text, capture_output=True, encoding="utf-8", errors="replace", check=False)
-    if done.returncode:
-        raise BackendError(f"{arguments[0]} failed with status {done.returncode}: {done.stderr.strip()[-2000:]}")
-    return done.stdout
+class _Hung(BackendError):
+    """A compiler did not finish, so it is not worth another try."""
+
+
+def _run(compiler: Compiler, source: str | None) -> bytes:
+    """Return the library that a compiler builds, or its version if there is no source."""
+    folder = None
+    try:
+        # A `TemporaryDirectory` would also be removed by any child that is forked meanwhile, as that child exits.
+        folder = disk.new_folder()
+        variables = {"TMPDIR": str(folder)}
+        if "-nostdlib" in compiler.linking:  # Zig's own cache has no bound, and needs a home directory.
+            variables |= dict.fromkeys(["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"], str(folder))
+        if source is None:
+            return process.run([*compiler.command, "--version"], variables).partition("\n")[0].strip().encode()
+        text, output = folder / "kernel.cpp", folder / f"kernel{library.SUFFIX}"
+        text.write_bytes(source.encode())
+        process.run([*compiler.arguments(), "-shared", str(text), "-o", str(output), *compiler.linking], variables)
+        return output.read_bytes()
+    except OSError as error:
+        failure = _Hung if isinstance(error, TimeoutError) else BackendError
+        raise failure(f"cannot build with {compiler.command[0]}: {error}") from error
+    finally:
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def find_compiler() -> Compiler | str:
-    """The one that `CXX` names, else the first that works of the usual ones; or why there is none."""
+    """Return the one that `CXX` names, else the first usual one that works, else the wheel's; or why none does."""
     return _find(os.environ.get("CXX", ""), os.environ.get("PATH", ""))
+
+
+def wheel_compiler(windows: bool = sys.platform == "win32") -> Compiler | None:
+    """Return the clang of the `ziglang` wheel, not yet probed, if that is installed."""
+    spec = importlib.util.find_spec("ziglang")
+    if not (spec and spec.origin):
+        return None
+    program = Path(spec.origin).with_name("zig.exe" if sys.platform == "win32" else "zig")
+    return Compiler((str(program), "c++"), _BARE_LINKING + (_WINDOWS_LIBRARIES if windows else ()))
 
 
 @cache
 def _find(named: str, search_path: str) -> Compiler | str:
-    if os.name != "posix":
-        return "it needs g++ or clang++ on a POSIX system"
+    try:
+        candidates = [_named(named)] if named.strip() else [*map(_named, _USUAL_NAMES), wheel_compiler()]
+    except ValueError as error:
+        return f"CXX is {named!r}, which is not a command: {error}"
     failure = None
-    for name in [named] if named.strip() else ["g++", "clang++", "c++"]:
+    for candidate in filter(None, candidates):
         try:
-            program, *options = [name] if shutil.which(name) else shlex.split(name)
-            if found := shutil.which(program):
-                return _probed((os.path.abspath(found), *options))
-        except (BackendError, OSError, ValueError) as error:
-            failure = failure or f"the C++ compiler {name!r} does not work: {error}"
+            return _probed(candidate)
+        except (BackendError, OSError) as error:
+            failure = failure or f"the C++ compiler {named or candidate.command[0]!r} does not work: {error}"
     if named.strip():
         return failure or f"CXX names {named!r}, which was not found"
-    return failure or "no C++ compiler was found. Install g++ or clang++, or name one in CXX"
+    return failure or "no C++ compiler was found. Install pwgraph[compiler], g++ or clang++, or name one in CXX"
 
 
-def _probed(command: tuple[str, ...]) -> Compiler:
+def _named(name: str) -> Compiler | None:
+    program, *options = [name] if shutil.which(name) else shlex.split(name.replace(os.sep, "/"))
+    found = shutil.which(program)
+    return Compiler((os.path.abspath(found), *options)) if found else None
+
+
+def _probed(plain: Compiler) -> Compiler:
+    """Return a compiler with its identity, its version and the best target that it builds for."""
     # A wrapper such as ccache comes with the real compiler among its arguments.
-    files = [os.stat(path) for path in map(shutil.which, command) if path]
-    system = (platform.system(), platform.machine(), _c_library(), _instruction_set())
-    plain = Compiler(command, repr((command, [(file.st_size, file.st_mtime_ns) for file in files], system)))
-    key = f"{plain.identity}\n{FLAGS}\n{_TARGETS}\n{expanded(_TRIAL)}"
-    version, target = json.loads(disk.fetch(key, ".json", lambda: _trials(plain)).read_bytes())
-    compiler = plain._replace(identity=plain.identity + version, version=version, target=tuple(target))
-    compiler.load(_TRIAL)  # The cache may lie where nothing can be executed.
-    return compiler
+    files = [os.stat(path) for path in map(shutil.which, plain.command) if path]
+    system = (sys.platform, platform.machine(), _c_library(), _instruction_set())
+    identity = repr((plain.command, [(file.st_size, file.st_mtime_ns) for file in files], system))
+    version = disk.fetch(identity, ".txt", lambda: _run(plain, None)).read_bytes().decode()
+    candidates = [plain._replace(identity=identity + version, version=version, target=x) for x in [*_TARGETS, ()]]
+    # A build that was killed looks just like a flag that was refused. So the cache holds only the trials that worked,
+    # and anything less than the best target is settled for only after a second round.
+    try:
+        if _first_working(candidates) is candidates[0]:
+            return candidates[0]
+    except _Hung:
+        raise
+    except BackendError:
+        pass
+    return _first_working(candidates)
 
 
-def _trials(plain: Compiler) -> bytes:
-    version = _run([*plain.command, "--version"]).partition("\n")[0]
-    candidates = [plain._replace(identity=plain.identity + version, target=target) for target in [*_TARGETS, ()]]
+def _first_working(candidates: list[Compiler]) -> Compiler:
     for candidate in candidates:
         try:
             candidate.load(_TRIAL)
             break
-        except BackendError:
-            if candidate is candidates[-1]:
+        except BackendError as error:
+            if candidate is candidates[-1] or isinstance(error, _Hung):
                 raise
-    return json.dumps([version, candidate.target]).encode()
+    return candidate
 
 
 def _c_library() -> str:
-    with contextlib.suppress(OSError, ValueError):
-        return os.confstr("CS_GNU_LIBC_VERSION") or ""
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, ValueError):
+            return os.confstr("CS_GNU_LIBC_VERSION") or ""
     return platform.release()
 
 

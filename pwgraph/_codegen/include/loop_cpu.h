@@ -1,8 +1,5 @@
 // The CPU loop splits the elements into blocks of N, and shares the blocks among threads.
 
-#include <fenv.h>
-#include <pthread.h>
-
 #include "loop.h"
 
 namespace pw {
@@ -102,28 +99,21 @@ struct Cursor {
 
 template <class T> PW_FN Lanes<T> unpack(const Lanes<T>& x) { return normalize_bool(x); }
 
-// Sets IEEE 754's default environment while it lives, because another library may have turned on flush-to-zero.
-struct DefaultEnvironment {
-  fenv_t saved;
-  DefaultEnvironment() { fegetenv(&saved), fesetenv(FE_DFL_ENV); }
-  ~DefaultEnvironment() { fesetenv(&saved); }
-};
-
 // Calls work() in the default environment. It is not inlined, so that a kernel holds one copy of its loop.
-template <class Work> __attribute__((noinline)) void* call_work(void* work) {
+template <class Work> __attribute__((noinline)) ThreadResult call_work(void* work) {
   const DefaultEnvironment environment;
   (*static_cast<Work*>(work))();
-  return nullptr;
+  return {};
 }
 
 // Calls work() once on each of up to `threads` threads, the caller's among them, and waits for them. The threads live
 // for one call, so no pool breaks in a forked child. Each inherits the caller's affinity.
 template <class Work> void run_on_threads(i64 threads, Work work) {
-  pthread_t* others = static_cast<pthread_t*>(__builtin_alloca(threads * sizeof(pthread_t)));
+  Thread* others = static_cast<Thread*>(__builtin_alloca(threads * sizeof(Thread)));
   int started = 0;
-  while (started < threads - 1 && pthread_create(others + started, nullptr, call_work<Work>, &work) == 0) ++started;
+  while (started < threads - 1 && others[started].start(call_work<Work>, &work)) ++started;
   call_work<Work>(&work);
-  while (started) pthread_join(others[--started], nullptr);
+  while (started) others[--started].join();
 }
 
 // Calls body(cursor) for each block. Each thread takes the next share of blocks until none is left.

@@ -11,7 +11,6 @@
 #define PW_EACH for (int i = 0; i < N; ++i)
 #endif
 #define PW_EACH_VEC(size) _Pragma("GCC unroll 1") for (int i = 0; i < N; i += size)
-#define PW_KERNEL extern "C"
 #define PW_TABLE static const
 #define PW_C(name) __builtin_##name
 
@@ -30,6 +29,7 @@
 #define PW_SOFT_ROUNDING 1
 #endif
 
+#include "system_cpu.h"
 #include "lanes.h"
 #include "simd.h"
 
@@ -41,14 +41,21 @@ template <class T> PW_FN T table_entry(const T* table, u16 index) { return table
 // Divides in float64, which truncates to the exact quotient, because CPUs have no vector integer division.
 PW_FN u32 integer_quotient(u32 a, u32 b) { return u32(f64(a) / f64(b)); }
 
+// These convert float16 with inline assembly, because <immintrin.h> or <arm_neon.h> would double the compile time.
 #if defined(__F16C__) && defined(__AVX2__)
-// These convert float16 with inline assembly, because <immintrin.h> would double the compile time.
+#define PW_WIDEN(to, from) asm("vcvtph2ps %1, %0" : "=x"(to) : "x"(from))
+#define PW_NARROW(to, from) asm("vcvtps2ph $0, %1, %0" : "=x"(to) : "x"(from))
+#elif defined(__aarch64__)
+#define PW_WIDEN(to, from) asm("fcvtl %0.4s, %1.4h" : "=w"(to) : "w"(from))
+#define PW_NARROW(to, from) asm("fcvtn %0.4h, %1.4s" : "=w"(to) : "w"(from))
+#endif
+#ifdef PW_WIDEN
 using VectorF16 = u16 __attribute__((vector_size(PW_VECTOR_BYTES / 2)));
 PW_FN Lanes<f32> widen(const Lanes<f16>& x) {
   Lanes<f32> r;
   for (int i = 0; i < N; i += PW_VECTOR_BYTES / 4) {
     VectorF32 wide;
-    asm("vcvtph2ps %1, %0" : "=x"(wide) : "x"(get_vector<VectorF16>(x, i)));
+    PW_WIDEN(wide, get_vector<VectorF16>(x, i));
     set_vector(r, i, wide);
   }
   return r;
@@ -56,7 +63,7 @@ PW_FN Lanes<f32> widen(const Lanes<f16>& x) {
 PW_FN void narrow(Lanes<f16>& r, const Lanes<f32>& x) {
   for (int i = 0; i < N; i += PW_VECTOR_BYTES / 4) {
     VectorF16 half;
-    asm("vcvtps2ph $0, %1, %0" : "=x"(half) : "x"(get_vector<VectorF32>(x, i)));
+    PW_NARROW(half, get_vector<VectorF32>(x, i));
     set_vector(r, i, half);
   }
 }
