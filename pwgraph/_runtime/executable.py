@@ -19,7 +19,7 @@ from pwgraph._ops import ops
 from pwgraph._runtime import calls
 from pwgraph._runtime.adapter import Call
 from pwgraph._runtime.explanation import Explanation, explanation_of
-from pwgraph._runtime.operands import Form, Operands, check_out, examine, input_labels, output_view
+from pwgraph._runtime.operands import Form, Operands, check_out, check_size, examine, input_labels, output_view
 from pwgraph._runtime.plan import plan_for
 from pwgraph._runtime.registry import CALL_KEYS, adapters_among, unwrapped
 
@@ -145,6 +145,7 @@ class Executable:
         outputs = []
         for spec, index, shape in zip(source.output_specs, ir.outputs, sizes.outputs, strict=True):
             view = View(ir.nodes[index].dtype, shape, (), operands.device)
+            check_size(spec, view)
             outputs.append(output_view(spec, view, by_size.get(view.size, ())))
         indices = tuple([index_view(sizes.shape(x), x.attribute) for x in ir.nodes if x.op is ops.GEN_INDEX])
         fixed = len(self._shapes_met) <= FEW_SHAPES and all(

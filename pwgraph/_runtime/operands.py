@@ -1,6 +1,7 @@
 """Examines what a caller passed, and checks it before anything is written."""
 
 import enum
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -111,6 +112,15 @@ def check_out(out: Operand, expected: View) -> None:
         raise GraphError(f"{out.label} is read-only. Pass a writable array, or leave it out.")
     if overlaps_itself(out.description.footprint):
         raise GraphError(f"{out.label} overlaps itself (strides {view.strides}). Give each element its own memory.")
+
+
+def check_size(spec: TensorSpec, result: View) -> None:
+    """Refuse a result that no array can hold. NumPy counts an empty array's other axes too."""
+    if math.prod(filter(None, result.shape)) * result.dtype.itemsize >= 2**63:
+        raise GraphError(
+            f"{spec.name!r} would have shape {result.shape}, which is larger than any array can be. "
+            "Check that the inputs are meant to broadcast like that."
+        )
 
 
 def output_view(spec: TensorSpec, result: View, inputs: Sequence[View]) -> View:
