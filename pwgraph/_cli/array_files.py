@@ -1,5 +1,6 @@
 """NumPy's .npy and .npz files, read without unpickling."""
 
+import errno
 import os
 import re
 import stat
@@ -107,12 +108,14 @@ class _Archive(Mapping[str, Array]):
 
 @contextmanager
 def _reading(where: str) -> Iterator[None]:
-    """Turn any error into a `FormatError`: a damaged file can make NumPy and its decompressors raise anything."""
+    """Name the file in any error. A damaged one can make NumPy and its decompressors raise anything."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             yield
     except Exception as error:
+        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+            raise MemoryError(f"{where} is too large to read: {error}") from None
         if "Python objects" in str(error) or "allow_pickle" in str(error):
             raise FormatError(f"{where} holds Python objects, which are never unpickled. Save numbers.") from None
         if "'<f1'" in str(error):

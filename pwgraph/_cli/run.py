@@ -1,5 +1,7 @@
 """`pwgraph run`."""
 
+import math
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,6 +16,9 @@ from pwgraph._core import files
 from pwgraph._core.dtypes import KIND, Array, Kind
 from pwgraph._core.errors import printable
 from pwgraph._graph.packs import listed, missing_inputs
+
+_MOST_PRINTED = 1000
+"""Elements of one output."""
 
 
 def run(
@@ -77,4 +82,9 @@ def _printed(array: Array) -> str:
     """Format an array. Each float has the digits that tell it from its neighbours, where NumPy would stop at eight."""
     array = array_files.storable(array)
     formatter: Any = {"all": str} if KIND[DataType(array.dtype)] is Kind.FLOAT else None
-    return np.array2string(array, max_line_width=120, separator=", ", formatter=formatter)
+    formatted = partial(np.array2string, max_line_width=120, separator=", ", formatter=formatter)
+    # NumPy keeps both ends of every axis, which shortens nothing if the axes are many and short.
+    for ends in (3, 2, 1):
+        if math.prod(min(size, 2 * ends) for size in array.shape) <= _MOST_PRINTED:
+            return formatted(array, threshold=_MOST_PRINTED, edgeitems=ends)
+    return "flattened: " + formatted(array.flat[[0, 1, 2, 3, -3, -2, -1]], threshold=0, edgeitems=3)

@@ -7,7 +7,7 @@ from sys import modules
 from typing import Any
 
 from pwgraph._adapters.torch import dynamo
-from pwgraph._core.errors import GraphError, counted
+from pwgraph._core.errors import GraphError, counted, printable
 from pwgraph._graph.bound import UNBOUND, BoundProgram
 from pwgraph._graph.packs import listed, missing_inputs, no_such
 from pwgraph._graph.source import GraphSource
@@ -56,7 +56,7 @@ class CompiledGraph:
         return CompiledGraph, (BoundProgram(self._program, self._arrays), self._executable.backend)
 
     def __repr__(self) -> str:
-        return f"<CompiledGraph ({', '.join(self.input_names)}) -> {', '.join(self.output_names)}>"
+        return printable(f"<CompiledGraph ({', '.join(self.input_names)}) -> {', '.join(self.output_names)}>")
 
     def _run_whole(self, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Any:
         return dynamo.call_whole(self._executable.token, "run", inputs, outs)

@@ -1,8 +1,11 @@
 """`pwgraph run`."""
 
 import errno
+import functools
 import json
+import mmap
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -115,6 +118,42 @@ def test_printing_keeps_every_digit_and_shortens_long_arrays(succeeds):
     assert succeeds("run", identity(), "x=[0.30000000000000004,-0.0]").endswith("[0.30000000000000004, -0.0]\n")
     np.save("x.npy", np.zeros(10**5, np.float32))
     assert succeeds("run", "g.json", "x=x.npy") == "y: float32 (100000,)\n[0.0, 0.0, 0.0, ..., 0.0, 0.0, 0.0]\n"
+
+
+@pytest.mark.parametrize("shape", [(6,) * 8, (7,) * 4, (3,) * 12, (2,) * 20, (1,) * 22 + (2,) * 10], ids=str)
+def test_an_output_with_many_axes_is_shortened_too(succeeds, shape):
+    x = np.zeros(shape, np.int8)
+    x.flat[0], x.flat[-1] = 77, 99
+    np.save("x.npy", x)
+    heading, _, values = succeeds("run", identity(), "x=x.npy").partition("\n")
+    assert heading == f"y: int8 {shape}" and "..." in values
+    first, *middle, last = re.findall(r"\d+", values)
+    assert (first, last) == ("77", "99") and len(middle) < 1000
+
+
+@pytest.mark.parametrize("arguments", [["run"], ["run", "--backend", "numpy"], ["explain"]], ids=" ".join)
+@pytest.mark.parametrize(
+    ("dtype", "sizes"), [("int8", [10**5] * 4), ("float64", [40_000] * 4), ("int8", [10**5] * 4 + [0])], ids=str
+)
+def test_a_broadcast_beyond_any_array(fails, arguments, dtype, sizes):
+    graph, names = Graph(), "abcde"[: len(sizes)]
+    functools.reduce(graph.add, [graph.tensor(name=name) for name in names])
+    graph.save("g.json")
+    np.savez("x.npz", **{name: np.zeros((sizes[n], *[1] * n), dtype) for n, name in enumerate(names)})
+    assert f"shape {tuple(sizes[::-1])}, which is larger than any array" in fails(*arguments, "g.json", "x.npz")
+
+
+def test_a_file_too_large_for_memory_is_not_called_damaged(fails, monkeypatch):
+    with zipfile.ZipFile("x.npz", "w") as archive, archive.open("x.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": (2**56,)})
+    assert "not enough memory. x.npz, member 'x' is too large to read" in fails("run", identity(), "x.npz")
+
+    def no_address_space(*_, **__):
+        raise OSError(errno.ENOMEM, os.strerror(errno.ENOMEM))
+
+    np.save("x.npy", A)
+    monkeypatch.setattr(mmap, "mmap", no_address_space)
+    assert "not enough memory. x.npy is too large to read" in fails("run", identity(), "x=x.npy")
 
 
 def test_a_npy_file_is_memory_mapped(tmp_path):

@@ -89,3 +89,14 @@ def test_many_threads_on_one_callable(target):
             list(pool.map(work, range(8)))
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_no_text_passes_on_the_control_characters_in_a_name():
+    name = "\x1b[2J\x9b\u202e\r"
+    g = Graph(name=f"g{name}")
+    x = g.tensor(name=f"x{name}")
+    y = g.neg(x, name=f"node{name}").set_name(f"y{name}")
+    compiled = g.compile()
+    assert repr(compiled) == r"<CompiledGraph (x\x1b[2J\x9b\u202e\r) -> y\x1b[2J\x9b\u202e\r>"
+    for shown in (g, x, y, compiled, compiled.explain(A)):
+        assert (repr(shown) + str(shown)).replace("\n", "").isprintable()
