@@ -1,13 +1,14 @@
 """Finds the adapter of a value. It imports no library that the caller has not imported."""
 
 import importlib
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any
 
 from pwgraph._core.caches import KeyFunctions
-from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.errors import Error, GraphError, NotSupportedError
 from pwgraph._core.views import View
 from pwgraph._runtime.adapter import Adapter
 
@@ -26,12 +27,24 @@ _CLASSES = {
 _PLAIN_NUMPY = ["numpy.ndarray", "numpy.memmap"]
 """Other subclasses of ndarray may carry more than their elements, so they go through DLPack's checks."""
 
+_OLDEST_TORCH = (2, 11)
+
 _BY_CLASS: dict[type, Adapter | None] = {}
 
 
 @cache
 def adapter_named(name: str) -> Any:
+    if name == "torch.adapter" and torch_is_too_old():
+        raise NotSupportedError(
+            f"torch {sys.modules['torch'].__version__} is too old: {'.'.join(map(str, _OLDEST_TORCH))} or later is "
+            "needed. Upgrade torch, or pass NumPy arrays."
+        )
     return importlib.import_module(f"pwgraph._adapters.{name}").ADAPTER
+
+
+def torch_is_too_old() -> bool:
+    """Return whether the torch in use is older than the adapter needs. A pre-release counts as its release."""
+    return tuple(map(int, re.findall(r"\d+", sys.modules["torch"].__version__)[:2])) < _OLDEST_TORCH
 
 
 def adapter_of(value: object) -> Adapter | None:

@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any, TypeVar
 
 from pwgraph._runtime import Executable
+from pwgraph._runtime.registry import torch_is_too_old
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -22,22 +23,31 @@ def never_traced(function: _Function) -> _Function:
     return function
 
 
-def is_tracing() -> bool:
-    torch = sys.modules["torch"]
-    if torch.compiler.is_dynamo_compiling():
-        return True
-    if _TO_SKIP:
-        from pwgraph._adapters.torch.private import skip_frames
-
-        skip_frames(_TO_SKIP)
-        _TO_SKIP.clear()
-    return False
-
-
 def run_while_tracing(method: _Function) -> _Function:
     """Do what `torch.compiler.assume_constant_result` does, without importing torch."""
     method._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return method
+
+
+@run_while_tracing
+def _is_supported() -> bool:
+    return not torch_is_too_old()
+
+
+def is_tracing() -> bool:
+    """Return whether the tracer is here. A torch that is too old is left alone, and its tensors are refused later."""
+    try:
+        if sys.modules["torch"].compiler.is_dynamo_compiling():
+            return _is_supported()
+    except AttributeError:  # before torch 2.3
+        return False
+    if _TO_SKIP:
+        if _is_supported():
+            from pwgraph._adapters.torch.private import skip_frames
+
+            skip_frames(_TO_SKIP)
+        _TO_SKIP.clear()
+    return False
 
 
 def call_whole(token: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
