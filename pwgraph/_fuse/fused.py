@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
 from sys import modules
@@ -24,6 +25,13 @@ from pwgraph._runtime import Explanation
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import is_symbolic
 
+_UNEVALUATED: dict[str, Any] = {}
+"""Keeps `inspect.signature` from evaluating annotations, which may name what is imported only for type checkers."""
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _UNEVALUATED["annotation_format"] = Format.STRING
+
 
 class FusedFunction:
     """What `fuse` returns. It is picklable and thread-safe, and `__wrapped__` is the plain function."""
@@ -34,7 +42,7 @@ class FusedFunction:
         functools.update_wrapper(self, function, updated=())
         self._settings = settings
         try:
-            parameters = list(inspect.signature(function).parameters.values())
+            parameters = list(inspect.signature(function, **_UNEVALUATED).parameters.values())
         except ValueError:  # a built-in function
             parameters = []
         names = [parameter.name for parameter in parameters]
