@@ -18,6 +18,7 @@ from pwgraph._codegen.kernel import Kernel
 from pwgraph._codegen.layout import gpu_layout
 from pwgraph._codegen.render import ENTRY, Dialect, render
 from pwgraph._codegen.tables import TABLE_SIZE, Table
+from pwgraph._core.devices import ensure_context, on_gpu
 from pwgraph._core.errors import BackendError, one_line
 
 _INSTALL = "Install pwgraph[cuda12] or pwgraph[cuda13], whichever matches the driver"
@@ -61,7 +62,7 @@ class CupyBackend(Backend):
         count = code.word_arguments
         try:
             binary = _binary(code.source, ordinal)
-            with _LOADING, cupy.cuda.Device(ordinal):
+            with _LOADING, on_gpu(ordinal):
                 function = _raw_kernel(binary, ordinal, ENTRY).kernel
                 for table, name in code.fillers.items():
                     if (table, ordinal) not in _TABLES:
@@ -80,7 +81,7 @@ class CupyBackend(Backend):
 
         def launch(addresses: Sequence[int], scalars: Sequence[int], stream: int) -> None:
             if current_device and current_device() != ordinal:
-                with cupy.cuda.Device(ordinal):
+                with on_gpu(ordinal):
                     return launch(addresses, scalars, stream)
             if scalars:
                 addresses = (*addresses, *(with_inverses(scalars) if with_inverses else scalars))
@@ -101,10 +102,7 @@ class _Arguments(threading.local):
     """
 
     def __init__(self, count: int, loop: list[int]) -> None:
-        import cupy
-
-        # A new thread has no current context until the runtime gives it one.
-        cupy.cuda.runtime.setDevice(cupy.cuda.runtime.getDevice())
+        ensure_context()
         memory = array("Q", [0] * count + [word % 2**64 for word in loop])
         self._pointers = array("Q", [memory.buffer_info()[0] + 8 * index for index in range(count + 1)])
         self.buffers = memory, self._pointers.buffer_info()[0]

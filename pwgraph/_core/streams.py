@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
+from pwgraph._core.devices import on_gpu
 from pwgraph._core.views import Device
 
 
@@ -27,7 +28,7 @@ def wait_for(device: Device, waiting: int, awaited: int) -> None:
     import cupy
 
     runtime = cupy.cuda.runtime
-    with cupy.cuda.Device(device.ordinal):
+    with on_gpu(device.ordinal):
         event = cupy.cuda.Event(disable_timing=True)
         runtime.eventRecord(event.ptr, awaited)
         runtime.streamWaitEvent(waiting, event.ptr)

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 
 from pwgraph._backends.protocol import Launch
 from pwgraph._codegen.kernel import Kernel
+from pwgraph._core.devices import current_gpu
 from pwgraph._core.streams import wait_for
 from pwgraph._core.views import HOST, Device, View, packed_strides
 from pwgraph._ir.lowering import Lowered
@@ -107,22 +108,23 @@ def copying_call(operands: Operands, rerun: Call) -> Call:
     return call
 
 
-def moving_call(operands: Operands, device: Device, outputs: Sequence[View], rerun: Call) -> Call:
-    """Return the call for a backend on another device. It copies the arrays there, and the results back."""
-    there = adapter_named("numpy" if device == HOST else "cupy")
-    home = operands.adapter
-    allocators = [there.allocator(view._replace(device=device)) for view in outputs]
+def moving_call(operands: Operands, outputs: Sequence[View], rerun: Call) -> Call:
+    """Return the call for a backend on the other side. It copies to the host or to the current GPU, and back."""
+    to_gpu = operands.device == HOST
+    there, home = adapter_named("cupy" if to_gpu else "numpy"), operands.adapter
     keepers = [home.allocator(view) for view in outputs]
     check_outs = _outs_check(operands)
 
     def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
         check_outs(outs)
+        device = current_gpu() if to_gpu else HOST
         moved = [
             value if operand.form is Form.NUMBER else _moved(operand, value, there, device)
             for operand, value in zip(operands.inputs, inputs, strict=True)
         ]
         results = [keep() for keep in keepers]
-        for kept, result in zip(results, rerun(moved, [allocate() for allocate in allocators]), strict=True):
+        targets = [there.allocator(view._replace(device=device))() for view in outputs]
+        for kept, result in zip(results, rerun(moved, targets), strict=True):
             home.assign(kept, home.from_numpy(there.to_numpy(result), operands.device))
         return _write_back(operands, results, outs)
 

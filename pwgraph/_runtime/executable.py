@@ -10,9 +10,10 @@ from typing import Any, NamedTuple
 from pwgraph._backends.choice import Choice, choose, parse, warn_of_fallback
 from pwgraph._codegen.kernel import Kernel, index_view
 from pwgraph._core.caches import BoundedDict
+from pwgraph._core.devices import current_gpu
 from pwgraph._core.shapes import Shape
 from pwgraph._core.tokens import new_token
-from pwgraph._core.views import HOST, VECTOR_BYTES, Device, View, gpu, packed_strides
+from pwgraph._core.views import HOST, VECTOR_BYTES, Device, View, packed_strides
 from pwgraph._ir import Sizes, Source, ValueType
 from pwgraph._ir.lowering import Lowered, lower
 from pwgraph._ops import ops
@@ -109,7 +110,7 @@ class Executable:
         if kernel.device != operands.device:
             at_home = [view._replace(device=operands.device) for view in kernel.outputs]
             there = Executable(self.source, backend.name, intercepts=False)
-            return calls.moving_call(operands, kernel.device, at_home, there.run), None
+            return calls.moving_call(operands, at_home, there.run), None
         if not all(x.description.addressable for x in [*operands.inputs, *operands.outs] if x and x.form is Form.ARRAY):
             return calls.copying_call(operands, self.run), None
         plan = plan_for(backend, kernel, sizes, operands.adapter)
@@ -131,7 +132,7 @@ class Executable:
         def kernel_on(on_gpu: bool) -> Kernel:
             if on_gpu == (operands.device != HOST):
                 return here._replace(outputs=tuple(outputs))
-            return _moved(here, _current_gpu() if on_gpu else HOST)
+            return _moved(here, current_gpu() if on_gpu else HOST)
 
         return _Work(lowered, sizes, choose(self._backend_names, operands.device, kernel_on))
 
@@ -165,9 +166,3 @@ def _moved(kernel: Kernel, device: Device) -> Kernel:
     inputs = tuple(View(x.dtype, x.shape, packed_strides(x.shape), device, VECTOR_BYTES) for x in kernel.inputs)
     outputs = tuple(x._replace(device=device) for x in kernel.outputs)
     return kernel._replace(inputs=inputs, outputs=outputs, device=device)
-
-
-def _current_gpu() -> Device:
-    import cupy
-
-    return gpu(cupy.cuda.runtime.getDevice())

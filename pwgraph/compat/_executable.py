@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import pwgraph
+from pwgraph._core.devices import on_gpu
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape
 from pwgraph._core.streams import cupy_stream
@@ -70,10 +71,10 @@ class Executable:
 
 def _on_stream(buffers: Sequence[Buffer], stream: int | None) -> contextlib.ExitStack:
     stack = contextlib.ExitStack()
-    on_gpu = [buffer for buffer in buffers if buffer.device != HOST]
-    if on_gpu:
+    remote = [buffer for buffer in buffers if buffer.device != HOST]
+    if remote:
         if stream is None:
-            stream = next((x.adapter.stream_getter(x.device)() for x in on_gpu if x.adapter), 0)
-        stack.enter_context(on_gpu[0].array.device)
+            stream = next((x.adapter.stream_getter(x.device)() for x in remote if x.adapter), 0)
+        stack.enter_context(on_gpu(remote[0].device.ordinal))
         stack.enter_context(cupy_stream(stream))
     return stack

@@ -12,6 +12,7 @@ from pwgraph._adapters.torch import modes, private
 from pwgraph._adapters.torch.autograd import Fused, FusedTransformable, Site, is_symbolic
 from pwgraph._adapters.torch.memory import TorchMemory, is_traced
 from pwgraph._adapters.torch.promotion import TorchPromotion
+from pwgraph._core.devices import on_gpu
 from pwgraph._core.dtypes import as_dtype, is_python_number
 from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._core.views import HOST, Device, View
@@ -114,7 +115,8 @@ def _as_torch(label: str, value: Any) -> Any:
     adapter = examine_array(label, value).adapter
     if isinstance(value, np.ndarray | np.generic):
         return ADAPTER.from_numpy(adapter.to_numpy(value), HOST)
-    return torch.from_dlpack(value)
+    with on_gpu(value.device.id):  # Only CuPy's arrays are left.
+        return torch.from_dlpack(value)
 
 
 def _is_overwritten(value: Any, outs: Sequence[Any]) -> bool:
