@@ -8,6 +8,7 @@ from pwgraph._core.dtypes import DataType
 UNSIGNED = 1
 CODES = {DataType.BFLOAT16: 4, DataType.FLOAT8_E4M3FN: 10, DataType.FLOAT8_E5M2: 12}
 """DLPack's codes for the types."""
+_READ_ONLY, _COPIED = 1, 2
 
 
 class _Tensor(ctypes.Structure):
@@ -44,6 +45,8 @@ class Relabelled:
         self._producer, self._codes = producer, codes
         self.original: int | None = None
         """The producer's own code, once it has exported."""
+        self.writable = True
+        """False once the producer has exported memory that is read-only, or a copy. CuPy ignores both flags."""
 
     def __dlpack_device__(self) -> Any:
         return self._producer.__dlpack_device__()
@@ -55,7 +58,11 @@ class Relabelled:
             capsule = self._producer.__dlpack__(**{key: x for key, x in options.items() if key == "stream"})
         name = _name(capsule)
         address = _pointer(capsule, name)
-        tensor = _Tensor.from_address(address) if name == b"dltensor" else _Versioned.from_address(address).tensor
+        if name == b"dltensor":
+            tensor = _Tensor.from_address(address)
+        else:
+            versioned = _Versioned.from_address(address)
+            tensor, self.writable = versioned.tensor, not versioned.flags & (_READ_ONLY | _COPIED)
         self.original = tensor.code
         tensor.code = self._codes.get(tensor.code, tensor.code)
         return capsule

@@ -6,6 +6,7 @@ from typing import Any
 import cupy
 
 from pwgraph._adapters.numpy import ADAPTER as NUMPY
+from pwgraph._core.devices import on_gpu
 from pwgraph._core.dtypes import Array, as_dtype
 from pwgraph._core.views import Device, View, alignment_of, gpu
 from pwgraph._ir import ValueType
@@ -26,7 +27,8 @@ class CupyAdapter(MemoryAdapter):
         return memory.ptr if isinstance(memory, cupy.cuda.PooledMemory) else None
 
     def snapshot(self, array: Any) -> Any:
-        return _bits(array).copy("K").view(array.dtype)
+        with on_gpu(array.device.id):
+            return _bits(array).copy("K").view(array.dtype)
 
     def key_function(self, array: Any) -> Callable[[Any], Hashable]:
         return self._key
@@ -54,26 +56,26 @@ class CupyAdapter(MemoryAdapter):
 
         def allocate() -> Any:
             if cupy.cuda.runtime.getDevice() != ordinal:
-                with cupy.cuda.Device(ordinal):
+                with on_gpu(ordinal):
                     return allocate()
             return cupy.ndarray(view.shape, dtype, cupy.cuda.alloc(length), strides)
 
         return allocate
 
     def assign(self, target: Any, source: Any) -> None:
-        with target.device:
+        with on_gpu(target.device.id):
             # Byte by byte where an array is misaligned: an axis of bytes is appended to both.
             aligned = self.describe(target).addressable and self.describe(source).addressable
             cupy.copyto(*((_bits(x) if aligned else x[..., None].view("u1")) for x in (target, source)))
 
     def to_numpy(self, array: Any, label: str = "the array") -> Array:
         order = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
-        with array.device:
+        with on_gpu(array.device.id):
             values: Array = _bits(array).transpose(order).get().view(array.dtype)
         return values.transpose([order.index(axis) for axis in range(array.ndim)])
 
     def from_numpy(self, array: Array, device: Device) -> Any:
-        with cupy.cuda.Device(device.ordinal):
+        with on_gpu(device.ordinal):
             return cupy.asarray(_bits(array), blocking=True).view(array.dtype)
 
     def stream_getter(self, device: Device) -> Callable[[], int]:

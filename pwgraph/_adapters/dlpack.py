@@ -2,20 +2,22 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 from pwgraph._adapters.capsules import CODES, UNSIGNED, Relabelled
+from pwgraph._core.devices import on_gpu
 from pwgraph._core.dtypes import Array, DataType, as_dtype
-from pwgraph._core.errors import NotSupportedError
+from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._core.shapes import Shape
-from pwgraph._core.views import View
+from pwgraph._core.views import HOST, View
 from pwgraph._ir import ValueType
 from pwgraph._runtime import Adapter, Call, Executable, adapter_of
 from pwgraph._runtime.adapter import own_arithmetic
 from pwgraph._runtime.operands import input_labels, out_labels
-from pwgraph._runtime.registry import required_adapter
+from pwgraph._runtime.registry import required_adapter, view_of
 
 _HOST_DEVICES = frozenset({1, 3, 11})  # DLPack's codes for the CPU, and for CUDA's and ROCm's pinned memory
 _AS_UNSIGNED = dict.fromkeys(CODES.values(), UNSIGNED)
@@ -61,26 +63,26 @@ class DlpackAdapter(Adapter):
                     "lost. Pass numpy.asarray of it."
                 )
             return np.asarray(array)
-        try:
-            producer = Relabelled(array, _AS_UNSIGNED)
-            imported = _consume(producer)
-        except (BufferError, ImportError, RuntimeError, TypeError) as error:
-            raise NotSupportedError(
-                f"{label}, a {type(array).__name__}, cannot be taken through DLPack: {error}"
-            ) from error
-        return imported.view(_BY_CODE[producer.original].numpy) if producer.original in _BY_CODE else imported
+        return _through_dlpack(array, label)[0]
 
     def unwrap_out(self, array: Any, label: str) -> Any:
-        return self.unwrap(array, label)
+        if isinstance(array, np.ndarray):
+            return self.unwrap(array, label)
+        imported, writable = _through_dlpack(array, label)
+        if not writable:
+            raise GraphError(f"{label} is read-only, or exports only a copy of itself. Pass a writable array.")
+        return imported
 
     def wrap(self, result: Any, like: Any) -> Any:
         """Return a result in the library of `like`, which has an Array API namespace."""
         namespace, dtype = like.__array_namespace__(), as_dtype(result.dtype)
         if isinstance(result, np.ndarray):
             return namespace.asarray(result)
+        device = view_of(result).device
         if dtype in CODES and not hasattr(result, "is_cuda"):
             result = Relabelled(result.view(f"u{dtype.itemsize}"), {UNSIGNED: CODES[dtype]})
-        return namespace.from_dlpack(result)
+        with nullcontext() if device == HOST else on_gpu(device.ordinal):
+            return namespace.from_dlpack(result)
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
         labels, target_labels = input_labels(executable.source), out_labels(executable.source)
@@ -93,7 +95,8 @@ class DlpackAdapter(Adapter):
             for original, array in zip((*inputs, *given), (*arrays, *targets), strict=True):
                 if array is not original and not isinstance(array, np.ndarray):
                     # DLPack has no way to tell a producer when its memory is free again, or when it has been written.
-                    sys.modules["cupy"].cuda.get_current_stream(array.device.id).synchronize()
+                    with on_gpu(array.device.id):
+                        sys.modules["cupy"].cuda.get_current_stream().synchronize()
                     break
             first = next((x for x in inputs if hasattr(x, "__dlpack__") and not isinstance(x, np.ndarray)), None)
             return [_exported(x, first) if out is None else out for x, out in zip(results, given, strict=True)]
@@ -109,13 +112,25 @@ def imported(value: Any, label: str, is_out: bool = False) -> Any:
     return adapter.unwrap_out(value, label) if is_out else adapter.unwrap(value, label)
 
 
+def _through_dlpack(array: Any, label: str) -> tuple[Any, bool]:
+    """Return a NumPy or CuPy array over a producer's memory, and whether the producer lets it be written."""
+    try:
+        producer = Relabelled(array, _AS_UNSIGNED)
+        found = _consume(producer)
+    except (BufferError, ImportError, RuntimeError, TypeError) as error:
+        raise NotSupportedError(
+            f"{label}, a {type(array).__name__}, cannot be taken through DLPack: {error}"
+        ) from error
+    return found.view(_BY_CODE[producer.original].numpy) if producer.original in _BY_CODE else found, producer.writable
+
+
 def _consume(producer: Any) -> Any:
     kind, ordinal = producer.__dlpack_device__()
     if kind in _HOST_DEVICES:
         return np.from_dlpack(producer)
     import cupy
 
-    with cupy.cuda.Device(ordinal):
+    with on_gpu(ordinal):
         return cupy.from_dlpack(producer)
 
 

@@ -35,7 +35,7 @@ def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffe
             )
         device = _device_of(given)
         return Buffer(_array_at(label, given, declared, device), device, None, None)
-    given = dlpack.imported(given, f"the buffer for {label}")
+    given = dlpack.imported(given, f"the buffer for {label}", is_output)
     _, _, adapter, description = examine_array(f"the buffer for {label}", given)
     found = description.view
     if found.dtype is not declared.dtype and found.dtype not in _BYTES:
@@ -45,7 +45,9 @@ def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffe
         raise GraphError(f"the buffer for {label} {fault}. Pass a copy.")
     given = np.asarray(given) if isinstance(given, np.generic) else given
     address = adapter.address(given)
-    if declared.reach[1] > found.reach[1] and declared.reach[1] > (available := _bytes_available(given, address)):
+    if declared.reach[1] > found.reach[1] and declared.reach[1] > (
+        available := _bytes_available(given, address, found)
+    ):
         raise GraphError(
             f"{label}, with dim {list(declared.shape)} and stride {list(declared.strides)}, needs "
             f"{declared.reach[1]} bytes, but its buffer has {available}."
@@ -53,7 +55,7 @@ def buffer_for(label: str, declared: View, given: Any, is_output: bool) -> Buffe
     return Buffer(_array_at(label, address, declared, found.device), found.device, adapter, given)
 
 
-def _bytes_available(array: Any, address: int) -> int:
+def _bytes_available(array: Any, address: int, view: View) -> int:
     """Return the bytes from an array's first element to the end of the memory that it is a view of."""
     if isinstance(array, np.ndarray):
         while isinstance(array.base, np.ndarray):
@@ -62,6 +64,8 @@ def _bytes_available(array: Any, address: int) -> int:
     if hasattr(array, "untyped_storage"):
         storage = array.untyped_storage()
         return int(storage.data_ptr() + storage.nbytes() - address)
+    if type(array.data.mem).__name__ == "DLPackMemory":  # Its size is wrong, and DLPack tells of no other memory.
+        return view.reach[1]
     return int(array.data.mem.ptr + array.data.mem.size - address)
 
 
