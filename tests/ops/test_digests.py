@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from pwgraph._backends import cpu_backend
+from pwgraph._codegen.compilers.cxx import find_compiler, wheel_compiler
 from pwgraph._ops import OPS
 from pwgraph._tools.audit import digests
 
@@ -46,6 +47,20 @@ def test_the_cpu_gives_the_recorded_bits(compiler, option, absent_macro, monkeyp
     assert Path(found.command[0]).name == compiler
     if absent_macro:
         found.build(f"#ifdef {absent_macro}\n#error the option has no effect\n#endif\n")
+
+
+@pytest.mark.needs("cpu")
+def test_the_compiler_in_use_gives_the_recorded_bits():
+    assert digests.computed("cpu") == digests.recorded()
+
+
+@pytest.mark.inspector("ziglang")
+@pytest.mark.usefixtures("_fresh_plans")
+def test_the_wheels_compiler_gives_the_recorded_bits(tmp_path, monkeypatch):
+    monkeypatch.delenv("CXX", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert find_compiler().command == wheel_compiler().command
+    assert digests.computed("cpu") == digests.recorded()
 
 
 @pytest.mark.needs("cupy")
