@@ -24,15 +24,15 @@ def with_surrogate(function: Operation, surrogate: Operation) -> Operation:
 
 
 @functools.cache
-def _share_at_tie(name: str, other_is_tensor: bool) -> float:
-    """Return the part of the gradient that the installed torch gives the first of two equal operands."""
+def _share(name: str, first: float, other_is_tensor: bool = True) -> float:
+    """Return the part of the gradient that the installed torch gives the first operand, where the other is 1."""
     from concurrent.futures import ThreadPoolExecutor
 
     def ask() -> float:
         import torch
 
-        x = torch.ones((), requires_grad=True, device="cpu")
-        return float(torch.autograd.grad(getattr(torch, name)(x, x.detach() if other_is_tensor else 1.0), x)[0])
+        x, one = torch.tensor(first, requires_grad=True, device="cpu"), torch.ones((), device="cpu")
+        return float(torch.autograd.grad(getattr(torch, name)(x, one if other_is_tensor else 1.0), x)[0])
 
     with ThreadPoolExecutor(1) as pool:  # A new thread has none of the caller's modes and transforms.
         return pool.submit(ask).result()
@@ -56,13 +56,19 @@ def logit_surrogate(x: Any) -> Any:
     return _nan_where(apply(ops.LOGICAL_OR, x < 0, x > 1), apply(ops.LOG, x + 0.0) - apply(ops.LOG1P, -x))
 
 
+def _is_unordered(x: Any, y: Any) -> Any:
+    return apply(ops.LOGICAL_OR, x != x, y != y)
+
+
 def ignoring_nan(op: Op) -> Operation:
     """Return `fmax` or `fmin`."""
     function = formulas.ignoring_nan(op)
 
     def surrogate(x: Any, y: Any) -> Any:
-        share = _share_at_tie("fmax", True)
-        return function(x, y) if share == 1 else where(x == y, x * share + y * (1 - share), function(x, y))
+        share, result = _share("fmax", 1.0), function(x, y)
+        if share != 1:
+            result = where(x == y, x * share + y * (1 - share), result)
+        return where(_is_unordered(x, y), x + y, result) if _share("fmax", math.nan) else result
 
     return with_surrogate(function, surrogate)
 
@@ -71,7 +77,7 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     if not current().is_torch:
         return formulas.clip(x, min, max)
     has_tensor = formulas.is_symbolic(min) or formulas.is_symbolic(max)
-    share = _share_at_tie("clamp", has_tensor)
+    share = _share("clamp", 1.0, has_tensor)
     if share == 1 and not has_tensor:
         return formulas.clip(stopping_at_nan(x), min, max)
     result = formulas.clip(x, min, max)
@@ -81,6 +87,19 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     def part(value: Any, inside: Any, tie: Any, share: float) -> Any:
         value = formulas.converted(value, formulas.dtype_of(result))
         return where(inside, value, where(tie, value * share, 0) if share else 0)
+
+    if has_tensor and _share("clamp", math.nan):  # From torch 2.14 on, a NaN does not stop the gradient.
+        if min is None or max is None:
+            bound = max if min is None else min
+            wins, loses = (x < bound, x > bound) if min is None else (x > bound, x < bound)
+            unordered = _is_unordered(x, bound)
+            surrogate = part(x, wins | unordered, x == bound, share)
+            return current().with_gradient(result, surrogate + part(bound, loses | unordered, x == bound, 1 - share))
+        at_min, at_max = (x == min) & (min < max), (x == max) & (min < max)
+        surrogate = part(x, apply(ops.LOGICAL_NOT, (x < min) | (x > max) | at_min | at_max), at_min | at_max, share)
+        surrogate = surrogate + part(min, (x < min) & (min <= max), at_min, 1 - share)
+        surrogate = surrogate + part(max, ((x > max) & (min <= max)) | (max < min), at_max, 1 - share)
+        return current().with_gradient(result, surrogate)
 
     above, from_min = (True, True) if min is None else (x > min, x >= min)
     below, up_to_max = (True, True) if max is None else (x < max, x <= max)
