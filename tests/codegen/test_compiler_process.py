@@ -16,7 +16,7 @@ import pytest
 import pwgraph
 from pwgraph import BackendError
 from pwgraph._backends import cpu_backend
-from pwgraph._codegen.compilers import cxx, process
+from pwgraph._codegen.compilers import cxx, library, process
 from pwgraph._runtime import executable_for
 from tests.support.bits import assert_same_bits
 from tests.support.modes import traced
@@ -152,12 +152,29 @@ def test_a_malformed_cxx_is_a_reason(monkeypatch, command):
     assert "is not a command" in pwgraph.probe().reason("cpu")
 
 
+def mapped_under(folder):
+    return {x.path for x in psutil.Process(os.getpid()).memory_maps() if Path(x.path).is_relative_to(folder)}
+
+
+def test_unused_libraries_do_not_pile_up_between_collections(tmp_path, monkeypatch):
+    built = cxx.find_compiler().build('extern "C" void function() {}')
+    monkeypatch.setattr(library, "_LOADS_PER_COLLECTION", 10)
+    gc.disable()
+    try:
+        for number in range(25):
+            (tmp_path / f"{number}.so").write_bytes(built)
+            library.load(tmp_path / f"{number}.so")["function"]()
+        assert 0 < len(mapped_under(tmp_path)) <= 10
+    finally:
+        gc.enable()
+
+
 def test_a_kernel_is_unloaded_when_nothing_uses_it(wrapped, tmp_path):
     def loaded():
         executable_for.cache_clear()
         cpu_backend._function.cache_clear()
         gc.collect()
-        return {x.path for x in psutil.Process(os.getpid()).memory_maps() if Path(x.path).is_relative_to(tmp_path)}
+        return mapped_under(tmp_path)
 
     wrapped("")
     # The first has a table, which outlives it, and the second has constants that are symbols.

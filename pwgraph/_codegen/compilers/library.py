@@ -2,6 +2,8 @@
 
 import _ctypes
 import ctypes
+import gc
+import itertools
 import sys
 import weakref
 from pathlib import Path
@@ -13,9 +15,15 @@ if sys.platform == "win32":
 else:
     SUFFIX, _unload = ".so", _ctypes.dlclose
 
+_LOADS = itertools.count(1)
+_LOADS_PER_COLLECTION = 1000
+"""A ctypes function refers to itself, and Python's own full collections grow rarer as the heap grows."""
+
 
 def load(path: Path) -> ctypes.CDLL:
     """Load a library until it and every function taken from it are garbage. ctypes itself never unloads one."""
+    if next(_LOADS) % _LOADS_PER_COLLECTION == 0:
+        gc.collect()
     try:
         library = ctypes.CDLL(str(path))
     except OSError as error:
