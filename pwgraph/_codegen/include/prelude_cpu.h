@@ -69,4 +69,19 @@ PW_FN void narrow(Lanes<f16>& r, const Lanes<f32>& x) {
 }
 #endif
 
+#ifdef __aarch64__
+// NEON cannot convert 64-bit integers to float32, and clang's vectoriser goes through float64, which rounds twice.
+// These overloads take precedence over the template in convert.h.
+template <class To> struct IfFloat32 {};
+template <> struct IfFloat32<f32> { using Result = Lanes<f32>; };
+#define PW_TO_FLOAT32(From, instruction)                                                   \
+  template <class To> PW_FN typename IfFloat32<To>::Result convert(const Lanes<From>& x) { \
+    Lanes<f32> r;                                                                          \
+    for (int i = 0; i < N; ++i) asm(#instruction " %s0, %x1" : "=w"(r[i]) : "r"(x[i]));    \
+    return r;                                                                              \
+  }
+PW_TO_FLOAT32(i64, scvtf)
+PW_TO_FLOAT32(u64, ucvtf)
+#endif
+
 }  // namespace pw
