@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Iterable, Sequence
 from sys import modules
@@ -27,6 +28,12 @@ from pwgraph._spellings.formulas import is_symbolic
 
 _LOST_IN_TRACING = frozenset({"grad", "grad_fn", "is_leaf", "retains_grad", "_base", "_version", REBINDS_DATA})
 """The tensors that torch.compile traces with do not have the real ones' answers to these."""
+_UNEVALUATED: dict[str, Any] = {}
+"""Keeps `inspect.signature` from evaluating annotations, which may name what is imported only for type checkers."""
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _UNEVALUATED["annotation_format"] = Format.STRING
 
 
 class FusedFunction:
@@ -38,7 +45,7 @@ class FusedFunction:
         functools.update_wrapper(self, function, updated=())
         self._settings = settings
         try:
-            parameters = list(inspect.signature(function).parameters.values())
+            parameters = list(inspect.signature(function, **_UNEVALUATED).parameters.values())
         except ValueError:  # a built-in function
             parameters = []
         names = [parameter.name for parameter in parameters]
