@@ -8,9 +8,14 @@ import cupy
 from pwgraph._adapters.numpy import ADAPTER as NUMPY
 from pwgraph._core.devices import on_gpu
 from pwgraph._core.dtypes import Array, as_dtype
+from pwgraph._core.streams import is_capturing
 from pwgraph._core.views import Device, View, alignment_of, gpu
 from pwgraph._ir import ValueType
 from pwgraph._runtime.adapter import Description, MemoryAdapter
+
+_CAPTURED: list[Any] = []
+"""The memory that was allocated during the capture of a CUDA graph. Every replay writes to it, and CuPy's pool does
+not know that, so it is never given back."""
 
 
 def _bits(array: Any) -> Any:
@@ -53,12 +58,16 @@ class CupyAdapter(MemoryAdapter):
     def allocator(self, view: View) -> Callable[[], Any]:
         dtype, length, ordinal = view.dtype.numpy, view.reach[1], view.device.ordinal
         strides = tuple(stride * dtype.itemsize for stride in view.strides)
+        current_stream = self.stream_getter(view.device)
 
         def allocate() -> Any:
             if cupy.cuda.runtime.getDevice() != ordinal:
                 with on_gpu(ordinal):
                     return allocate()
-            return cupy.ndarray(view.shape, dtype, cupy.cuda.alloc(length), strides)
+            memory, stream = cupy.cuda.alloc(length), current_stream()
+            if stream and is_capturing(stream):
+                _CAPTURED.append(memory)
+            return cupy.ndarray(view.shape, dtype, memory, strides)
 
         return allocate
 

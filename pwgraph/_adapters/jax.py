@@ -12,7 +12,7 @@ from pwgraph._core.dtypes import KIND, DataType, Kind, as_dtype
 from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NumpyPromotion, sample_number
-from pwgraph._ops import Op, TypeRule
+from pwgraph._ops import Op, TypeRule, ops
 
 
 class JaxPromotion(NumpyPromotion):
@@ -25,6 +25,12 @@ class JaxPromotion(NumpyPromotion):
     def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
         dtype, is_weak = _result_type(operands)
         return is_weak and (not rule.wants_float or KIND[as_dtype(dtype)] is Kind.FLOAT or len(operands) == 1)
+
+    def sum_dtype(self, dtype: DataType) -> DataType:
+        return self.from_native(super().sum_dtype(dtype))
+
+    def mean_dtype(self, dtype: DataType) -> DataType:
+        return self.common_dtype(ops.DIV, ops.DIV.rule, [ValueType(dtype)])
 
     def state(self) -> Hashable:
         return bool(jax.config.jax_enable_x64)

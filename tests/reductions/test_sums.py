@@ -4,7 +4,6 @@ from functools import cache
 
 import numpy as np
 import pytest
-import torch
 
 from pwgraph import Graph
 from pwgraph._backends import cpu_backend
@@ -125,6 +124,8 @@ def test_no_operands_and_one(target):
 
 def test_an_empty_row_is_never_read(target):
     """Its strides are 0, and torch gives it a null address."""
+    import torch
+
     g = Graph()
     g.reduction(g.tensor(), "add", 0) + g.tensor()
     empty = torch.ones(1, 4, device=target.device).expand(0, 4)

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from pwgraph import GraphError
+from pwgraph import Graph, GraphError, NotSupportedError
 from tests.support.bits import assert_same_bits
 from tests.support.modes import traced
 from tests.support.targets import GPU_CUPY, GPU_TORCH, ON_GPU, Target, on
@@ -149,3 +149,33 @@ def test_threads_that_make_the_first_call_together_share_one_table():
         results = list(pool.map(run, [on_gpu] * 8))
     for result in (*results, run(on_gpu)):
         assert_same_bits(result, graph.compile("numpy")(x))
+
+
+def test_a_replay_of_a_cupy_capture_writes_no_array_that_was_made_later():
+    import cupy
+
+    g, stream = Graph(), cupy.cuda.Stream(non_blocking=True)
+    x = g.tensor()
+    x - g.reduction(x, "add", 0) - g.reduction(x, "max", 1, True)  # One of the two is stored between kernels.
+    function = g.compile("cupy")
+    with stream:
+        values = cupy.ones((64, 128), "f4")
+        function(values)
+        stream.begin_capture()
+        result = function(values)
+        captured = stream.end_capture()
+        later = [cupy.full(size, 7, "f4") for size in (64, 128) for _ in range(8)]
+        captured.launch(stream)
+        assert all(bool((each == 7).all()) for each in later) and bool((result == -64).all())
+
+
+def test_a_cupy_operand_in_a_capture_of_torchs_is_refused():
+    import cupy
+    import torch
+
+    g = Graph()
+    g.tensor() + g.tensor()
+    function, operands = g.compile("cupy"), (torch.ones(8, device="cuda"), cupy.ones(8, "f4"))
+    function(*operands)
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(NotSupportedError, match="capture"):
+        function(*operands)

@@ -5,6 +5,7 @@ import ctypes
 import importlib.util
 import os
 import platform
+import re
 import shlex
 import shutil
 import sys
@@ -134,7 +135,7 @@ def _probed(plain: Compiler) -> Compiler:
     system = (sys.platform, platform.machine(), _c_library(), _instruction_set())
     identity = repr((plain.command, [(file.st_size, file.st_mtime_ns) for file in files], system))
     version = disk.fetch(identity, ".txt", lambda: _run(plain, None)).read_bytes().decode()
-    candidates = [plain._replace(identity=identity + version, version=version, target=x) for x in [*_TARGETS, ()]]
+    candidates = [plain._replace(identity=identity + version, version=version, target=x) for x in _targets(version)]
     # A build that was killed looks just like a flag that was refused. So the cache holds only the trials that worked,
     # and anything less than the best target is settled for only after a second round.
     try:
@@ -145,6 +146,14 @@ def _probed(plain: Compiler) -> Compiler:
     except BackendError:
         pass
     return _first_working(candidates)
+
+
+def _targets(version: str) -> list[tuple[str, ...]]:
+    """Return the flags to try, the best first."""
+    of_gcc = re.fullmatch(r"\S+ \(.*\) (\d+)\.\d+.*", version.strip())
+    # g++ copies Lanes in halves of a 512-bit vector unless it is told otherwise, and the next load then stalls.
+    moves = ("-mmove-max=512", "-mstore-max=512") if _X86 and of_gcc and int(of_gcc[1]) >= 12 else ()
+    return [(*_TARGETS[0], *moves), *_TARGETS[1:], ()]
 
 
 def _first_working(candidates: list[Compiler]) -> Compiler:
