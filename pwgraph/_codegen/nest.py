@@ -154,8 +154,10 @@ class _Loops:
 def cpu_nest(kernel: Kernel) -> Nest:
     loops = _Loops(kernel, _CPU_SHORT_ROW)
     accesses = tuple(access_of(view, 1, whole_rows=False) for view in loops.lane_views())
-    lane_loop = LayoutClass(max(CPU_RANK, len(loops.outer), len(loops.inner)), accesses, CPU_LANES)
-    keeps = loops.passes > 1 and loops.groups_and_steps(CPU_LANES)[1] <= _CPU_KEPT_STEPS
+    # Each step along columns lands on another page, so it takes more of them.
+    lanes = 2 * CPU_LANES if not loops.along_rows and loops.length > _CPU_KEPT_STEPS and loops.rows >= 1024 else CPU_LANES
+    lane_loop = LayoutClass(max(CPU_RANK, len(loops.outer), len(loops.inner)), accesses, lanes)
+    keeps = loops.passes > 1 and loops.groups_and_steps(lanes)[1] <= _CPU_KEPT_STEPS
     kind = NestClass(lane_loop, loops.per_row, loops.along_rows, False, _CPU_KEPT_STEPS if keeps else 0)
     return loops.nest(kind, CPU_PARALLELISM)
 
