@@ -25,10 +25,9 @@ _FEW_ROWS = 16
 _CPU_SHORT_ROW, _GPU_SHORT_ROW = 32, 8
 _CPU_KEPT_STEPS, _GPU_KEPT_STEPS = 128, 4
 _LARGEST_TEAM, _LEAST_THREADS, _COLUMN_THREADS, _WARP = 512, 128, 256, 32
-_LEAST_SHARED_COLUMN = 64
-_EXACT_WORDS, _EXACT_FLOAT32_WORDS = 73, 16
-"""Of a row's flag and its exact sum: at most, and for operands of up to 32 bits."""
-_MOST_STACK_BYTES = 1280
+_LEAST_SHARED_COLUMN, _MANY_COLUMNS = 64, 1024
+_FLOAT64_WORDS, _FLOAT32_WORDS = 73, 16
+_MOST_STACK_WORDS = 160
 """Of a GPU thread's exact sums. The driver reserves that memory for every thread that can be resident."""
 
 
@@ -44,6 +43,8 @@ class Parallelism(NamedTuple):
 
 
 CPU_PARALLELISM, GPU_PARALLELISM = Parallelism(32, 64, 512), Parallelism(256, 1024, 8)
+_CPU_COLUMNS = Parallelism(1024, 2048, 256)
+"""Each step down a column lands on another page. In short chunks, the next columns find those pages still at hand."""
 
 
 class NestClass(NamedTuple):
@@ -86,7 +87,7 @@ class Nest(NamedTuple):
     def scratch_words(self, ir: IR) -> int:
         kind = self.kind
         rows = self.groups * (kind.threads // kind.team) * (1 if kind.along_rows else kind.lane_loop.lanes)
-        return rows * (3 * self.chunks + _EXACT_WORDS) * sum(node.op.is_reduction for node in ir.nodes)
+        return rows * (3 * self.chunks * sum(node.op.is_reduction for node in ir.nodes) + _exact_words(ir))
 
 
 def levels(ir: IR) -> list[int]:
@@ -154,12 +155,12 @@ class _Loops:
 def cpu_nest(kernel: Kernel) -> Nest:
     loops = _Loops(kernel, _CPU_SHORT_ROW)
     accesses = tuple(access_of(view, 1, whole_rows=False) for view in loops.lane_views())
-    # Each step along columns lands on another page, so it takes more of them.
-    lanes = 2 * CPU_LANES if not loops.along_rows and loops.length > _CPU_KEPT_STEPS and loops.rows >= 1024 else CPU_LANES
+    are_long_columns = not loops.along_rows and loops.length > _CPU_KEPT_STEPS and loops.rows >= _MANY_COLUMNS
+    lanes = 2 * CPU_LANES if are_long_columns else CPU_LANES
     lane_loop = LayoutClass(max(CPU_RANK, len(loops.outer), len(loops.inner)), accesses, lanes)
     keeps = loops.passes > 1 and loops.groups_and_steps(lanes)[1] <= _CPU_KEPT_STEPS
     kind = NestClass(lane_loop, loops.per_row, loops.along_rows, False, _CPU_KEPT_STEPS if keeps else 0)
-    return loops.nest(kind, CPU_PARALLELISM)
+    return loops.nest(kind, _CPU_COLUMNS if are_long_columns else CPU_PARALLELISM)
 
 
 def gpu_nest(kernel: Kernel) -> Nest:
@@ -167,7 +168,7 @@ def gpu_nest(kernel: Kernel) -> Nest:
     views, first_output = loops.lane_views(), len(kernel.inputs) + len(kernel.indices)
     arrays = [n for n in range(len(views)) if not len(kernel.inputs) <= n < first_output and any(views[n].strides)]
     lanes = VECTOR_BYTES // max([2, *(views[n].dtype.itemsize for n in arrays if not loops.per_row[n])])
-    while not loops.along_rows and lanes > 2 and lanes * _exact_bytes(kernel.ir) > _MOST_STACK_BYTES:
+    while not loops.along_rows and lanes > 2 and lanes * _exact_words(kernel.ir) > _MOST_STACK_WORDS:
         lanes //= 2
     vectors = (Access.DENSE, Access.ROW_VECTOR)
     takes_vectors = views[0].shape[-1] % lanes == 0 and all(
@@ -185,10 +186,10 @@ def gpu_nest(kernel: Kernel) -> Nest:
     return loops.nest(kind, GPU_PARALLELISM)
 
 
-def _exact_bytes(ir: IR) -> int:
-    """Return the size of the exact sums of one row, as `fixed_point.h` has them."""
+def _exact_words(ir: IR) -> int:
+    """Return the size of one row's exact sums, as `fixed_point.h` has them, with a flag for each."""
     sums = [x for x in ir.nodes if x.op in (ops.REDUCE_SUM, ops.REDUCE_MEAN) and KIND[x.dtype] is Kind.FLOAT]
-    return 8 * sum(_EXACT_WORDS if x.dtype is DataType.FLOAT64 else _EXACT_FLOAT32_WORDS for x in sums)
+    return sum(_FLOAT64_WORDS if x.dtype is DataType.FLOAT64 else _FLOAT32_WORDS for x in sums)
 
 
 def _gpu_team(loops: _Loops, lanes: int) -> tuple[int, int]:

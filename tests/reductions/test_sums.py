@@ -130,3 +130,9 @@ def test_an_empty_row_is_never_read(target):
     g.reduction(g.tensor(), "add", 0) + g.tensor()
     empty = torch.ones(1, 4, device=target.device).expand(0, 4)
     assert g.compile(target.backend)(empty, torch.ones(4, device=target.device)).tolist() == [1] * 4
+
+
+@pytest.mark.needs("cpu")
+def test_many_long_columns_on_a_cpu():
+    rows, *expected = case("float32", 600)
+    check(CPU.run(sum_and_mean(0), np.tile(rows.T, (1, 17)).copy()), *(np.tile(x, 17) for x in expected))

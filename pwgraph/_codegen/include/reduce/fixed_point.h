@@ -8,6 +8,7 @@ template <class F> struct FixedPoint {
   static constexpr int FRACTION = is<F, f32> ? 23 : 52, LEAST_EXPONENT = is<F, f32> ? -149 : -1074;
   static constexpr int DIGITS = is<F, f32> ? 12 : 69;
   static constexpr int NANS = DIGITS, ABOVE = DIGITS + 1, BELOW = DIGITS + 2, WORDS = DIGITS + 3;
+  static_assert(WORDS + 1 == (is<F, f32> ? 16 : 73), "nest.py sizes the scratch memory by these numbers");
   i64 word[WORDS];  // the digits, the least first, and then the counts of NaNs and of each infinity
 
   PW_FN void clear() {
