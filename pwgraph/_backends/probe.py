@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeAlias
 from pwgraph._backends.choice import NAMES, backend_named
 from pwgraph._core.dtypes import KIND, SHORT_NAME, DataType, TypeLike, optional_dtype
 from pwgraph._core.tabular import aligned, as_html
-from pwgraph._ops import OPS, PointwiseMode
+from pwgraph._ops import OPS, PointwiseMode, ReductionMode
 from pwgraph._version import __version__
 
 _Question: TypeAlias = tuple[PointwiseMode, DataType]
@@ -34,13 +34,23 @@ class ProbeReport:
     def __init__(self) -> None:
         self._findings: dict[str, dict[_Question, _Finding]] = {}
 
-    def supports(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> bool:
-        """Return whether a backend runs here: at all, or a mode, or on operands of a type."""
+    def supports(
+        self, backend: str, mode: PointwiseMode | ReductionMode | str | None = None, data_type: TypeLike = None
+    ) -> bool:
+        """Return whether a backend runs here: at all, or a mode, or on operands of a type.
+
+        A name stands for a pointwise mode. For a reduction, pass a `ReductionMode`.
+        """
         return self.reason(backend, mode, data_type) is None
 
-    def reason(self, backend: str, mode: PointwiseMode | str | None = None, data_type: TypeLike = None) -> str | None:
+    def reason(
+        self, backend: str, mode: PointwiseMode | ReductionMode | str | None = None, data_type: TypeLike = None
+    ) -> str | None:
         """Return why `supports` says no, or None if it says yes."""
         found = backend_named(backend)
+        if isinstance(mode, ReductionMode):  # Each is defined on every type.
+            optional_dtype(data_type)
+            return found.why_no_reductions or found.unavailable()
         asked_mode, asked_type = None if mode is None else PointwiseMode(mode), optional_dtype(data_type)
         if asked_mode and asked_type and not _is_defined(asked_mode, asked_type):
             return f"{asked_mode} is not defined on {asked_type}"

@@ -31,6 +31,7 @@ class Backend(ABC):
     """What it supports is found by running it, so a question about a mode is slow."""
     only_by_name: str | None = None
     """Why `auto` never takes it."""
+    why_no_reductions: str | None = None
 
     @abstractmethod
     def unavailable(self) -> str | None:

@@ -27,7 +27,10 @@ def instruction_sets():
     flags = description.read_text().split()
     levels = [(name, option, macro) for name, flag, option, macro in _X86_LEVELS if flag in flags]
     # The widest needs no option, and so shares its kernels with other tests.
-    return [pytest.param(option if n else "", macro, id=name) for n, (name, option, macro) in enumerate(levels)]
+    return [
+        pytest.param(option if n else "", macro, id=name, marks=[pytest.mark.older_target] if n else [])
+        for n, (name, option, macro) in enumerate(levels)
+    ]
 
 
 def test_every_mode_has_a_digest():

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from pwgraph import Graph, GraphError, NotSupportedError, ReductionMode
+from pwgraph import Graph, GraphError, NotSupportedError, ReductionMode, probe
 from pwgraph._backends.cudnn.lowering import Refusal, check_vocabulary
 from tests.support.bits import assert_same_bits, assert_same_outputs
 from tests.support.hard_sums import true_sums
@@ -163,3 +163,8 @@ def test_arrays_that_skip_missing_values_are_refused():
     for array in (np.ma.masked_invalid([1, np.nan]), pd.Series([1, np.nan]), xr.DataArray([1, np.nan])):
         with pytest.raises(NotSupportedError, match="would not skip missing values"):
             graph_of(["add"]).compile()(array)
+
+
+def test_the_probe_knows_which_backends_reduce():
+    assert probe().supports("numpy", ReductionMode.NORM2, "int8")
+    assert "reductions are not exact" in probe().reason("cudnn", ReductionMode.ADD)

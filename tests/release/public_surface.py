@@ -20,6 +20,7 @@ import typer
 import pwgraph
 from pwgraph import compat
 from pwgraph._cli.app import app
+from tests.generated.sources import SHADOWING_REDUCTIONS
 
 LISTING = Path(__file__).parents[1] / "data" / "public_surface.json"
 
@@ -57,7 +58,7 @@ def breaks(old, new):
 
 def _module(module, prefix):
     entries = {}
-    for name in module.__all__:
+    for name in [*module.__all__, *(SHADOWING_REDUCTIONS if module is pwgraph else ())]:
         value = getattr(module, name)
         if inspect.isclass(value):
             entries |= _class(prefix + name, value)

@@ -8,7 +8,7 @@ from pwgraph._backends.cudnn.blueprint import Refusal
 from pwgraph._backends.cudnn.installation import INSTALL_LIBCUDNN, Execute, Installation, dotted
 from pwgraph._backends.cudnn.launch import launcher
 from pwgraph._backends.cudnn.layout import arrange
-from pwgraph._backends.cudnn.lowering import Part, check_vocabulary, lower, stored_dtypes
+from pwgraph._backends.cudnn.lowering import NO_REDUCTIONS, Part, check_vocabulary, lower, stored_dtypes
 from pwgraph._backends.cudnn.trials import Trial, Verdict
 from pwgraph._backends.protocol import Backend, Launch, Outline
 from pwgraph._codegen.kernel import Kernel
@@ -38,6 +38,7 @@ class RawCudnnBackend(Backend):
     on_gpu = True
     measured = True
     only_by_name: str | None = "it keeps cuDNN's own numerics, so it runs only when asked for by name"
+    why_no_reductions = NO_REDUCTIONS
     oldest = 90000
 
     def unavailable(self) -> str | None:

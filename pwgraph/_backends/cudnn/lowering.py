@@ -59,11 +59,14 @@ def stored_dtypes(ir: IR) -> Iterator[tuple[int, DataType]]:
     return ((index, x.dtype) for index, x in enumerate(ir.nodes) if not (x.op is ops.GEN_INDEX and index in casts))
 
 
+NO_REDUCTIONS = "cuDNN's reductions are not exact, so it is given only pointwise graphs"
+
+
 def check_vocabulary(ir: IR) -> None:
     """Raise `Refusal` for a mode or a dtype that cuDNN has no name for."""
     for index, node in enumerate(ir.nodes):
         if node.op.shape_rule:
-            raise Refusal(f"cuDNN's reductions are not exact, so it is given only pointwise graphs ({ir.label(index)})")
+            raise Refusal(f"{NO_REDUCTIONS} ({ir.label(index)})")
         if node.op.is_mode and _cudnn_op(ir, node).cudnn is None:
             raise Refusal(f"cuDNN has no {node.op} ({ir.label(index)})")
     for index, dtype in stored_dtypes(ir):
