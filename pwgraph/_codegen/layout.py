@@ -28,12 +28,11 @@ _LEAST_TILED_AXIS = 16
 def cpu_layout(kernel: Kernel) -> Layout | Nest:
     if any(kernel.reduced):
         return cpu_nest(kernel)
-    operands = _collapsed(kernel)
-    long_rows = len(operands[0].shape) == 1 or operands[0].shape[-1] >= _LEAST_LONG_ROW
+    axes = _loop_axes(kernel)
+    long_rows = len(axes) == 1 or axes[-1].size >= _LEAST_LONG_ROW
     lanes = 2 * CPU_LANES if long_rows and _is_float32_chain(kernel.ir) else CPU_LANES
-    padding = max(CPU_RANK - len(operands[0].shape), 0)
-    accesses = tuple(access_of(view, 1, whole_rows=False) for view in operands)
-    operands = [x._replace(shape=(1,) * padding + x.shape, strides=(0,) * padding + x.strides) for x in operands]
+    accesses = tuple(access_of(view, 1, whole_rows=False) for view in over_axes(kernel.operands, axes))
+    operands = over_axes(kernel.operands, axes, CPU_RANK)
     shape = operands[0].shape
     return Layout(LayoutClass(len(shape), accesses, lanes), shape, operands)
 
@@ -41,7 +40,7 @@ def cpu_layout(kernel: Kernel) -> Layout | Nest:
 def gpu_layout(kernel: Kernel) -> Layout | Nest:
     if any(kernel.reduced):
         return gpu_nest(kernel)
-    operands = _collapsed(kernel)
+    operands = over_axes(kernel.operands, _loop_axes(kernel))
     shape = operands[0].shape
     inputs, outputs = operands[: len(kernel.inputs)], operands[-len(kernel.outputs) :]
     wide = needs_wide_index(operands)
@@ -71,9 +70,9 @@ def gpu_layout(kernel: Kernel) -> Layout | Nest:
     return Layout(kind, shape, operands)
 
 
-def _collapsed(kernel: Kernel) -> list[View]:
-    """Return every operand over the axes of the kernel's loop."""
-    return over_axes(kernel.operands, kernel.loop() or [Axis(1, (1,) * len(kernel.operands))])
+def _loop_axes(kernel: Kernel) -> list[Axis]:
+    """Return the axes of the kernel's loop. One of a single element gets an axis too."""
+    return kernel.loop() or [Axis(1, (1,) * len(kernel.operands))]
 
 
 @lru_cache(maxsize=256)

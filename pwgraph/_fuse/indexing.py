@@ -23,7 +23,7 @@ def current() -> Recording:
 
 
 def rank_of(x: Any) -> int:
-    return current().type_of(x).rank
+    return current().rank_of(x)
 
 
 def get_item(x: Any, index: Any) -> Any:

@@ -18,6 +18,7 @@ from pwgraph._core.dtypes import (
     is_python_number,
 )
 from pwgraph._core.errors import GraphError
+from pwgraph._core.shapes import axes_from_end
 from pwgraph._ops import Op, TypeRule, ops
 from pwgraph._ops.operators import Operators
 from pwgraph._spellings.context import current
@@ -207,10 +208,8 @@ def nan_to_num(x: Any, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -
 def axis_among(axis: Any, rank: int) -> int:
     if isinstance(axis, str):
         raise GraphError(f"the axis {axis!r} is given by name. Give its number, or transpose outside the function.")
-    found = operator.index(axis)
-    if not -rank <= found < rank:
-        raise GraphError(f"axis {found} is out of range for {rank} axes.")
-    return found % rank
+    [from_end] = axes_from_end([operator.index(axis)], rank)
+    return rank + from_end
 
 
 def not_pointwise(name: str, offered: str = "") -> GraphError:

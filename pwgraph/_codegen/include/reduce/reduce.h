@@ -93,7 +93,7 @@ template <class R> struct Reduction {
 
   PW_FN void finish_exactly(const Team& team, ExactSink<R>& sink) {
     if constexpr (R::may_doubt) {
-      PW_EACH_SLOT {
+      PW_SLOTS(SLOTS) {
         if constexpr (TEAM > 1) PW_ROLLED for (i64& word : sink.sum[i].word) word = team.sum(word);
         if (in_doubt[i]) result[i] = R::finish_exactly(sink.sum[i], team.nest.row.count);
       }
@@ -124,7 +124,7 @@ template <class R> struct Reduction {
 
   PW_FN void store_total(const Team& team) {
     combine<OneTotal>(team, total);
-    PW_EACH_SLOT {
+    PW_SLOTS(SLOTS) {
       OneTotal one;
       one.clear(0), one.merge(0, total, i);
       if (team.member == 0) *reinterpret_cast<OneTotal*>(chunk_words(team, i, team.chunk)) = one;
@@ -132,12 +132,12 @@ template <class R> struct Reduction {
   }
   PW_FN void load_totals(const Team& team) {
     for (i64 chunk = team.member; chunk < team.nest.chunks; chunk += TEAM) {
-      PW_EACH_SLOT total.merge(i, *reinterpret_cast<const OneTotal*>(chunk_words(team, i, chunk)), 0);
+      PW_SLOTS(SLOTS) total.merge(i, *reinterpret_cast<const OneTotal*>(chunk_words(team, i, chunk)), 0);
     }
   }
   PW_FN void store_doubts(const Team& team, bool any) const {
     if constexpr (R::may_doubt) {
-      if (team.member == 0) PW_EACH_SLOT {
+      if (team.member == 0) PW_SLOTS(SLOTS) {
         *flag(team, i) = TEAM > 1 ? any : in_doubt[i];
         if (any) reinterpret_cast<typename R::Exact*>(flag(team, i) + 1)->clear();
       }
@@ -145,12 +145,12 @@ template <class R> struct Reduction {
   }
   PW_FN bool load_doubts(const Team& team) {
     bool any = false;
-    if constexpr (R::may_doubt) PW_EACH_SLOT any |= in_doubt[i] = *flag(team, i);
+    if constexpr (R::may_doubt) PW_SLOTS(SLOTS) any |= in_doubt[i] = *flag(team, i);
     return any;
   }
   PW_FN void store_exact(const Team& team, ExactSink<R>& sink) const {
     if constexpr (R::may_doubt) {
-      PW_EACH_SLOT PW_ROLLED for (int k = 0; k < R::Exact::WORDS && sink.wanted[i]; ++k) {
+      PW_SLOTS(SLOTS) PW_ROLLED for (int k = 0; k < R::Exact::WORDS && sink.wanted[i]; ++k) {
         const i64 word = team.sum(sink.sum[i].word[k]);
         if (team.member == 0 && word) atomic_add(flag(team, i) + 1 + k, word);
       }
@@ -158,7 +158,7 @@ template <class R> struct Reduction {
   }
   PW_FN void load_exact(const Team& team) {
     if constexpr (R::may_doubt) {
-      PW_EACH_SLOT if (in_doubt[i] && team.member == 0) {
+      PW_SLOTS(SLOTS) if (in_doubt[i] && team.member == 0) {
         result[i] = R::finish_exactly(*reinterpret_cast<typename R::Exact*>(flag(team, i) + 1), team.nest.row.count);
       }
     }

@@ -9,7 +9,6 @@
 #define PW_UNROLLED _Pragma("GCC unroll 16")
 // g++ would unroll a short loop first, and then fail to vectorise it.
 #define PW_SLOTS(count) PW_ROLLED for (int i = 0; i < (count); ++i)
-#define PW_EACH_SLOT PW_SLOTS(SLOTS)
 
 namespace pw {
 

@@ -12,7 +12,6 @@
 #define PW_ROLLED _Pragma("unroll 1")
 #define PW_UNROLLED PW_UNROLL
 #define PW_SLOTS(count) PW_UNROLL for (int i = 0; i < (count); ++i)
-#define PW_EACH_SLOT PW_SLOTS(SLOTS)
 
 namespace pw {
 
