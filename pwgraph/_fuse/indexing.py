@@ -10,10 +10,10 @@ from pwgraph._core.dtypes import KIND, DataType, Kind
 from pwgraph._core.errors import GraphError
 from pwgraph._core.scalars import fits
 from pwgraph._fuse import views
-from pwgraph._fuse.aliases import copies_on_write
 from pwgraph._fuse.masks import selection_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.values import Selection
+from pwgraph._fuse.viewing import copies_on_write
 from pwgraph._fuse.writes import Writes
 from pwgraph._runtime import is_array
 from pwgraph._spellings import context, formulas

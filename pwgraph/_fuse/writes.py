@@ -5,15 +5,16 @@ from typing import Any
 
 from pwgraph._core.dtypes import KIND, Kind
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse.aliases import Aliases, Link
+from pwgraph._fuse.aliases import Link
 from pwgraph._fuse.leaves import broadcast, joint_shape
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.values import Value
+from pwgraph._fuse.viewing import Viewing
 
 
-class Writes(Aliases):
+class Writes(Viewing):
     def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
         target = self.lift(target)
         if type(target) not in STAND_IN_CLASSES:
