@@ -27,9 +27,8 @@ def outline_of(value: Any, names: tuple[str, ...], leaves: list[Any], containers
     Its tensors and numbers go to `leaves`, and its tuples, lists and dicts to `containers`, each after its items.
     """
     torch = modules["torch"]
-    is_closure = isinstance(value, types.FunctionType) and len(value.__code__.co_freevars) > 0
-    if is_closure and getattr(value, "__closure__", None) is None:
-        return ("unknown",)  # The traced code has made this closure, so it is no constant, and shows no cells.
+    if isinstance(value, types.FunctionType):
+        dynamo.break_graph_unless_constant(value)
     if isinstance(value, _CONSTANTS):
         return "constant", value
     if isinstance(value, torch.Tensor) or type(value) in (int, float) or isinstance(value, (torch.dtype, torch.device)):

@@ -73,8 +73,8 @@ def _pad(x: Any, pad: Sequence[Any], mode: str = "constant", value: Any = None) 
     widths = integers(pad)
     if len(widths) % 2 or len(widths) > 2 * rank_of(x) or mode not in _PAD_MODES or (value and mode != "constant"):
         raise GraphError(f"pad: {widths} in the mode {mode!r} does not fit a tensor with {rank_of(x)} axes.")
-    if mode != "constant" and (min(widths, default=0) < 0 or current().is_autocasting()):
-        raise GraphError(f"pad in the mode {mode!r} cannot be fused with a negative width or under autocast.")
+    if mode != "constant" and min(widths, default=0) < 0:
+        raise GraphError(f"pad in the mode {mode!r} cannot be fused with a negative width.")
     if mode in _PAD_OPS:
         x = prepared(x, f"{_PAD_OPS[mode]}{len(widths) // 2}d")
     for n, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):

@@ -1,15 +1,19 @@
-"""A call of a fused function that torch.compile's bytecode tracer meets. The tracer follows the code in this file."""
+"""A call of a fused function that torch.compile's bytecode tracer meets.
+
+The tracer follows `UnderDynamo.call`. `_Whole.run` is the node that this adds to the graph, and runs as ordinary code.
+"""
 
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from sys import modules
 from typing import Any
 
 import numpy as np
 
 from pwgraph._adapters.torch import dynamo
+from pwgraph._adapters.torch.nested import map_leaves, parts_of, would_lose_class
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.tokens import BY_TOKEN, new_token
 from pwgraph._fuse.bytecode import CATCHES, DIVIDES, FORMATS, MATCHES_CLASS, NAMES_INT, REBINDS_DATA, TESTS_FLAG
@@ -32,6 +36,8 @@ _Objects = tuple[tuple[int | str, Outline], ...]
 
 
 class UnderDynamo:
+    """Puts a call into torch's graph if torch can guard on all that the body reads, and else breaks the graph."""
+
     def __init__(self, function: Callable[..., Any], token: str) -> None:
         self._function = function
         self._token = token
@@ -48,7 +54,7 @@ class UnderDynamo:
             if _is_object(value):
                 objects.append((key, outline_of(value, self._names, leaves, held)))
                 given[key] = None
-        parts = _parts([*given.values(), *leaves])
+        parts = parts_of([*given.values(), *leaves])
         name = self._prepare(tuple(objects), any(isinstance(x, (list, dict)) for x in parts))
         if name:
             whole = getattr(self, name)
@@ -56,7 +62,7 @@ class UnderDynamo:
                 passed = [given[n] for n in range(len(args))], {key: given[key] for key in kwargs}
                 containers = _lists_and_dicts(list(given.values())) + held
                 returned = dynamo.call_whole(whole.token, "run", *passed, leaves)
-                return _with_callers_containers(returned, containers) if containers else returned
+                return _without_marks(returned, containers) if containers else returned
         return dynamo.call_untraced(fused, *args, **kwargs)
 
     @dynamo.run_while_tracing
@@ -86,7 +92,11 @@ class UnderDynamo:
 
 
 class _Whole:
-    """A call that enters torch.compile's graph as one node."""
+    """A call that enters torch.compile's graph as one node.
+
+    If the body could tell one of torch's symbols from a number, the symbol is fixed: the body gets its value, and torch
+    compiles again for another.
+    """
 
     def __init__(
         self, function_token: str, objects: _Objects, is_unchanged: Callable[[Any, Any], Any], analysis: Analysis
@@ -94,14 +104,14 @@ class _Whole:
         self._function_token, self._objects, self.is_unchanged = function_token, objects, is_unchanged
         self.token = new_token(self)
         names, self._may_write = analysis.names, analysis.may_write
-        self._tests_class = bool(_TESTS_CLASS & names)
-        self._shows_integers = bool(_SHOWS_INTEGERS & names)
-        self._truncates = DIVIDES in names and (NAMES_INT in names or names >= {"math", "trunc"})
-        """torch takes `int(a / b)` of its symbols for `a // b`, which differs below 0."""
-        self._reads_sizes = bool(_SIZES & names)
+        self._fixes_numbers = bool(_TESTS_CLASS & names)
+        # torch takes `int(a / b)` of its symbols for `a // b`, which differs below 0.
+        truncates = DIVIDES in names and (NAMES_INT in names or names >= {"math", "trunc"})
         tests_integer = analysis.calls_type or names >= {"isinstance", "int"} or bool(_TESTS_NUMBER & names)
-        self._tests_sizes = self._shows_integers or tests_integer
-        self.attributes = tuple(
+        self._fixes_integers = truncates or bool(_SHOWS_INTEGERS & names)
+        self._fixes_sizes = self._fixes_integers or tests_integer
+        self._reads_sizes = bool(_SIZES & names)
+        self._attributes = tuple(
             sorted(x for x in names if x.isidentifier() and not hasattr(modules["torch"].Tensor, x))
         )
         """The names in the body that a tensor has only if the user has set them."""
@@ -111,7 +121,7 @@ class _Whole:
         tensors = [x for x in parts if isinstance(x, modules["torch"].Tensor)]
         if any((isinstance(x, (list, dict)) and type(x) not in (list, dict)) or _is_object(x) for x in parts):
             return False
-        return not any(hasattr(x, name) for x in tensors for name in self.attributes)
+        return not any(hasattr(x, name) for x in tensors for name in self._attributes)
 
     def run(self, args: list[Any], kwargs: dict[str, Any], leaves: Sequence[Any]) -> Any:
         from pwgraph._adapters.torch.compile import breaking_graph_on_error
@@ -122,11 +132,11 @@ class _Whole:
     def _run(self, fused: Any, given: tuple[Any, ...]) -> Any:
         from pwgraph._adapters.torch import compile as traced
 
-        if self._tests_class:
+        if self._fixes_numbers:
             given = traced.with_python_numbers(given)
-        elif self._shows_integers or self._truncates:
+        elif self._fixes_integers:
             given = traced.with_python_integers(given)
-        with traced.showing_python_sizes() if self._tests_sizes else contextlib.nullcontext():
+        with traced.showing_python_sizes() if self._fixes_sizes else contextlib.nullcontext():
             if not traced.has_symbols(given, self._reads_sizes) or self._takes_symbols(fused, given):
                 return self._call(fused, *given)
         with traced.showing_python_sizes():
@@ -154,48 +164,43 @@ class _Whole:
         args, kwargs = list(args), dict(kwargs)
         for key, outline in self._objects:
             (args if isinstance(key, int) else kwargs)[key] = likeness_of(outline, remaining, containers)  # type: ignore[index]
-        before = _parts(containers)
+        before = parts_of(containers)
         returned = function(*args, **kwargs)
-        if list(map(id, _parts(containers))) != list(map(id, before)):  # Their methods break the graph.
+        if list(map(id, parts_of(containers))) != list(map(id, before)):  # Their methods break the graph.
             raise GraphError(
                 "under torch.compile, a fused function cannot add to a list with += or to a dict with |=. "
                 "Use extend() or update()."
             )
-        positions = {id(x): n for n, x in enumerate(containers) if not isinstance(x, tuple)}
-        return _replaced(returned, lambda x: _mark(positions[id(x)]) if id(x) in positions else None)
+        return _with_marks(returned, containers)
 
 
-def _mark(position: int) -> Any:
-    """Stand for one of the caller's containers. A node can give only tensors, and none of ours is complex."""
+def _with_marks(returned: Any, containers: list[Any]) -> Any:
+    """Put a mark in place of each of the caller's lists and dicts: an empty tensor whose shape gives the position.
+
+    A node can give only tensors, and none of ours is complex.
+    """
     torch = modules["torch"]
-    return torch.empty((position, 0), dtype=torch.complex64, device="cpu")
+    positions = {id(x): n for n, x in enumerate(containers) if not isinstance(x, tuple)}
 
-
-def _with_callers_containers(returned: Any, containers: list[Any]) -> Any:
     def marked(value: Any) -> Any:
+        if id(value) not in positions:
+            return value
+        return torch.empty((positions[id(value)], 0), dtype=torch.complex64, device="cpu")
+
+    return map_leaves(marked, returned, lambda x: id(x) in positions or would_lose_class(x))
+
+
+def _without_marks(returned: Any, containers: list[Any]) -> Any:
+    def unmarked(value: Any) -> Any:
         torch = modules["torch"]
         is_mark = isinstance(value, torch.Tensor) and value.dtype == torch.complex64 and value.shape[1:] == (0,)
-        return containers[value.shape[0]] if is_mark else None
+        return containers[value.shape[0]] if is_mark else value
 
-    return _replaced(returned, marked)
-
-
-def _replaced(value: Any, replacement: Callable[[Any], Any]) -> Any:
-    """Return a value's replacement. If that is None, look for those of its items."""
-    found = replacement(value)
-    if found is not None:
-        return found
-    if type(value) is dict:
-        return {key: _replaced(item, replacement) for key, item in value.items()}
-    if type(value) in (tuple, list):
-        return type(value)([_replaced(item, replacement) for item in value])
-    if isinstance(value, tuple) and hasattr(value, "_fields"):
-        return type(value)(*[_replaced(item, replacement) for item in value])
-    return value
+    return map_leaves(unmarked, returned, would_lose_class)
 
 
 def _lists_and_dicts(values: list[Any]) -> list[Any]:
-    return [x for x in _parts(values) if isinstance(x, (list, dict))]
+    return [x for x in parts_of(values) if isinstance(x, (list, dict))]
 
 
 def _is_object(value: Any) -> bool:
@@ -212,16 +217,6 @@ def _is_object(value: Any) -> bool:
 @dynamo.run_while_tracing
 def _is_plain_tuple(kind: type) -> bool:
     return has_no_behaviour(kind)
-
-
-def _parts(values: Iterable[Any]) -> list[Any]:
-    """Return the values, and all that the tuples, lists and dicts among them hold, keys included."""
-    parts = []
-    for value in values:
-        parts.append(value)
-        if isinstance(value, (tuple, list, dict)):
-            parts += _parts([*value.keys(), *value.values()] if isinstance(value, dict) else value)
-    return parts
 
 
 def _same_as(script: Script, expression: str, value: Any) -> str:

@@ -6,16 +6,15 @@ import torch
 
 import pwgraph
 from pwgraph import GraphError
-from tests.fuse.support import described
+from tests.fuse.support import described, function_with_body
 
 X = np.float32([[-2, 0, 3], [4, -5, 6]])
 ROWS = np.array([True, False])
 
 
 def function_of(statements):
-    scope = {"np": np, "torch": torch, "ROWS": ROWS, "COLUMNS": np.array([True, False, True])}
-    exec(f"def f(x, t):\n    y, m = x * 2, x > t\n    {statements}\n    return y, x", scope)
-    return scope["f"]
+    text = f"y, m = x * 2, x > t; {statements}; return y, x"
+    return function_with_body("x, t", text, ROWS=ROWS, COLUMNS=np.array([True, False, True]))
 
 
 @pytest.mark.parametrize("convert", [np.array, torch.tensor], ids=["numpy", "torch"])

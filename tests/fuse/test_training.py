@@ -98,6 +98,19 @@ def test_a_pad_follows_autocast_on_a_cpu(mode, axes):
             assert described(fused(x)) == described(pad(x))
 
 
+@pytest.mark.parametrize("mode", ["reflect", "replicate", "circular"])
+def test_a_pad_is_fused_while_autocast_is_on_for_gpus(mode):
+    def pad(x):
+        return functional.pad(x, (1, 2), mode)
+
+    x = torch.arange(4.0).half().reshape(1, 4)
+    torch.set_autocast_enabled("cuda", True)  # `torch.autocast` does nothing on a machine without a GPU.
+    try:
+        assert described(fuse(pad)(x)) == described(pad(x))
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+
+
 def test_a_failure_on_the_dtype_that_compiled_code_saw_is_a_refusal():
     @fuse
     def step(p):

@@ -11,15 +11,14 @@ import torch
 
 import pwgraph
 from pwgraph import GraphError
-from tests.fuse.support import described
+from tests.fuse.support import described, function_with_body
 
 fuse = pwgraph.fuse(backend="numpy")
 
 
 def function_of(statements, parameters="x"):
     scope = {"np": np, "torch": torch, "no_grad": torch.no_grad, "contextlib": contextlib}
-    exec(f"def f({parameters}):\n" + "".join(f"    {line}\n" for line in statements.split("; ")), scope)
-    return scope["f"]
+    return function_with_body(parameters, statements.replace("; ", "\n "), **scope)
 
 
 @pytest.mark.parametrize(

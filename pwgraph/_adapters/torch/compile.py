@@ -9,6 +9,7 @@ import torch
 
 from pwgraph._adapters.torch import floats, private
 from pwgraph._adapters.torch.memory import is_traced
+from pwgraph._adapters.torch.nested import map_leaves, parts_of
 from pwgraph._core.errors import Error
 from pwgraph._core.shown_sizes import SHOWN_SIZE
 from pwgraph._core.tokens import BY_TOKEN
@@ -20,39 +21,42 @@ class _Size(NamedTuple):
     sizes: tuple[Any, ...]
 
 
-def takes_whole(arguments: Any) -> bool:
-    """Return whether there is a tensor among the arguments. Other libraries' results must stay of their library."""
-    if isinstance(arguments, (dict, tuple, list)):
-        return any(takes_whole(item) for item in (arguments.values() if isinstance(arguments, dict) else arguments))
-    return isinstance(arguments, torch.Tensor)
+def has_tensor(value: Any) -> bool:
+    return any(isinstance(x, torch.Tensor) for x in parts_of([value]))
 
 
-def as_tensors(value: Any) -> Any:
-    """Convert NumPy arrays, which the tracer holds as tensors anyway. It cannot follow `isinstance` with a union."""
+def has_symbols(value: Any, counts_sizes: bool) -> bool:
+    """Return whether a value holds one of torch's symbols for a number, or perhaps a tensor with one for a size."""
+    found = parts_of([value])
+    found += [size for x in found if counts_sizes and isinstance(x, torch.Tensor) for size in x.shape]
+    return any(isinstance(x, torch.SymInt | torch.SymFloat | torch.SymBool) for x in found)
+
+
+def as_node_arguments(value: Any) -> Any:
+    """Return a value in a form that a node of torch.compile's graph can take. The tracer follows this."""
+    return map_leaves(_as_node_argument, value, _is_size)
+
+
+def _as_node_argument(value: Any) -> Any:
     if isinstance(value, torch.Size):
         return _Size(tuple(value))
-    if isinstance(value, dict):
-        return {key: as_tensors(item) for key, item in value.items()}
-    if isinstance(value, (tuple, list)):
-        return _like(value, [as_tensors(item) for item in value])
-    return torch.as_tensor(value) if isinstance(value, (np.ndarray, np.generic)) else value
+    is_numpys = isinstance(value, (np.ndarray, np.generic))  # The tracer holds these as tensors anyway.
+    return torch.as_tensor(value) if is_numpys else value
 
 
-def _like(sequence: Any, items: list[Any]) -> Any:
-    if isinstance(sequence, list):
-        return items
-    return type(sequence)(*items) if hasattr(sequence, "_fields") else tuple(items)
+def _is_size(value: Any) -> bool:
+    return isinstance(value, (torch.Size, _Size))
 
 
 def _copied(value: Any, function: Callable[[Any], Any]) -> Any:
-    """Apply a function to each item. The tracer passes subclasses of list and dict that cannot be changed."""
-    if isinstance(value, _Size | torch.Size):
-        return torch.Size(map(function, value.sizes if isinstance(value, _Size) else value))
-    if isinstance(value, dict):
-        return {key: _copied(item, function) for key, item in value.items()}
-    if isinstance(value, (tuple, list)):
-        return _like(value, [_copied(item, function) for item in value])
-    return function(value)
+    """Apply a function to each item and size. The tracer passes subclasses of list and dict that cannot be changed."""
+
+    def of_leaf(leaf: Any) -> Any:
+        if _is_size(leaf):
+            return torch.Size(map(function, leaf.sizes if isinstance(leaf, _Size) else leaf))
+        return function(leaf)
+
+    return map_leaves(of_leaf, value, _is_size)
 
 
 def with_python_numbers(value: Any) -> Any:
@@ -87,21 +91,9 @@ def breaking_graph_on_error(arguments: Any) -> Iterator[None]:
         yield
     except Exception as error:
         is_bodys = not isinstance(error, Error) and not type(error).__module__.startswith("torch.")
-        if is_bodys and any(isinstance(x, torch.Tensor) and is_traced(x) for x in _items(arguments)):
+        if is_bodys and any(isinstance(x, torch.Tensor) and is_traced(x) for x in parts_of([arguments])):
             raise NotImplementedError(f"the fused function raises {error!r}") from error
         raise
-
-
-def _items(value: Any) -> list[Any]:
-    found: list[Any] = []
-    _copied(value, lambda x: found.append(x) or x)  # type: ignore[func-returns-value]
-    return found
-
-
-def has_symbols(value: Any, counts_sizes: bool) -> bool:
-    found = _items(value)
-    found += [size for x in found if counts_sizes and isinstance(x, torch.Tensor) for size in x.shape]
-    return any(isinstance(x, torch.SymInt | torch.SymFloat | torch.SymBool) for x in found)
 
 
 def _call(token: str, method: str, args: tuple[Any, ...], kwargs: dict[str, Any], has_tangents: bool = False) -> Any:

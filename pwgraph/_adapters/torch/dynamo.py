@@ -61,9 +61,16 @@ def call_whole(token: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
     """Call a method of the token's object as one node. torch's later stages trace through it to the custom op."""
     from pwgraph._adapters.torch import compile as torch_compile
 
-    if not torch_compile.takes_whole((args, kwargs)):
+    if not torch_compile.has_tensor((args, kwargs)):  # Other libraries' results must stay of their library.
         return torch_compile.call_untraced(torch_compile.call, (token, method, args, kwargs), {})
-    return torch_compile.call(token, method, *torch_compile.as_tensors((args, kwargs)), _has_tangents())
+    return torch_compile.call(token, method, *torch_compile.as_node_arguments((args, kwargs)), _has_tangents())
+
+
+def break_graph_unless_constant(function: Callable[..., Any]) -> None:
+    """Break the graph at a function that the traced code has made, with its own values as defaults or in a closure."""
+    from pwgraph._adapters.torch import private
+
+    private.break_graph_unless_constant(function)
 
 
 def call_untraced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -43,9 +43,8 @@ _in_functorch = _required("_C._are_functorch_transforms_active")
 
 
 def share_storage(first: Any, second: Any) -> bool:
-    """The wrappers of `torch.func` have no storage to compare, but their views have a base."""
-    bases = [x if x._base is None else x._base for x in (first, second)]
-    return bases[0] is bases[1] or bool(_is_alias_of(first, second))
+    """Return whether two tensors have one storage. The wrappers of `torch.func` have none, but a view has a base."""
+    return base_of(first) is base_of(second) or bool(_is_alias_of(first, second))
 
 
 def is_transforming(dispatch: bool = True) -> bool:
@@ -146,7 +145,7 @@ def base_of(tensor: Any) -> Any:
 
 
 def memory_id(tensor: Any) -> int:
-    """Tell the memory of a tensor that has no address. `detach` and `.data` keep the storage, but give no view."""
+    """Identify the memory of a tensor that has no address. `detach` and `.data` keep the storage, but give no view."""
     base = base_of(tensor)
     try:
         return id(torch.func.debug_unwrap(base).untyped_storage())
@@ -177,6 +176,20 @@ def direct_allocator(device_type: str) -> Any:
 def stream_getter(ordinal: int) -> Callable[[], int]:
     raw = _optional("_C._cuda_getCurrentRawStream")  # It is many times quicker than the public call.
     return partial(raw, ordinal) if raw else lambda: torch.cuda.current_stream(ordinal).cuda_stream
+
+
+def break_graph_unless_constant(value: Any) -> None:
+    """Break torch.compile's graph unless its tracer, which follows this, can turn a value into a Python object."""
+    try:
+        from torch._dynamo.comptime import comptime
+    except ImportError:  # torch then raises an error of its own for such a value.
+        return
+    comptime(_check_constant)
+
+
+def _check_constant(tracer: Any) -> None:
+    if not tracer.get_local("value").is_python_constant():
+        tracer.graph_break("A fused function is passed a function that holds tensors or sizes of the compiled code.")
 
 
 def skip_frames(codes: Iterable[CodeType]) -> None:

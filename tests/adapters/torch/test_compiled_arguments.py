@@ -131,12 +131,33 @@ def test_a_negative_quotient_is_truncated():
     assert [fast(torch.ones(1), n).item() for n in (-4, -3)] == [-2, -1]
 
 
-def test_a_closure_of_the_compiled_code_can_be_an_argument():
+def test_a_negative_quotient_of_a_size_is_truncated():
+    fast = compiled(lambda x: x * int(-x.shape[0] / 2))
+    assert [fast(torch.ones(n))[0].item() for n in (8, 7)] == [-4, -3]
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda scale: lambda y: y * scale,
+        lambda scale: lambda y, k=scale: y * k,
+        lambda scale: lambda y, *, k=scale: y * k,
+    ],
+    ids=["closure", "default", "keyword"],
+)
+@pytest.mark.parametrize("is_tensor", [False, True])
+def test_a_function_that_the_compiled_code_makes_can_be_an_argument(make, is_tensor):
     def caller(fused, x):
-        scale = x + 1
-        return fused(x, lambda y: y * scale)
+        try:
+            return fused(x, make(x + 1 if is_tensor else 2))
+        except AttributeError:  # Looking at the function must raise nothing that the caller could catch.
+            return x
 
     assert compiled(lambda x, act: act(x) + 1, caller, fullgraph=False)(torch.ones(1)).item() == 3
+
+
+def test_an_activation_of_torchs_stays_in_the_graph():
+    assert compiled(lambda x, act: act(x) + 1)(-torch.ones(1), torch.nn.functional.relu).item() == 1
 
 
 def test_a_closure_from_outside_stays_in_the_graph():
