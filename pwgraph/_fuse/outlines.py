@@ -27,9 +27,8 @@ def outline_of(value: Any, names: tuple[str, ...], leaves: list[Any], containers
     Its tensors and numbers go to `leaves`, and its tuples, lists and dicts to `containers`, each after its items.
     """
     torch = modules["torch"]
-    if isinstance(value, types.FunctionType):
-        dynamo.break_graph_unless_constant(value)
     if isinstance(value, _CONSTANTS):
+        dynamo.break_graph_unless_constant(value)
         return "constant", value
     if isinstance(value, torch.Tensor) or type(value) in (int, float) or isinstance(value, (torch.dtype, torch.device)):
         leaves.append(value)

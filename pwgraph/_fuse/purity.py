@@ -55,6 +55,8 @@ class Analysis(NamedTuple):
     """It has the conditions of `read`, for a replay to start from."""
     expressions: list[str]
     """In that script, they give the data."""
+    functions: dict[str, types.FunctionType]
+    """The Python functions whose identity the script tests, by the expressions that give them."""
     objects: set[int | str]
     """The arguments that it took for objects, by position or keyword."""
     names: frozenset[str]
@@ -95,6 +97,7 @@ class _Analyzer:
         self._script = Script()
         self._constant = self._script.constant
         self._data: dict[str, None] = {}
+        self._functions: dict[str, types.FunctionType] = {}
         self._seen: set[Any] = set()
         self._wrappers: list[Any] = []
         self._names: set[str] = set()
@@ -116,6 +119,7 @@ class _Analyzer:
             read,
             self._script,
             list(self._data),
+            self._functions,
             objects,
             frozenset(self._names),
             self._may_write or self._may_pass_out,
@@ -130,6 +134,8 @@ class _Analyzer:
         """Require that an expression keeps its value, and return a quicker one for it."""
         test = "==" if isinstance(value, tuple) else "is"  # torch.compile takes no two tuples for one object.
         self._script.require(f"{expression} {test} {self._constant(value)}")
+        if isinstance(value, types.FunctionType) and not is_stateless(value):
+            self._functions[expression] = value
         return self._constant(value)
 
     def callee(self, function: Any, roots: dict[int | str, _Root]) -> None:

@@ -84,6 +84,9 @@ class UnderDynamo:
                 if not is_immutable(value):
                     return ""
                 script.require(_same_as(script, expression, value))
+        for expression, function in analysis.functions.items():
+            if function.__closure__ or function.__defaults__ or function.__kwdefaults__:
+                script.require(f"{script.constant(dynamo.guard_on_identity)}({expression})")
         # An attribute is never replaced, as the guards of earlier compilations name it.
         name = self._wholes.setdefault((objects, script.key()), f"_whole_{len(self._wholes)}")
         if name not in vars(self):

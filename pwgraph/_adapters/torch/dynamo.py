@@ -66,11 +66,19 @@ def call_whole(token: str, method: str, /, *args: Any, **kwargs: Any) -> Any:
     return torch_compile.call(token, method, *torch_compile.as_node_arguments((args, kwargs)), _has_tangents())
 
 
-def break_graph_unless_constant(function: Callable[..., Any]) -> None:
-    """Break the graph at a function that the traced code has made, with its own values as defaults or in a closure."""
+def break_graph_unless_constant(value: Any) -> None:
+    """Break the graph at a value that `run_while_tracing` cannot pass on, such as a closure over a traced tensor."""
     from pwgraph._adapters.torch import private
 
-    private.break_graph_unless_constant(function)
+    private.break_graph_unless_constant(value)
+
+
+def guard_on_identity(function: Callable[..., Any]) -> bool:
+    """Guard on a function itself, and return True. For `is`, torch guards on its code, which other closures share."""
+    from pwgraph._adapters.torch import private
+
+    private.guard_on_identity(function)
+    return True
 
 
 def call_untraced(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -180,16 +180,31 @@ def stream_getter(ordinal: int) -> Callable[[], int]:
 
 def break_graph_unless_constant(value: Any) -> None:
     """Break torch.compile's graph unless its tracer, which follows this, can turn a value into a Python object."""
-    try:
-        from torch._dynamo.comptime import comptime
-    except ImportError:  # torch then raises an error of its own for such a value.
-        return
+    from torch._dynamo.comptime import comptime
+
     comptime(_check_constant)
 
 
 def _check_constant(tracer: Any) -> None:
     if not tracer.get_local("value").is_python_constant():
-        tracer.graph_break("A fused function is passed a function that holds tensors or sizes of the compiled code.")
+        tracer.graph_break("A fused function is passed a function or a flag that depends on the compiled code's values.")
+
+
+def guard_on_identity(value: Any) -> None:
+    """Make torch.compile, whose tracer follows this, compile again if another object takes a value's place."""
+    from torch._dynamo.comptime import comptime
+
+    comptime(_add_identity_guard)
+
+
+def _add_identity_guard(tracer: Any) -> None:
+    try:
+        from torch._dynamo.guards import GuardBuilder, install_guard
+
+        source = tracer.get_local("value")._i_will_not_complain_if_bc_breaks_VariableTracker().source
+        install_guard(source.make_guard(GuardBuilder.ID_MATCH))
+    except (AttributeError, ImportError):
+        tracer.graph_break("A fused function calls a function whose closure or defaults torch cannot guard on.")
 
 
 def skip_frames(codes: Iterable[CodeType]) -> None:
