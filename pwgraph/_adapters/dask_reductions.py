@@ -56,7 +56,7 @@ def _reduced(executable: Executable, chunk: Any, axis: object = None, keepdims: 
 
 
 def _extreme(kernel: Any, chunk: Any, axis: tuple[int, ...], keepdims: bool = True) -> Any:
-    """An empty chunk stays empty along every reduced axis, so that it adds nothing when the results are joined."""
+    """Return a chunk's maxima or minima. An empty chunk stays empty, so it adds nothing when results are joined."""
     if all(chunk.shape[each] for each in axis):
         return kernel(chunk)
     return np.empty_like(chunk, shape=[min(size, 1) if n in axis else size for n, size in enumerate(chunk.shape)])

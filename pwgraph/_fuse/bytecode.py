@@ -52,6 +52,7 @@ def has_keyword(code: types.CodeType, keyword: str) -> bool:
 
 
 def is_writing_name(name: object) -> bool:
+    """Return whether an attribute can write to an array, as `add_` and `fill` do, or give a way to."""
     if not isinstance(name, str):
         return False
     own = name.removeprefix("_foreach_")

@@ -14,7 +14,7 @@ from pwgraph._runtime.lists import MOST_ALIKE, MOST_BATCHES, Batches
 
 
 class Arguments(NamedTuple):
-    """Those of all positions."""
+    """The arguments of a `foreach` call, for all of its positions."""
 
     values: Sequence[Any]
     """The positional ones, and then those of the keywords."""
@@ -90,7 +90,7 @@ class ForEach:
         return returned + rest
 
     def _pending(self, arguments: Arguments, position: int) -> _Pending | None:
-        """Return None if the call cannot wait, as its body has effects or it does more than launch."""
+        """Prepare a position's call. Return None if it cannot wait, as it has effects or does more than launch."""
         (args, kwargs), out = arguments.at(position), arguments.outs[position]
         try:
             replay, leaves = self._replay(args, kwargs, out)

@@ -50,22 +50,22 @@ def get_item(x: Any, index: Any) -> Any:
 
 
 def view(x: Any, index: tuple[Any, ...], is_target: bool = False) -> Any:
-    recording, parts = current(), tuple(map(checked, index))
+    """Return the view that a basic index takes. `is_target` says that it is to be assigned to."""
+    recording, parts = current(), tuple(map(as_index, index))
     is_whole = len(parts) <= max(rank_of(x), 1) + (... in parts) and all(part in (..., WHOLE) for part in parts)
     if is_whole and (is_target or not (recording.may_rebind and recording.is_torch)):
         return recording.copy(x) if copies_on_write(x._value.kind) and not is_target else recording.without_history(x)
     if hasattr(x._value.kind, "requires_grad") and any(type(part) is slice and (part.step or 0) < 0 for part in parts):
         raise GraphError("torch has no slices with a negative step. Use .flip().")
     text = f"[{', '.join(map(_shown, parts))}]"
-    return recording.view(
-        x, views.indexed, parts if ... in parts else (*parts, ...), text, is_target
-    )  # `...` keeps it a view.
+    with_ellipsis = parts if ... in parts else (*parts, ...)  # Without one, NumPy gives a scalar for one element.
+    return recording.view(x, views.indexed, with_ellipsis, text, is_target)
 
 
-def checked(part: Any) -> Any:
+def as_index(part: Any) -> Any:
     """Return a part of a basic index, or a size, with plain integers."""
     if isinstance(part, slice):
-        return slice(*map(checked, (part.start, part.stop, part.step)))
+        return slice(*map(as_index, (part.start, part.stop, part.step)))
     if part is None or part is ...:
         return part
     if formulas.is_symbolic(part) or isinstance(part, bool | np.bool_) or hasattr(part, "__len__"):
@@ -81,11 +81,8 @@ def _is_mask(part: Any) -> bool:
 def _masked(x: Any, parts: tuple[Any, ...], is_target: bool = False) -> tuple[Any, Selection, int]:
     """Return the view that the other parts of an index take, the mask's selection of it, and the rank of that."""
     recording, at = current(), list(map(_is_mask, parts)).index(True)
-    mask, before, after = (
-        recording.lift(parts[at]),
-        tuple(map(checked, parts[:at])),
-        tuple(map(checked, parts[at + 1 :])),
-    )
+    mask = recording.lift(parts[at])
+    before, after = tuple(map(as_index, parts[:at])), tuple(map(as_index, parts[at + 1 :]))
     kept = [part for part in after if not isinstance(part, int)]
     named = sum(part is not None and part is not ... for part in (*before, *after)) + rank_of(mask)
     # NumPy moves the mask's axis to the front if a slice parts it from an integer, and torch does not.
@@ -144,30 +141,31 @@ def _set_selected(x: Any, parts: tuple[Any, ...], value: Any) -> None:
 
 def _check_assignable(target: Any, value: Any, mask: Any) -> None:
     """Refuse an assignment that the library would reject, or that would change the array's dtype or its mask."""
-    recording, kind, dtype = current(), target._value.kind, formulas.dtype_of(target)
-    if hasattr(kind, "mask") and not hasattr(kind, "iloc"):
-        own = recording.sources(target._value)
-        if mask is None:
-            keeps_mask = formulas.is_symbolic(value) and own <= recording.sources(value._value)
-        else:  # NumPy leaves the mask alone if the index is a masked array too, as in `x[x > 2] = 2`.
-            keeps_mask = (
-                formulas.is_symbolic(mask) and recording.sources(mask._value) == own and not formulas.is_symbolic(value)
-            )
-        if (
-            not keeps_mask
-            and any(recording.leaves.ask(np.ma.is_masked, x) for x in target._value.leaves)
-            and (
-                mask is None
-                or np.ma.getmaskarray(recording.evaluate(target))[np.asarray(recording.evaluate(mask))].any()
-            )
-        ):
-            raise GraphError("assigning to masked elements would unmask them, which cannot be fused. Do it outside.")
+    kind, dtype = target._value.kind, formulas.dtype_of(target)
+    if hasattr(kind, "mask") and not hasattr(kind, "iloc") and _would_unmask(target, value, mask):
+        raise GraphError("assigning to masked elements would unmask them, which cannot be fused. Do it outside.")
     if KIND[formulas.dtype_of(value)] > KIND[dtype] or not formulas.is_symbolic(value):
         is_number = isinstance(value, int | float | np.number) and not formulas.is_symbolic(value)
         if hasattr(kind, "iloc") and KIND[dtype] is not Kind.FLOAT and not (is_number and holds_exactly(dtype, value)):
             raise GraphError(f"pandas does not convert this value to {dtype} when it is assigned. Cast it first.")
         if is_number and KIND[dtype] is Kind.INTEGER and not (math.isfinite(value) and _wraps_or_fits(value, dtype)):
             raise GraphError(f"{value!r} cannot be assigned to an array of {dtype}. Cast the array first.")
+
+
+def _would_unmask(target: Any, value: Any, mask: Any) -> bool:
+    """Return whether an assignment to a masked array, at the elements of `mask` or at all, reaches a masked one."""
+    recording = current()
+    own = recording.sources(target._value)
+    if mask is None:
+        keeps_mask = formulas.is_symbolic(value) and own <= recording.sources(value._value)
+    else:  # NumPy leaves the mask alone if the index is a masked array too, as in `x[x > 2] = 2`.
+        is_own_mask = formulas.is_symbolic(mask) and recording.sources(mask._value) == own
+        keeps_mask = is_own_mask and not formulas.is_symbolic(value)
+    if keeps_mask or not any(recording.leaves.ask(np.ma.is_masked, x) for x in target._value.leaves):
+        return False
+    if mask is None:
+        return True
+    return bool(np.ma.getmaskarray(recording.evaluate(target))[np.asarray(recording.evaluate(mask))].any())
 
 
 def _wraps_or_fits(number: Any, dtype: DataType) -> bool:

@@ -35,7 +35,7 @@ def _size(x: Any, axis: int) -> int:
     return views.known_size(size_along(x, axis))
 
 
-def sliced(x: Any, axis: int, part: slice) -> Any:
+def _sliced(x: Any, axis: int, part: slice) -> Any:
     """Return a slice that shares no memory. The last axis is -1."""
     return current().remap(Slice.of(part, axis, _size(x, axis)), x)
 
@@ -53,7 +53,7 @@ def in_row_major_order(x: Any) -> Any:
     return recording.result(recording.memo[Memo.row_major, recording.value(x)])
 
 
-def with_new_axis(x: Any, axis: int) -> Any:
+def _with_new_axis(x: Any, axis: int) -> Any:
     """Add an axis of size 1 at this place of the result. The last axis is -1."""
     return current().remap(Reshape((), (1,), ~axis), x)
 
@@ -89,13 +89,13 @@ def stack(arrays: Sequence[Any], axis: Any = 0, *, dtype: Any = None) -> Any:
     if any(rank_of(x) != rank - 1 for x in parts):
         raise GraphError("arrays cannot be stacked unless they have one shape.")
     along = axis_among(axis, rank) - rank
-    return concatenate([with_new_axis(x, along) for x in parts], along, dtype=dtype)
+    return concatenate([_with_new_axis(x, along) for x in parts], along, dtype=dtype)
 
 
 def flipped(x: Any, axes: Sequence[Any]) -> Any:
     """Return a copy, where NumPy's `flip` gives a view."""
     for axis in _distinct(x, axes):
-        x = sliced(x, axis, slice(None, None, -1))
+        x = _sliced(x, axis, slice(None, None, -1))
     return formulas.copy(x)
 
 
@@ -117,7 +117,7 @@ def roll(x: Any, shift: Any, axis: Any = None) -> Any:
         along = _from_end(x, each_axis)
         size = _size(x, along)
         if moved := int(each_shift) % max(size, 1):
-            parts = sliced(x, along, slice(size - moved, None)), sliced(x, along, slice(size - moved))
+            parts = _sliced(x, along, slice(size - moved, None)), _sliced(x, along, slice(size - moved))
             x = current().remap(Concatenate(along, (moved, size - moved)), *parts)
     return formulas.copy(x)
 
@@ -135,20 +135,21 @@ def padded(x: Any, axis: int, before: int, after: int, mode: str, values: tuple[
     if mode == "constant":
         ends = [formulas.astype(value, formulas.dtype_of(x)) for value in values]
     elif mode == "edge" and size:
-        ends = [sliced(x, axis, slice(1)), sliced(x, axis, slice(-1, None))]
+        ends = [_sliced(x, axis, slice(1)), _sliced(x, axis, slice(-1, None))]
     elif mode == "wrap" and max(before, after) <= size:
-        ends = [sliced(x, axis, slice(size - before, None)), sliced(x, axis, slice(after))]
+        ends = [_sliced(x, axis, slice(size - before, None)), _sliced(x, axis, slice(after))]
     elif edge is not None and max(before, after) + edge <= size:
-        mirror = sliced(x, axis, slice(None, None, -1))
+        mirror = _sliced(x, axis, slice(None, None, -1))
         ends = [
-            sliced(mirror, axis, part) for part in (slice(size - edge - before, size - edge), slice(edge, edge + after))
+            _sliced(mirror, axis, part)
+            for part in (slice(size - edge - before, size - edge), slice(edge, edge + after))
         ]
     else:
         raise formulas.not_pointwise(f"padding an axis of size {size} by {max(before, after)} in the mode {mode!r}")
     return current().remap(Concatenate(axis, (before, size, after)), ends[0], x, ends[1])
 
 
-def repeated(x: Any, axis: int, count: Any, each_element: bool) -> Any:
+def _repeated(x: Any, axis: int, count: Any, each_element: bool) -> Any:
     """Repeat each element along an axis, or else the whole axis. The last axis is -1."""
     if formulas.is_symbolic(count) or hasattr(count, "__len__"):
         raise formulas.not_pointwise("repeating by an array of counts")
@@ -158,21 +159,21 @@ def repeated(x: Any, axis: int, count: Any, each_element: bool) -> Any:
     if times == 1:
         return formulas.copy(x)
     size, new = _size(x, axis), axis if each_element else axis - 1
-    expanded = remap(Expand(new, times), with_new_axis(x, new))
+    expanded = remap(Expand(new, times), _with_new_axis(x, new))
     return remap(Reshape((size, times) if each_element else (times, size), (size * times,), ~axis), expanded)
 
 
 def repeat(x: Any, repeats: Any, axis: Any = None) -> Any:
     x = reshaped(x, (-1,)) if axis is None or not rank_of(x) else x
-    return repeated(x, _from_end(x, axis or 0), repeats, each_element=True)
+    return _repeated(x, _from_end(x, axis or 0), repeats, each_element=True)
 
 
 def tile(x: Any, reps: Any) -> Any:
     counts = _listed(reps)
     while rank_of(x) < len(counts):
-        x = with_new_axis(x, ~rank_of(x))
+        x = _with_new_axis(x, ~rank_of(x))
     for axis, count in enumerate(counts, -len(counts)):
-        x = repeated(x, axis, count, each_element=False)
+        x = _repeated(x, axis, count, each_element=False)
     return formulas.copy(x)
 
 
@@ -181,7 +182,7 @@ def diff(x: Any, n: Any = 1, axis: Any = -1) -> Any:
     if n < 0:
         raise GraphError(f"diff: expected an order of 0 or more, got {n}.")
     for _ in range(n):
-        x = apply(op, sliced(x, along, slice(1, None)), sliced(x, along, slice(-1)))
+        x = apply(op, _sliced(x, along, slice(1, None)), _sliced(x, along, slice(-1)))
     return x if n or not current().is_torch else formulas.copy(x)
 
 

@@ -28,7 +28,7 @@ _RESULTS = "the results of torch._foreach_*"
 
 class _Lifted(Dispatcher):
     def pure_analysis(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Analysis | None:
-        """Return None for a body that cannot be lifted, too. Its helpers may differ from one call to the next."""
+        """Return the analysis only if the body can be lifted. Its helpers may differ from one call to the next."""
         analysis = super().pure_analysis(args, kwargs)
         names = analysis.names if analysis else frozenset()
         is_fit = any(name.startswith(PREFIX) for name in names) and names.isdisjoint(_TELL_LISTS_APART)
@@ -80,11 +80,12 @@ def _on_one_position(lists: Sequence[int], function: Callable[..., Any]) -> Call
 
 
 def _for_list(item: Any) -> OnePosition:
-    """torch rejects a whole list for an item of another kind, and the body may catch that error."""
+    """Wrap an array or a number. For any other item torch rejects the whole list, and the body may catch that."""
     return OnePosition(item) if is_symbolic(item) or isinstance(item, Real | Tracked) else misuse()
 
 
 def _marked(value: Any) -> Any:
+    """Return what the body has returned for one position, with a pair in place of each tuple of results."""
     if type(value) is OnePosition:
         return (_RESULTS, value.item) if value.is_result else misuse()
     if (items := items_of(value)) is not None:

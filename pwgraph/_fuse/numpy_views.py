@@ -74,7 +74,7 @@ def _concatenate(arrays: Sequence[Any], /, axis: Any = 0, *, dtype: Any = None) 
 
 
 def _copy(a: Any) -> Any:
-    """Unlike the function, the method gives row-major order."""
+    """Spell the method `copy`, which unlike the function gives row-major order."""
     recording = current()
     is_plain = recording.can_remap(a._value)
     return recording.as_array(joining.in_row_major_order(a) if is_plain else formulas.copy(a), like=a)
@@ -85,7 +85,7 @@ def _hstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
     return joining.concatenate(arrays, int(rank_of(arrays[0]) > 1), dtype=dtype)
 
 
-def column_stack(tup: Sequence[Any]) -> Any:
+def _column_stack(tup: Sequence[Any]) -> Any:
     arrays = [at_least(1, plain(x)) for x in tup]
     return joining.concatenate([view(x, (..., None)) if rank_of(x) == 1 else x for x in arrays], 1)
 
@@ -101,14 +101,10 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
 
 
 def _numbers(value: Any) -> Any:
-    """Return nested numbers with those that are tracked as they are."""
-    return (
-        list(map(_numbers, value))
-        if isinstance(value, list | tuple)
-        else value.pinned()
-        if hasattr(value, "pinned")
-        else value
-    )
+    """Return nested numbers as lists, with a plain number in place of each tracked one."""
+    if isinstance(value, list | tuple):
+        return list(map(_numbers, value))
+    return value.pinned() if hasattr(value, "pinned") else value
 
 
 def _broadcast_to(array: Any, shape: Any) -> Any:
@@ -154,7 +150,7 @@ FUNCTIONS: dict[str, Operation] = {
     "hstack": _hstack,
     "vstack": _joined(2, 0),
     "dstack": _joined(3, 2),
-    "column_stack": column_stack,
+    "column_stack": _column_stack,
     "outer": lambda a, b: plain(a).reshape(-1, 1) * plain(b).reshape(1, -1),
     "roll": joining.roll,
     "pad": _pad,

@@ -20,6 +20,8 @@ Gather = Callable[[Sequence[Any], dict[str, Any]], list[Any] | None]
 
 
 class _Known(NamedTuple):
+    """How to run the calls that have one signature."""
+
     batch: Batch
     address_getters: list[Callable[[Any], int]]
     places: list[tuple[int, int]]

@@ -49,6 +49,8 @@ _MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 
 class Analysis(NamedTuple):
+    """What a body can read, and what it may do."""
+
     read: Callable[[Sequence[Any], dict[str, Any]], tuple[Any, ...] | None]
     """Takes a call's arguments and returns the data and arrays that the body can read, or None if it is stale."""
     script: Script
@@ -72,11 +74,11 @@ class Analysis(NamedTuple):
 
 
 class _OpaqueError(Exception):
-    pass
+    """The analysis cannot follow the body."""
 
 
 def analyze(function: Any, objects: dict[Any, Any]) -> Analysis | None:
-    """Return None if the body may do anything. `objects` are the arguments that are neither data nor arrays."""
+    """Analyse a body, or return None if it may do anything. `objects` are the arguments but for data and arrays."""
     analyzer = _Analyzer()
     roots = {key: (f"{'args' if isinstance(key, int) else 'kwargs'}[{key!r}]", x) for key, x in objects.items()}
     try:
@@ -197,7 +199,7 @@ class _Analyzer:
         self._code(function, code, cells, parameters)
 
     def _default(self, expression: str, value: Any) -> None:
-        """A parameter's default is rarely replaced, so it is tested for identity and its numbers count as constants."""
+        """Follow a parameter's default. It is rarely replaced, so its identity is tested and its numbers are fixed."""
         if is_array(value) and not is_immutable(value):
             self._data[expression] = None
         else:
@@ -363,7 +365,7 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
 
 
 def _is_torchs(function: Any) -> bool:
-    """torch's modules always pass `inplace`, so it is the value of their attribute that counts."""
+    """Return whether torch defines a function. Its modules always pass `inplace`, so their attribute counts."""
     return bool(function.__globals__.get("__name__", "").startswith("torch."))
 
 

@@ -194,7 +194,7 @@ def _importable(code: types.CodeType, module_count: int) -> list[str]:
 
 
 def _ends_with_one_of(module: str, names: frozenset[str]) -> bool:
-    """An import names a module in full or, if it is relative or takes it from a package, by its last parts."""
+    """Return whether a module is named in full or by its last parts, as in a relative import."""
     return module in names or ("." in module and _ends_with_one_of(module.partition(".")[2], names))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape, broadcast_dims
 from pwgraph._fuse import views
-from pwgraph._fuse.indexing import WHOLE, checked, current, get_item, rank_of, size_along, view
+from pwgraph._fuse.indexing import WHOLE, as_index, current, get_item, rank_of, size_along, view
 from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import axis_among
 
@@ -21,7 +21,7 @@ def integers(*given: Any) -> Shape:
     numbers = given[0] if is_packed else given
     if any(formulas.is_symbolic(x) or hasattr(x, "__len__") for x in numbers):
         raise GraphError("sizes and axes must be Python integers in a fused function, got an array. Use .tolist().")
-    return tuple(map(checked, numbers))
+    return tuple(map(as_index, numbers))
 
 
 def along(x: Any, axis: Any, part: Any) -> Any:
@@ -107,7 +107,7 @@ def broadcast_together(arrays: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def at_least(rank: int, x: Any) -> Any:
-    """NumPy and torch make a third axis the last one, and any other the first."""
+    """Add axes up to a rank. NumPy and torch make a third axis the last one, and any other the first."""
     if rank_of(x) >= rank:
         return x
     return view(at_least(2, x), (..., None)) if rank == 3 else view(x, (None,) * (rank - rank_of(x)))
@@ -124,7 +124,7 @@ def cut_into(x: Any, axis: Any, counts: Sequence[Any]) -> tuple[Any, ...]:
 def array_split(x: Any, sections: Any, axis: Any = 0, must_divide: bool = False) -> tuple[Any, ...]:
     if isinstance(sections, Sequence):
         return cut_at(x, axis, integers(sections))
-    count, size = checked(sections), size_along(x, axis)
+    count, size = as_index(sections), size_along(x, axis)
     if count < 1 or (must_divide and size % count):
         raise GraphError(f"an axis of size {size} cannot be split into {count} equal parts.")
     return cut_into(x, axis, [size // count + (n < size % count) for n in range(count)])

@@ -23,12 +23,13 @@ MISUSES: contextvars.ContextVar[list[str]] = contextvars.ContextVar("misuses")
 
 
 def misuse(*args: Any, **kwargs: Any) -> NoReturn:
+    """Stop a body that is run for one position and turns out to need its whole lists."""
     MISUSES.get([]).append("a list")
     raise NeedsWholeLists
 
 
 class OnePosition(list[Any]):
-    """It stands for a list of any length, of which the body gets one tensor or number.
+    """Stands for a list of any length, of which the body gets one tensor or number.
 
     torch's own code reads a list without these methods. In place of a number it finds a complex one, which passes for
     one of the scalars of `torch._foreach_*`, and fails as a size or an axis.

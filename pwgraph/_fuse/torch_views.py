@@ -8,14 +8,14 @@ from typing import Any
 from pwgraph._core.dtypes import as_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse import conversions, joining, numpy_views, rearranging
-from pwgraph._fuse.indexing import checked, current, rank_of, size_along
+from pwgraph._fuse.indexing import as_index, current, rank_of, size_along
 from pwgraph._fuse.rearranging import integers
 from pwgraph._ops import ops
 from pwgraph._spellings import formulas, reductions
 from pwgraph._spellings import torch as torch_spellings
 from pwgraph._spellings.formulas import Operation
 from pwgraph._spellings.torch_formulas import per_channel
-from pwgraph._spellings.torch_reductions import floating, prepared
+from pwgraph._spellings.torch_reductions import cast_for_op, require_float
 
 _PAD_MODES = {"constant": "constant", "replicate": "edge", "reflect": "reflect", "circular": "wrap"}
 _PAD_OPS = {"replicate": "replication_pad", "reflect": "reflection_pad"}
@@ -40,7 +40,7 @@ def _split(x: Any, split_size: Any = None, dim: Any = 0, split_size_or_sections:
     if isinstance(given, Sequence):
         counts = list(integers(given))
     else:
-        step = checked(given)
+        step = as_index(given)
         counts = [step] * int(size // step) + [size % step] * bool(size % step) if size and step > 0 else [0]
     if sum(counts) != size or any(count < 0 for count in counts):
         raise GraphError(f"an axis of size {size} cannot be split into parts of {given}.")
@@ -48,7 +48,7 @@ def _split(x: Any, split_size: Any = None, dim: Any = 0, split_size_or_sections:
 
 
 def _narrow(x: Any, dim: Any, start: Any, length: Any) -> Any:
-    size, first, count = size_along(x, dim), checked(start), checked(length)
+    size, first, count = size_along(x, dim), as_index(start), as_index(length)
     first += size if first < 0 else 0
     if not 0 <= first <= first + count <= size:
         raise GraphError(f"narrow: {length} elements from {start} on do not lie in an axis of size {size}.")
@@ -76,7 +76,7 @@ def _pad(x: Any, pad: Sequence[Any], mode: str = "constant", value: Any = None) 
     if mode != "constant" and min(widths, default=0) < 0:
         raise GraphError(f"pad in the mode {mode!r} cannot be fused with a negative width.")
     if mode in _PAD_OPS:
-        x = prepared(x, f"{_PAD_OPS[mode]}{len(widths) // 2}d")
+        x = cast_for_op(x, f"{_PAD_OPS[mode]}{len(widths) // 2}d")
     for n, (before, after) in enumerate(zip(widths[::2], widths[1::2], strict=True)):
         if before < 0 or after < 0:
             start = max(-before, 0)
@@ -107,8 +107,8 @@ def _new(number: int, x: Any, *sizes: Any, size: Any = None, **options: Any) -> 
 def _group_norm(
     x: Any, num_groups: Any, weight: Any = None, bias: Any = None, eps: Any = 1e-5, cudnn_enabled: bool = True
 ) -> Any:
-    x = floating(prepared(x, "group_norm"), "group_norm")
-    shape, groups = current().shape(x), checked(num_groups)
+    x = require_float(cast_for_op(x, "group_norm"), "group_norm")
+    shape, groups = current().shape(x), as_index(num_groups)
     if len(shape) < 2 or groups < 1 or shape[1] % groups:
         raise GraphError(f"group_norm: expected channels that divide into {groups} groups, got the shape {shape}.")
     rows = joining.reshaped(reductions.wide(x), (shape[0], groups, math.prod(shape[1:]) // groups))
@@ -149,7 +149,7 @@ FUNCTIONS: dict[str, Operation] = {
     "unflatten": rearranging.unflatten,
     "contiguous": _contiguous,
     "squeeze": lambda x, *dims, dim=None: rearranging.squeeze(x, integers(*dims) if dims else dim, must_be_one=False),
-    "unsqueeze": lambda x, dim: rearranging.expand_dims(x, checked(dim)),
+    "unsqueeze": lambda x, dim: rearranging.expand_dims(x, as_index(dim)),
     "permute": lambda x, *order, dims=(): rearranging.permute(x, integers(*order) or dims),
     "swapaxes": lambda x, axis0, axis1: _transpose(x, axis0, axis1),
     "t": _t,

@@ -65,6 +65,7 @@ class UnderDynamo:
                 return _without_marks(returned, containers) if containers else returned
         return dynamo.call_untraced(fused, *args, **kwargs)
 
+    @dynamo.never_traced  # After a graph break the tracer would meet it as any other frame.
     @dynamo.run_while_tracing
     def _prepare(self, objects: _Objects, has_container: bool) -> str:
         """Return the name of the attribute that holds the call, or "" if the body has effects or unguarded state.

@@ -38,6 +38,7 @@ def known_size(size: Any) -> int:
 
 
 def _checked(array: Any, view: Any) -> Any:
+    """Return the view, unless it is one of a DTensor that torch has made a copy for."""
     if type(array).__name__ == "DTensor":
         from pwgraph._adapters.torch.sharded import check_view
 
@@ -50,7 +51,7 @@ def indexed(array: Any, index: tuple[Any, ...]) -> Any:
 
 
 def _index_maps(index: tuple[Any, ...], shape: LazyShape) -> list[ViewMap]:
-    """The index has one ellipsis."""
+    """Return the maps for a basic index that has one ellipsis."""
     at, named = index.index(...), sum(part is not None for part in index) - 1
     if named > shape.rank or index.count(...) > 1:
         raise IndexError(f"too many indices for an array with {shape.rank} axes")
@@ -100,7 +101,7 @@ def resolved(sizes: Sequence[Any], shape: Shape) -> Shape:
 
 
 def _reshape_maps(sizes: Shape, shape: LazyShape) -> list[ViewMap]:
-    """The axes at either end that keep their sizes stay free, so that another batch size finds the same IR."""
+    """Return the maps for a reshape. Unchanged axes at either end stay free, so other batch sizes share the IR."""
     old = shape.ask(tuple)
     for size in old:
         if isinstance(size, float):
@@ -121,12 +122,12 @@ def expanded(array: Any, sizes: Shape) -> Any:
 
 
 def _namespace(array: Any) -> Any:
-    """JAX does not take NumPy's functions for its own."""
+    """Return the module with an array's functions. JAX does not take NumPy's for its own."""
     return np if hasattr(array, "__array_function__") else array.__array_namespace__()
 
 
 def _expand_maps(sizes: Shape, shape: LazyShape) -> list[ViewMap]:
-    """A size of -1 keeps the axis as it is."""
+    """Return the maps for a broadcast. A size of -1 keeps the axis as it is."""
     own, added = shape.ask(tuple), len(sizes) - shape.rank
     old = (1,) * added + own
     if (
@@ -144,7 +145,7 @@ def detached(array: Any, _: object = None) -> Any:
 
 
 def data_of(array: Any, _: object = None) -> Any:
-    """Unlike a write to `detach()`, one to `.data` moves no version counter."""
+    """Return `.data`. Unlike a write to `detach()`, one to this moves no version counter."""
     return array.data if hasattr(array, "detach") else array
 
 

@@ -16,7 +16,7 @@ from pwgraph._models.importer import Importer, Options
 from pwgraph._models.nodes import name_of, tensors_of
 from pwgraph._models.partition import Region, partition
 from pwgraph._models.report import Report
-from pwgraph._models.support import Trials
+from pwgraph._models.trials import Trials
 from pwgraph._models.writes import Writes
 
 _MODE_SETTERS = ("_set_grad_enabled", "set_autocast_enabled", "set_autocast_dtype")

@@ -20,13 +20,15 @@ _FUSED: BoundedDict[tuple[str, "Options"], Callable[..., Any]] = BoundedDict(102
 
 
 class Options(NamedTuple):
-    """Those of `fuse`."""
+    """The options that each region is given to `fuse` with."""
 
     backend: str = "auto"
     fast_math: bool = False
 
 
 class Importer:
+    """Builds the new graph from the steps that `partition` gives."""
+
     def __init__(self, old: Graph, views: Collection[Node], writes: Writes, options: Options) -> None:
         self._views, self._writes, self._options = views, writes, options
         self._positions = {node: position for position, node in enumerate(old.nodes)}

@@ -19,6 +19,8 @@ from pwgraph._models.writes import Writes
 
 @dataclass(eq=False)
 class Region:
+    """The nodes that one fused function computes, the views that it takes, and the nodes outside that it reads."""
+
     device: Any
     computed: set[Node] = field(default_factory=set)
     views: set[Node] = field(default_factory=set)

@@ -17,7 +17,7 @@ _RESHAPE_IN_PLACE = frozenset(
 
 
 class Writes:
-    """Each write to a fake tensor has moved its version counter, so those show which storages are ever written."""
+    """Knows which storages a graph writes. Each write to a fake tensor has moved its version counter."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph = graph

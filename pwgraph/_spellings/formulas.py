@@ -86,7 +86,7 @@ def is_float(x: Any) -> bool:
 
 
 def _compare(op: Op, a: Any, b: Any) -> Any:
-    """No type holds both uint64 and a signed integer, yet NumPy compares them exactly."""
+    """Apply a comparison. NumPy compares uint64 with a signed integer exactly, though no type holds both."""
     context = current()
     typed = [context.type_of(x) for x in (a, b)]
     types = [x.dtype for x in typed if not x.weak]
@@ -112,12 +112,12 @@ def common_dtype(op: Op, *operands: Any, rule: TypeRule | None = None) -> DataTy
 
 
 def converted(x: Any, dtype: DataType) -> Any:
-    """`x` itself if it has the type."""
+    """Cast to a dtype, or return `x` itself if it has that."""
     return x if dtype_of(x) is dtype else astype(x, dtype)
 
 
 def promoted(op: Op, *operands: Any) -> list[Any]:
-    """For one operation of a library that takes several nodes: all its operands meet in one type before the first."""
+    """Convert operands to their common dtype, for a library's single operation that takes several nodes here."""
     common = common_dtype(op, *operands)
     return [x if current().type_of(x).weak else converted(x, common) for x in operands]
 
@@ -147,7 +147,7 @@ def lifted(x: Any) -> Any:
 
 
 def single_rounding(function: Operation) -> Operation:
-    """For what a library does in one kernel: 16-bit floats are worked on in float32 and rounded at the end."""
+    """Make a function work on 16-bit floats in float32 and round at the end, as one kernel of a library does."""
 
     @functools.wraps(function)
     def rounded(*args: Any, **kwargs: Any) -> Any:
@@ -165,7 +165,7 @@ def square(x: Any) -> Any:
 
 
 def power(x: Any, exponent: Any) -> Any:
-    """With the short cuts that NumPy and torch take for a number as the exponent."""
+    """Raise to a power, with the short cuts that NumPy and torch take for a number as the exponent."""
     dtype = scalar_dtype(exponent)
     kind = dtype and KIND[dtype]
     if not current().follows_library:
@@ -188,7 +188,7 @@ _POWERS: dict[float, Operation] = {2: square, 3: lambda x: square(x) * x, 0.5: o
 
 
 def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = False) -> Any:
-    """Selections, not MAX and MIN: at a bound the whole gradient goes to `x`, as in torch. A NaN anywhere gives NaN."""
+    """Clip by selections, so that at a bound the whole gradient goes to `x`, as in torch. Any NaN gives NaN."""
     if low is None and high is None:
         return apply(ops.IDENTITY, x)
     if low is not None and high is not None and current().follows_library and is_symbolic(x):
@@ -203,7 +203,7 @@ def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = F
 
 
 def ignoring_nan(op: Op) -> Operation:
-    """`fmax` or `fmin`. At a tie the whole gradient goes to `x`, as in torch."""
+    """Return `fmax` or `fmin`. At a tie the whole gradient goes to `x`, as in torch."""
     return lambda x, y: where(
         apply(ops.LOGICAL_OR, apply(ops.ISNAN, y), apply(ops.CMP_GE if op is ops.MAX else ops.CMP_LE, x, y)), x, y
     )

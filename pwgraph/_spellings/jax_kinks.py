@@ -9,13 +9,13 @@ from pwgraph._spellings.formulas import apply, where
 
 
 def absolute(x: Any) -> Any:
-    """Its derivative at 0 is 1."""
+    """Return the magnitude, whose derivative at 0 is 1."""
     result = apply(ops.ABS, x)
     return current().with_gradient(result, where(x >= 0, x, -x)) if formulas.is_float(result) else result
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    """At a bound, half of the gradient goes to `x` and half to the bound."""
+    """Clip a value. At a bound, half of the gradient goes to `x` and half to the bound."""
     result = formulas.clip(x, low, high)
     if not formulas.is_float(result):
         return result

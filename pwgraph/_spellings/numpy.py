@@ -25,7 +25,7 @@ def _reciprocal(x: Any) -> Any:
 
 
 def _angle(numerator: float, denominator: float) -> Operation:
-    """NumPy works the factor out in the array's precision."""
+    """Return a conversion of angles. NumPy works the factor out in the array's precision."""
 
     def convert(x: Any) -> Any:
         x = formulas.to_float(x)
@@ -36,7 +36,7 @@ def _angle(numerator: float, denominator: float) -> Operation:
 
 
 def _power(x: Any, exponent: Any) -> Any:
-    """Unlike `**`, the ufunc takes no short cut for a bool, nor a square root of float16."""
+    """Raise to a power. Unlike `**`, the ufunc takes no short cut for a bool, nor a square root of float16."""
     if not (current().follows_library and scalar_dtype(exponent)):
         return formulas.power(x, exponent)
     common = formulas.common_dtype(ops.POW, x, exponent)
@@ -111,7 +111,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     fill = _fitted(fill_value, a)
-    return _within(a, formulas.full_like(a, fill, _named(dtype)), fill)
+    return _within(a, formulas.full_like(a, fill, _dtype_or_none(dtype)), fill)
 
 
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
@@ -120,7 +120,7 @@ def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = Non
 
 
 def _fitted(fill: Any, like: Any) -> Any:
-    """As in an assignment, the value to fill an array with may have further leading axes of size 1."""
+    """Drop the further leading axes of size 1 that a value to fill an array with may have, as in an assignment."""
     context = current()
     while context.follows_library and fill is not None and context.rank_of(fill) > context.rank_of(like):
         fill = formulas.lifted(fill)
@@ -131,12 +131,13 @@ def _fitted(fill: Any, like: Any) -> Any:
 
 
 def _within(like: Any, result: Any, *fills: Any) -> Any:
+    """Return the result, unless a value that it was filled with has made it larger than `like`."""
     if current().follows_library and any(fill is not None and current().rank_of(fill) for fill in fills):
         current().check_same_shape(like, result, _LARGER_FILL)
     return result
 
 
-def _named(dtype: Any) -> Any:
+def _dtype_or_none(dtype: Any) -> Any:
     return None if dtype is None else current().promotion.from_native(dtype)
 
 
@@ -171,8 +172,10 @@ FUNCTIONS: dict[str, Operation] = {
     "copy": formulas.copy,
     "astype": astype,
     "nan_to_num": _nan_to_num,
-    **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: formulas.full_like(a, 0, _named(dtype))),
-    "ones_like": lambda a, dtype=None: formulas.full_like(a, 1, _named(dtype)),
+    **dict.fromkeys(
+        ("zeros_like", "empty_like"), lambda a, dtype=None: formulas.full_like(a, 0, _dtype_or_none(dtype))
+    ),
+    "ones_like": lambda a, dtype=None: formulas.full_like(a, 1, _dtype_or_none(dtype)),
     "full_like": _full_like,
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,
@@ -191,10 +194,10 @@ METHODS: dict[str, Operation] = {
 
 
 def _in_loop_types(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: Any) -> list[Any]:
-    """`dtype=` names the result's type, not the operands'; and SciPy's ufuncs have fewer loops than NumPy's."""
+    """Cast operands for the loop that a ufunc picks. `dtype=` names the result's type, and SciPy has fewer loops."""
     typed = [current().type_of(x) for x in operands]
     given = [type(sample_number(x)) if x.weak and x.dtype is not DataType.BOOL else x.dtype.numpy for x in typed]
-    wanted = (None,) * ufunc.nin + (None if dtype is None else _named(dtype).numpy,) * ufunc.nout
+    wanted = (None,) * ufunc.nin + (None if dtype is None else _dtype_or_none(dtype).numpy,) * ufunc.nout
     try:
         loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted, casting=casting)
     except TypeError as error:

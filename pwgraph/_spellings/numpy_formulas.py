@@ -54,7 +54,7 @@ def _isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: Any 
 
 
 def _add(a: Any, b: Any) -> Any:
-    """Two Python numbers give another, which has no say in a dtype."""
+    """Add two operands. Two Python numbers give another, which has no say in a dtype."""
     return apply(ops.ADD, a, b) if formulas.is_symbolic(a) or formulas.is_symbolic(b) else a + b
 
 
@@ -71,7 +71,7 @@ def _is_infinity(side: Any) -> Operation:
 
 
 def _polyval(p: Any, x: Any) -> Any:
-    """NumPy makes an array of the coefficients, so that Python's floats count as float64."""
+    """Apply Horner's rule. NumPy makes an array of the coefficients, so that Python's floats count as float64."""
     if not (isinstance(p, list | tuple) or (formulas.is_symbolic(p) and current().follows_library)):
         raise GraphError(f"polyval: expected a list or tuple of coefficients, got {type(p).__name__}. Use list(p).")
     coefficients = list(p)

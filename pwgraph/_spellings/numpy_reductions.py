@@ -58,7 +58,7 @@ def _skipping_nan(function: Operation, identity: int) -> Operation:
 
 @reductions.formula
 def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
-    """NumPy raises if the weights sum to zero. Here that gives NaN."""
+    """Return the weighted mean. Weights that sum to zero, for which NumPy raises, give NaN."""
     context = current()
     if weights is None:
         return reductions.mean(a, axis, keepdims)
@@ -105,7 +105,7 @@ def _range(x: Any, axis: Any, keepdims: Any) -> Any:
 
 
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    """`linalg.norm` is a matrix norm over two axes, and of those only the default one is also a vector's."""
+    """Spell `linalg.norm`. Over two axes it is a matrix norm, and only the default one is also a vector's."""
     axes = listed_axes(axis)
     count = current().rank_of(x) if axes is None else len(axes)
     if ord is None or (ord == "fro" and count == 2):

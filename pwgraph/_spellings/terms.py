@@ -45,13 +45,13 @@ def _unwrapped(operands: Sequence[Any]) -> list[Any]:
     return [x.operand if type(x) is Term else x for x in operands]
 
 
-def lifted(operation: Operation) -> Formula:
+def on_terms(operation: Operation) -> Formula:
     """Return an operation as a function of terms and numbers."""
     return lambda *operands: Term(operation(*_unwrapped(operands)))
 
 
 def _of(op: Op) -> Formula:
-    return lifted(formulas.of(op))
+    return on_terms(formulas.of(op))
 
 
 exp, exp2, expm1, power = _of(ops.EXP), _of(ops.EXP2), _of(ops.EXPM1), _of(ops.POW)
@@ -60,9 +60,9 @@ sqrt, hypot, sin = _of(ops.SQRT), _of(ops.HYPOT), _of(ops.SIN)
 erfc, erfinv = _of(ops.ERFC), _of(ops.ERFINV)
 floor, rint, sign = _of(ops.FLOOR), _of(ops.ROUND), _of(ops.SIGN)
 isnan, isinf, isfinite = _of(ops.ISNAN), _of(ops.ISINF), _of(ops.ISFINITE)
-clip = lifted(formulas.clip)
-detach = lifted(lambda x: current().detach(x))
-where = lifted(formulas.where)
+clip = on_terms(formulas.clip)
+detach = on_terms(lambda x: current().detach(x))
+where = on_terms(formulas.where)
 """One of the two choices must be a term, which gives the result its dtype."""
 
 

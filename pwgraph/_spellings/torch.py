@@ -26,7 +26,7 @@ _CASTS = {
 }
 
 
-def _is(number: Any, constant: float) -> bool:
+def _is_number(number: Any, constant: float) -> bool:
     return is_python_number(number) and number == constant
 
 
@@ -36,11 +36,11 @@ def _sum(op: Op) -> Operation:
         x, other = formulas.promoted(op, x, other)
         return apply(op, x, apply(ops.MUL, other, bool(alpha) if formulas.dtype_of(x) is DataType.BOOL else alpha))
 
-    return lambda x, other, *, alpha=1: apply(op, x, other) if _is(alpha, 1) else scaled(x, other, alpha)
+    return lambda x, other, *, alpha=1: apply(op, x, other) if _is_number(alpha, 1) else scaled(x, other, alpha)
 
 
 def _scaled_sum(op: Op) -> Operation:
-    """`addcmul` or `addcdiv`."""
+    """Return `addcmul` or `addcdiv`."""
 
     @single_rounding
     def total(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
@@ -65,7 +65,7 @@ def power(x: Any, exponent: Any) -> Any:
 
 
 def _sign(x: Any) -> Any:
-    """torch's sign of a NaN is 0."""
+    """Return the sign, which to torch is 0 for a NaN."""
     return where(apply(ops.ISNAN, x), 0, apply(ops.SIGN, x)) if formulas.is_float(x) else apply(ops.SIGN, x)
 
 
@@ -79,7 +79,9 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 def _elu(x: Any, alpha: Any = 1.0, scale: float = 1.0, input_scale: Any = 1.0) -> Any:
     # The other branch sees no large x: its infinite slope would turn a zero gradient into NaN.
     negative = where(x <= 0, x, 0)
-    result = where(x <= 0, apply(ops.EXPM1, negative if _is(input_scale, 1) else negative * input_scale) * alpha, x)
+    result = where(
+        x <= 0, apply(ops.EXPM1, negative if _is_number(input_scale, 1) else negative * input_scale) * alpha, x
+    )
     return result if scale == 1 else result * scale
 
 
@@ -115,7 +117,7 @@ def _hardswish(x: Any) -> Any:
 def to(
     x: Any, *targets: Any, dtype: Any = None, device: Any = None, non_blocking: bool = False, copy: bool = False
 ) -> Any:
-    """A device is passed over: the operands of a fused call must be on one already."""
+    """Convert a tensor's dtype. A device is accepted only if the tensor is on it already."""
     for target in targets:
         if formulas.is_symbolic(target) or type(target).__name__ == "dtype" or target in (bool, int, float):
             dtype = getattr(target, "dtype", target)
@@ -138,7 +140,7 @@ def in_memory_format(x: Any, memory_format: Any) -> Any:
 
 
 def _converted_format(x: Any, memory_format: Any) -> Any:
-    """`to` keeps a tensor whose strides merely suggest the format, where `contiguous` would copy it."""
+    """Apply the `memory_format` of `to`. Unlike `contiguous`, it keeps a tensor whose strides merely suggest that."""
     is_kept = str(memory_format) == "torch.preserve_format" or current().keeps_memory(x, memory_format)
     return x if is_kept else in_memory_format(current().uncertain_copy(x) if is_kept is None else x, memory_format)
 
@@ -236,7 +238,7 @@ QUERIES = frozenset({"detach", "numel", "is_floating_point"})
 
 @functools.cache
 def find(name: str) -> Operation | None:
-    """The function with the keywords that they all share. A name that ends in `_` writes to the first operand."""
+    """Return a name's spelling, with the keywords that all share. With a final `_`, it writes to the first operand."""
     name = name.removeprefix("special_")
     function = _ONLY_IN_PLACE.get(name) or FUNCTIONS.get(name.removesuffix("_"))
     if function is None:

@@ -12,7 +12,7 @@ from pwgraph._spellings import formulas, numpy_formulas, reductions, special, te
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, astype, dtype_of, where
 from pwgraph._spellings.terms import Term
-from pwgraph._spellings.torch_reductions import floating, prepared
+from pwgraph._spellings.torch_reductions import cast_for_op, require_float
 
 
 def _same(x: Any) -> Any:
@@ -28,7 +28,7 @@ def _positive(x: Any) -> Any:
 
 
 def _threshold(x: Any, threshold: Any, value: Any) -> Any:
-    """Beside 16-bit floats, torch keeps the threshold in float32 on a CPU."""
+    """Replace what is not above a threshold. Beside 16-bit floats on a CPU, torch keeps that in float32."""
     dtype = dtype_of(x)
     compared = DataType.FLOAT32 if dtype in FLOAT16S and not current().type_of(x).on_gpu else dtype
     is_below = apply(ops.CMP_LE, formulas.converted(x, compared), astype(threshold, compared))
@@ -36,7 +36,7 @@ def _threshold(x: Any, threshold: Any, value: Any) -> Any:
 
 
 def _hardshrink(x: Any, lambd: Any = 0.5) -> Any:
-    return where(abs(floating(x, "hardshrink")) <= astype(lambd, dtype_of(x)), 0, x)
+    return where(abs(require_float(x, "hardshrink")) <= astype(lambd, dtype_of(x)), 0, x)
 
 
 def _shrunk(x: Term, amount: Term) -> Term:
@@ -46,7 +46,7 @@ def _shrunk(x: Term, amount: Term) -> Term:
 def _softshrink(x: Any, lambd: Any = 0.5) -> Any:
     if not lambd >= 0:
         raise GraphError(f"softshrink: expected a lambd of 0 or more, got {lambd}.")
-    return terms.rounded(_shrunk, dtype_of(floating(x, "softshrink")), x, lambd)
+    return terms.rounded(_shrunk, dtype_of(require_float(x, "softshrink")), x, lambd)
 
 
 def _leaky(x: Term, slope: Term) -> Term:
@@ -69,7 +69,7 @@ def _prelu(x: Any, weight: Any) -> Any:
     context = current()
     if context.autocasts("prelu", x):
         raise GraphError("prelu cannot be fused under autocast, which narrows it. Use torch.where(x > 0, x, w * x).")
-    if dtype_of(floating(x, "prelu")) is not dtype_of(weight):
+    if dtype_of(require_float(x, "prelu")) is not dtype_of(weight):
         raise GraphError(f"prelu: expected a weight of {dtype_of(x)}, got {dtype_of(weight)}. Cast it first.")
     if context.rank_of(weight) and not (context.follows_library and tuple(weight.shape) == (1,)):
         weight = per_channel("prelu", weight, x)
@@ -83,11 +83,11 @@ def _rrelu(x: Any, lower: Any = 1 / 8, upper: Any = 1 / 3, training: Any = False
         raise formulas.not_pointwise("rrelu in training")
     if lower > upper:
         raise GraphError(f"rrelu: expected lower to be at most upper, got {lower} and {upper}.")
-    return terms.rounded(_leaky, dtype_of(floating(x, "rrelu")), x, (lower + upper) / 2)
+    return terms.rounded(_leaky, dtype_of(require_float(x, "rrelu")), x, (lower + upper) / 2)
 
 
 def _dropout(name: str, ranks: tuple[int, ...] = ()) -> Operation:
-    """`torch.nn.functional` passes `training`, and `torch` itself `train`."""
+    """Return a dropout that is refused unless it is off. `torch.nn.functional` says `training`, and `torch` `train`."""
 
     def dropout(x: Any, p: Any, train: Any = False, *, training: Any = False) -> Any:
         if not 0 <= p <= 1:
@@ -108,7 +108,7 @@ def _standardised(x: Term, mean: Term, variance: Term, eps: Term, weight: Term, 
 def _batch_norm(
     x: Any, running_mean: Any, running_var: Any, *, weight: Any, bias: Any, training: Any, momentum: Any, eps: Any
 ) -> Any:
-    """`torch.batch_norm` has its arguments in another order, so it must not fit this signature."""
+    """Spell `F.batch_norm`. `torch.batch_norm` has its arguments in another order, so it must not fit this."""
     if training or running_mean is None or running_var is None:
         raise GraphError(
             "batch_norm can be fused only in eval mode, with running statistics. Call model.eval() first, or write "
@@ -119,12 +119,12 @@ def _batch_norm(
     mean, variance = (per_channel("batch_norm", each, x) for each in (running_mean, running_var))
     weight = 1.0 if weight is None else per_channel("batch_norm", weight, x)
     bias = -0.0 if bias is None else per_channel("batch_norm", bias, x)
-    return terms.rounded(_standardised, dtype_of(floating(x, "batch_norm")), x, mean, variance, eps, weight, bias)
+    return terms.rounded(_standardised, dtype_of(require_float(x, "batch_norm")), x, mean, variance, eps, weight, bias)
 
 
 def _quantized(x: Any, scale: Any, zero_point: Any, quant_min: Any, quant_max: Any) -> Any:
-    """torch holds the scale and its reciprocal in float32. A NaN goes to the lowest level."""
-    context, dtype = current(), dtype_of(floating(x, "fake_quantize"))
+    """Quantize and convert back. torch holds the scale and its reciprocal in float32. NaN takes the lowest level."""
+    context, dtype = current(), dtype_of(require_float(x, "fake_quantize"))
     if dtype is DataType.FLOAT64 or formulas.is_float(zero_point):
         raise GraphError("fake_quantize: expected at most float32, and an integer zero_point. Cast them first.")
     if quant_min > quant_max or not (formulas.is_symbolic(zero_point) or quant_min <= zero_point <= quant_max):
@@ -141,7 +141,7 @@ def _quantized(x: Any, scale: Any, zero_point: Any, quant_min: Any, quant_max: A
 def _fake_quantize(x: Any, scale: Any, zero_point: Any, quant_min: Any, quant_max: Any) -> Any:
     context, parameters = current(), []
     if not formulas.is_symbolic(scale):
-        x = prepared(x, "fake_quantize_per_tensor_affine")
+        x = cast_for_op(x, "fake_quantize_per_tensor_affine")
     for operand in (scale, zero_point):
         if formulas.is_symbolic(operand) and context.rank_of(operand):
             context.check_shape(operand, (1,) * context.rank_of(operand), "fake_quantize: scale and zero_point")
@@ -171,7 +171,7 @@ def _isclose(x: Any, other: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: 
 
 @functools.cache
 def _ldexp_dtype(operands: tuple[tuple[DataType, int], ...], default: object) -> DataType:
-    """Ask the installed torch, as its releases differ. The answer depends on the default dtype."""
+    """Return the dtype that the installed torch gives, as its releases differ. It depends on the default dtype."""
 
     def ask(torch: Any) -> DataType:
         samples = [torch.ones((1,) * rank, dtype=getattr(torch, dtype.value), device="cpu") for dtype, rank in operands]
@@ -180,7 +180,7 @@ def _ldexp_dtype(operands: tuple[tuple[DataType, int], ...], default: object) ->
         except RuntimeError as error:
             raise GraphError(f"ldexp has no type in the arrays' library: {error}") from None
 
-    return torch_kinks.asked(ask)
+    return torch_kinks.ask_torch(ask)
 
 
 def _ldexp(x: Any, other: Any) -> Any:
@@ -197,13 +197,13 @@ def _ldexp(x: Any, other: Any) -> Any:
 
 @functools.cache
 def _ldexp_has_integer_slope() -> bool:
-    """Some releases of torch work out the gradient's `2 ** exponent` in integers, so that a negative one gives 0."""
+    """Return whether torch works out the gradient's `2 ** exponent` in integers, so that a negative one gives 0."""
 
     def ask(torch: Any) -> bool:
         x = torch.ones((), requires_grad=True, device="cpu")
         return not torch.autograd.grad(torch.ldexp(x, torch.tensor(-1, device="cpu")), x)[0]
 
-    return torch_kinks.asked(ask)
+    return torch_kinks.ask_torch(ask)
 
 
 def _scaled_with_slope(x: Term, exponent: Term, slope: Term) -> Term:
@@ -218,11 +218,15 @@ def refuse_under_autocast(name: str, *operands: Any) -> None:
     """Refuse a function that torch builds from several ops, of which autocast widens only some."""
     types = [current().type_of(x) for x in operands if x is not None]
     if current().is_autocasting() and any(x.on_gpu and x.dtype in FLOAT16S for x in types):
-        raise GraphError(f"{name} of 16-bit floats cannot be fused under autocast. Cast them with .float() first.")
+        raise autocast_refusal(name)
+
+
+def autocast_refusal(name: str) -> GraphError:
+    return GraphError(f"{name} of 16-bit floats cannot be fused under autocast. Cast them with .float() first.")
 
 
 def _frexp(x: Any) -> Any:
-    return sys.modules["torch"].return_types.frexp(special.frexp(floating(x, "frexp")))
+    return sys.modules["torch"].return_types.frexp(special.frexp(require_float(x, "frexp")))
 
 
 def _float_power(x: Any, exponent: Any) -> Any:

@@ -26,7 +26,7 @@ def with_surrogate(function: Operation, surrogate: Operation) -> Operation:
     return functools.wraps(function, updated=())(lambda *operands: current().formula(formula, operands))
 
 
-def asked(question: Callable[[Any], _Answer]) -> _Answer:
+def ask_torch(question: Callable[[Any], _Answer]) -> _Answer:
     """Call a function of the module `torch` in a new thread, which has none of the caller's modes and transforms."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -44,7 +44,7 @@ def _share(name: str, first: float, other_is_tensor: bool = True) -> float:
         x, one = torch.tensor(first, requires_grad=True, device="cpu"), torch.ones((), device="cpu")
         return float(torch.autograd.grad(getattr(torch, name)(x, one if other_is_tensor else 1.0), x)[0])
 
-    return asked(ask)
+    return ask_torch(ask)
 
 
 def _nan_where(condition: Any, x: Any) -> Any:

@@ -17,12 +17,12 @@ from pwgraph._spellings import formulas, reductions, special, terms, torch_kinks
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, dtype_of
 from pwgraph._spellings.terms import Formula, Term, exp, log, log1p, sloped, softplus, unrounded, where, with_gradient
-from pwgraph._spellings.torch_formulas import refuse_under_autocast
-from pwgraph._spellings.torch_reductions import prepared
+from pwgraph._spellings.torch_formulas import autocast_refusal, refuse_under_autocast
+from pwgraph._spellings.torch_reductions import cast_for_op
 
 _LEAST_VARIANCE = float(np.float32(1e-12))
 """torch divides the gradient of `binary_cross_entropy` by no less."""
-_absolute, _clamp = terms.lifted(torch_kinks.absolute), terms.lifted(torch_kinks.clamp)
+_absolute, _clamp = terms.on_terms(torch_kinks.absolute), terms.on_terms(torch_kinks.clamp)
 
 
 def _squared_error(x: Term, target: Term) -> Term:
@@ -44,7 +44,7 @@ def _smooth_l1(x: Term, target: Term, beta: Term) -> Term:
 
 
 def _cross_entropy(p: Term, target: Term) -> Term:
-    """torch raises for a probability outside 0 to 1. Here that gives NaN."""
+    """Return the binary cross-entropy. A probability outside 0 to 1, for which torch raises, gives NaN."""
 
     def surrogate() -> Term:
         is_end = p * (1 - p) < _LEAST_VARIANCE
@@ -81,7 +81,7 @@ def _plus_stirling(losses: Term, target: Term) -> Term:
 
 
 def _gaussian(x: Term, target: Term, variance: Term, eps: Term, offset: Term) -> Term:
-    """torch raises for a negative variance. Here that gives NaN."""
+    """Return the negative log-likelihood. A negative variance, for which torch raises, gives NaN."""
     clamped = with_gradient(where(variance < 0, math.nan, terms.clip(variance, eps)), lambda: variance)
     return (log(clamped) + _squared_error(x, target) / clamped) * 0.5 + offset
 
@@ -102,7 +102,7 @@ def _weighted(losses: Term, weight: Term) -> Term:
     return losses * weight
 
 
-def _chosen(name: str, reduction: Any, size_average: Any, reduce: Any) -> str:
+def _reduction_of(name: str, reduction: Any, size_average: Any, reduce: Any) -> str:
     """Return the reduction. The two older options overrule it."""
     if size_average is not None or reduce is not None:
         return "none" if reduce is not None and not reduce else "mean" if size_average in (None, True) else "sum"
@@ -115,12 +115,12 @@ def _loss(name: str, losses_of: Operation) -> Operation:
     """Add autocast and the reduction to a function that returns the losses, and the dtype that torch gives them."""
 
     def cast(x: Any) -> Any:
-        return prepared(x, name) if formulas.is_symbolic(x) else x
+        return cast_for_op(x, name) if formulas.is_symbolic(x) else x
 
     def loss(
         *operands: Any, reduction: Any = "mean", size_average: Any = None, reduce: Any = None, **given: Any
     ) -> Any:
-        how = _chosen(name, reduction, size_average, reduce)
+        how = _reduction_of(name, reduction, size_average, reduce)
         is_weighted = name in ("mse_loss", "l1_loss", "huber_loss") and given.get("weight") is not None
         if is_weighted or name in ("gaussian_nll_loss", "multilabel_soft_margin_loss"):
             _refuse_narrow(name, *operands, given.get("weight"))
@@ -143,12 +143,12 @@ def _refuse_narrow(name: str, *operands: Any) -> None:
     """Refuse 16-bit operands under autocast, which widens only a part of what torch does for this loss."""
     refuse_under_autocast(name, *operands)
     tensors = [x for x in operands if formulas.is_symbolic(x)]
-    if any(dtype_of(prepared(x, name)) is not dtype_of(x) for x in tensors):
-        raise GraphError(f"{name} of 16-bit floats cannot be fused under autocast. Cast them with .float() first.")
+    if any(dtype_of(cast_for_op(x, name)) is not dtype_of(x) for x in tensors):
+        raise autocast_refusal(name)
 
 
-def _common(name: str, *operands: Any) -> DataType:
-    """Some losses broadcast before they promote and some after, which matters to a tensor without axes."""
+def _loss_dtype(name: str, *operands: Any) -> DataType:
+    """Return the operands' common dtype. Whether a tensor without axes counts differs by loss, so that is refused."""
     types = [current().type_of(x) for x in operands if formulas.is_symbolic(x)]
     if len({x.dtype for x in types}) > 1 and len({x.rank == 0 for x in types}) > 1:
         raise GraphError(f"{name}: a tensor without axes must have the type of the others. Cast it first.")
@@ -172,10 +172,10 @@ def _check_fits(name: str, x: Any, other: Any, may_broadcast: bool = False) -> N
 
 
 def _losses(name: str, formula: Formula, tensors: tuple[Any, ...], *numbers: Any, weight: Any = None) -> Any:
-    dtype = _common(name, *tensors)
+    dtype = _loss_dtype(name, *tensors)
     if weight is None:
         return unrounded(formula, dtype, *tensors, *numbers), dtype
-    dtype = _common(name, *tensors, weight)
+    dtype = _loss_dtype(name, *tensors, weight)
     return unrounded(_weighted, dtype, unrounded(formula, dtype, *tensors, *numbers), weight), dtype
 
 
@@ -192,7 +192,7 @@ def _l1_loss(x: Any, target: Any, *, weight: Any = None) -> Any:
 
 
 def _l1_weight_is_withheld() -> bool:
-    """`F.l1_loss` does not pass its `weight` on to `__torch_function__`, so only its own frame shows that."""
+    """Return whether `F.l1_loss` was given a weight. It does not pass that on, so only its own frame shows it."""
     frame = inspect.currentframe()
     while frame is not None:
         is_loss = frame.f_code.co_name == "l1_loss" and frame.f_globals.get("__name__") == "torch.nn.functional"
@@ -224,17 +224,17 @@ def _binary_cross_entropy(x: Any, target: Any, *, weight: Any = None) -> Any:
     _check_fits(name, x, target)
     _check_fits(name, x, weight, may_broadcast=True)
     losses, _ = _losses(name, _cross_entropy, (x, target), weight=weight)
-    return losses, _common(name, x)
+    return losses, _loss_dtype(name, x)
 
 
 def _with_logits(x: Any, target: Any, *, weight: Any = None, pos_weight: Any = None) -> Any:
-    """The result has the target's dtype."""
+    """Return the losses of `binary_cross_entropy_with_logits`, which have the target's dtype."""
     name = "binary_cross_entropy_with_logits"
     _check_fits(name, x, target)
     _check_fits(name, x, weight, may_broadcast=True)
     _check_fits(name, x, pos_weight, may_broadcast=True)
     losses, _ = _losses(name, _logistic, (x, target), 1.0 if pos_weight is None else pos_weight, weight=weight)
-    return losses, _common(name, target)
+    return losses, _loss_dtype(name, target)
 
 
 def _kl_div(x: Any, target: Any, *, log_target: Any = False) -> Any:
@@ -242,16 +242,16 @@ def _kl_div(x: Any, target: Any, *, log_target: Any = False) -> Any:
 
 
 def _poisson_nll_loss(x: Any, target: Any, *, log_input: Any = True, full: Any = False, eps: Any = 1e-8) -> Any:
-    _common("poisson_nll_loss", x)
+    _loss_dtype("poisson_nll_loss", x)
     losses, dtype = _losses("poisson_nll_loss", _poisson_from_log if log_input else _poisson, (x, target), eps)
     return unrounded(_plus_stirling, dtype, losses, target) if full else losses, dtype
 
 
 def _gaussian_nll_loss(x: Any, target: Any, var: Any, *, full: Any = False, eps: Any = 1e-6) -> Any:
     name = "gaussian_nll_loss"
-    _common(name, x)
+    _loss_dtype(name, x)
     if formulas.is_symbolic(var):
-        _common(name, var)
+        _loss_dtype(name, var)
         own, given = _shape(name, x), _shape(name, var)
         if own != given and own[:-1] == given:
             var = current().unsqueeze(var, [-1])
@@ -265,7 +265,7 @@ def _gaussian_nll_loss(x: Any, target: Any, var: Any, *, full: Any = False, eps:
 def _soft_margin_loss(x: Any, target: Any) -> Any:
     _check_fits("soft_margin_loss", x, target, may_broadcast=True)
     losses, _ = _losses("soft_margin_loss", _soft_margin, (x, target))
-    return losses, _common("soft_margin_loss", x)
+    return losses, _loss_dtype("soft_margin_loss", x)
 
 
 def _multilabel_soft_margin_loss(x: Any, target: Any, *, weight: Any = None) -> Any:
@@ -278,7 +278,7 @@ def _multilabel_soft_margin_loss(x: Any, target: Any, *, weight: Any = None) -> 
 
 def _hinge_embedding_loss(x: Any, target: Any, *, margin: Any = 1.0) -> Any:
     losses, _ = _losses("hinge_embedding_loss", _hinge, (x, current().detach(target)), margin)
-    return losses, _common("hinge_embedding_loss", x)
+    return losses, _loss_dtype("hinge_embedding_loss", x)
 
 
 def _margin_ranking_loss(input1: Any, input2: Any, target: Any, *, margin: Any = 0.0) -> Any:

@@ -17,12 +17,12 @@ SYNONYMS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 def _axes(x: Any, dim: Any) -> tuple[int, ...] | None:
-    """To torch an empty list means every axis, and a 0-d tensor has the axes 0 and -1."""
+    """Return the axes, or None for all. To torch an empty list means all, and a 0-d tensor has the axes 0 and -1."""
     axes = listed_axes(dim) or None
     return None if axes in ((0,), (-1,)) and current().follows_library and not current().rank_of(x) else axes
 
 
-def prepared(x: Any, op_name: str, dtype: Any = None) -> Any:
+def cast_for_op(x: Any, op_name: str, dtype: Any = None) -> Any:
     """Return the operand in the dtype that is asked for, by the caller or by autocast."""
     if dtype is not None:
         return formulas.converted(x, as_dtype(dtype))
@@ -30,7 +30,7 @@ def prepared(x: Any, op_name: str, dtype: Any = None) -> Any:
     return formulas.astype(x, DataType.FLOAT32) if is_cast else x
 
 
-def floating(x: Any, name: str) -> Any:
+def require_float(x: Any, name: str) -> Any:
     if current().follows_library and not formulas.is_float(x):
         raise GraphError(f"{name}: expected a floating tensor, got {dtype_of(x)}. Cast it first.")
     return x
@@ -38,13 +38,13 @@ def floating(x: Any, name: str) -> Any:
 
 def _accumulation(function: Operation, op_name: str) -> Operation:
     def accumulate(x: Any, dim: Any = None, keepdim: Any = False, *, dtype: Any = None) -> Any:
-        return function(prepared(x, op_name, dtype), _axes(x, dim), keepdim, dtype and as_dtype(dtype))
+        return function(cast_for_op(x, op_name, dtype), _axes(x, dim), keepdim, dtype and as_dtype(dtype))
 
     return accumulate
 
 
 def _mean(x: Any, dim: Any = None, keepdim: Any = False, *, dtype: Any = None) -> Any:
-    return reductions.mean(floating(prepared(x, "mean", dtype), "mean"), _axes(x, dim), keepdim)
+    return reductions.mean(require_float(cast_for_op(x, "mean", dtype), "mean"), _axes(x, dim), keepdim)
 
 
 def _plain(function: Operation) -> Operation:
@@ -63,7 +63,9 @@ def _spread(function: Operation, name: str) -> Operation:
     def spread(x: Any, dim: Any = None, unbiased: Any = True, keepdim: Any = False, *, correction: Any = None) -> Any:
         if isinstance(dim, bool):
             dim, unbiased = None, dim
-        return function(floating(x, name), _axes(x, dim), keepdim, int(unbiased) if correction is None else correction)
+        return function(
+            require_float(x, name), _axes(x, dim), keepdim, int(unbiased) if correction is None else correction
+        )
 
     return spread
 
@@ -95,7 +97,7 @@ def _extreme(name: str, extreme: Operation, position_of: Operation) -> Operation
 
 
 def _vector_norm(x: Any, ord: Any = 2, dim: Any = None, keepdim: Any = False, *, dtype: Any = None) -> Any:
-    values = floating(prepared(x, "linalg_vector_norm", dtype), "a norm")
+    values = require_float(cast_for_op(x, "linalg_vector_norm", dtype), "a norm")
     return reductions.vector_norm(values, _axes(x, dim), keepdim, ord)
 
 
@@ -106,13 +108,13 @@ def _norm(x: Any, p: Any = "fro", dim: Any = None, keepdim: Any = False, dtype: 
 
 
 def _linalg_norm(x: Any, ord: Any = None, dim: Any = None, keepdim: Any = False, *, dtype: Any = None) -> Any:
-    values = floating(prepared(x, "linalg_vector_norm", dtype), "a norm")
+    values = require_float(cast_for_op(x, "linalg_vector_norm", dtype), "a norm")
     return numpy_reductions.norm(values, ord, _axes(x, dim), keepdim)
 
 
 @reductions.formula
 def _normalize(x: Any, p: Any = 2.0, dim: Any = 1, eps: Any = 1e-12) -> Any:
-    x = floating(prepared(x, "linalg_vector_norm"), "normalize")
+    x = require_float(cast_for_op(x, "linalg_vector_norm"), "normalize")
     length = reductions.vector_norm(reductions.wide(x), _axes(x, dim), True, p)
     return reductions.like_mean(apply(ops.DIV, reductions.wide(x), formulas.clip(length, eps)), x)
 
@@ -121,7 +123,7 @@ def _softmax(function: Operation, name: str) -> Operation:
     def softmax(x: Any, dim: Any = None, dtype: Any = None, *, _stacklevel: int = 3) -> Any:
         if dim is None:
             dim = 0 if current().rank_of(x) in (0, 1, 3) else 1
-        return function(floating(prepared(x, f"{name}.int", dtype), name), _axes(x, dim))
+        return function(require_float(cast_for_op(x, f"{name}.int", dtype), name), _axes(x, dim))
 
     return softmax
 
@@ -135,7 +137,7 @@ def _nansum(x: Any, dim: Any = None, keepdim: Any = False, *, dtype: Any = None)
 
 
 def _nanmean(x: Any, dim: Any = None, keepdim: Any = False, *, dtype: Any = None) -> Any:
-    values = floating(prepared(floating(x, "nanmean"), "nanmean", dtype), "nanmean")
+    values = require_float(cast_for_op(require_float(x, "nanmean"), "nanmean", dtype), "nanmean")
     return reductions.nanmean(values, _axes(x, dim), keepdim)
 
 
@@ -145,22 +147,22 @@ def _aminmax(x: Any, *, dim: Any = None, keepdim: Any = False) -> Any:
 
 
 def _dist(x: Any, other: Any, p: Any = 2) -> Any:
-    return _vector_norm(apply(ops.SUB, prepared(x, "dist"), prepared(other, "dist")), p)
+    return _vector_norm(apply(ops.SUB, cast_for_op(x, "dist"), cast_for_op(other, "dist")), p)
 
 
 def _pairwise_distance(x1: Any, x2: Any, p: Any = 2.0, eps: Any = 1e-6, keepdim: Any = False) -> Any:
-    return _vector_norm(prepared(apply(ops.ADD, apply(ops.SUB, x1, x2), eps), "norm.ScalarOpt_dim"), p, -1, keepdim)
+    return _vector_norm(cast_for_op(apply(ops.ADD, apply(ops.SUB, x1, x2), eps), "norm.ScalarOpt_dim"), p, -1, keepdim)
 
 
 @reductions.formula
 def _cosine_similarity(x1: Any, x2: Any, dim: Any = 1, eps: Any = 1e-8) -> Any:
-    """A length below `eps` is replaced, and keeps its gradient."""
+    """Return the cosine of the angle between rows. A length below `eps` is replaced, and keeps its gradient."""
     context = current()
-    x1, x2 = prepared(x1, "cosine_similarity"), prepared(x2, "cosine_similarity")
+    x1, x2 = cast_for_op(x1, "cosine_similarity"), cast_for_op(x2, "cosine_similarity")
     x1, x2 = formulas.promoted(ops.MUL, *(context.full_like(b, a, dtype_of(a)) for a, b in ((x1, x2), (x2, x1))))
     directions = []
     for operand in (x1, x2):
-        values = reductions.wide(floating(operand, "cosine_similarity"))
+        values = reductions.wide(require_float(operand, "cosine_similarity"))
         length = reductions.vector_norm(values, _axes(values, dim), True)
         directions.append(apply(ops.DIV, values, context.with_gradient(formulas.clip(length, eps), length)))
     products = apply(ops.MUL, *directions)
@@ -168,11 +170,11 @@ def _cosine_similarity(x1: Any, x2: Any, dim: Any = 1, eps: Any = 1e-8) -> Any:
 
 
 def _logsumexp(x: Any, dim: Any, keepdim: Any = False) -> Any:
-    return reductions.logsumexp(formulas.to_float(prepared(x, "logsumexp")), _axes(x, dim), keepdim)
+    return reductions.logsumexp(formulas.to_float(cast_for_op(x, "logsumexp")), _axes(x, dim), keepdim)
 
 
 def _normalised(name: str, x: Any, shape: Any, weight: Any, bias: Any, eps: Any) -> Any:
-    context, x = current(), floating(prepared(x, name), name)
+    context, x = current(), require_float(cast_for_op(x, name), name)
     sizes = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     if not sizes:
         raise GraphError(f"{name}: normalized_shape is empty. Give the sizes of the last axes.")
@@ -194,7 +196,7 @@ def _layer_norm(
 
 def _rms_norm(x: Any, normalized_shape: Any, weight: Any = None, eps: Any = None) -> Any:
     if eps is None:
-        eps = float(float_limits(widened(dtype_of(floating(x, "rms_norm")))).eps)
+        eps = float(float_limits(widened(dtype_of(require_float(x, "rms_norm")))).eps)
     return _normalised("rms_norm", x, normalized_shape, weight, None, eps)
 
 
@@ -215,7 +217,7 @@ def _loss(name: str) -> Operation:
             raise GraphError(f"{name}: expected reduction='none', 'sum' or 'mean', without size_average or reduce.")
         if not 0 <= label_smoothing <= 1:
             raise GraphError(f"{name}: expected a label_smoothing from 0 to 1, got {label_smoothing}.")
-        x = floating(prepared(x, "nll_loss"), name)
+        x = require_float(cast_for_op(x, "nll_loss"), name)
         axis = _class_axis(name, x, target, weight)
         losses, weights = _row_losses(x, target, weight, axis, ignore_index, label_smoothing, name == "cross_entropy")
         result = reductions.total(losses, axis if reduction == "none" else None)

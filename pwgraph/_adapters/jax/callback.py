@@ -37,7 +37,7 @@ def call_kernels(work: Work, operands: Sequence[Any], results: Sequence[Any], is
 
 
 class Launcher:
-    """XLA's executable holds it, and it holds all that a launch needs. Every buffer is packed in row-major order."""
+    """Holds all that a launch needs, and is held by XLA's executable. Every buffer is packed in row-major order."""
 
     def __init__(self, work: Work, operands: Sequence[Any]) -> None:
         self._executable = work.executable

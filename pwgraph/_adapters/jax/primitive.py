@@ -33,7 +33,7 @@ def bind(work: Work, operands: Sequence[Any]) -> list[Any]:
 
 
 def _result_types(*operands: Any, work: Work) -> list[Any]:
-    """Within `shard_map`, the operands all vary along the same axes of the mesh, and so do the results."""
+    """Return JAX's types of the results. Within `shard_map` they vary along the operands' axes of the mesh."""
     source = work.executable.source
     for position, operand in zip(work.positions, operands, strict=True):
         spec, manual = operand.sharding.spec, operand.manual_axis_type

@@ -15,7 +15,7 @@ from pwgraph._runtime import Executable
 
 @dataclass(frozen=True, repr=False)
 class Work:
-    """JAX's caches are keyed by it, so it compares numbers by their bits. It keeps its executable alive."""
+    """An executable and its Python numbers. JAX's caches are keyed by it, so it compares numbers by their bits."""
 
     executable: Executable
     inputs: tuple[Number | DataType, ...]

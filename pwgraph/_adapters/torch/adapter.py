@@ -107,7 +107,7 @@ def _on_shards(executable: Executable) -> Call:
 
 
 def _transformed(executable: Executable, *inputs: Any) -> Sequence[Any]:
-    """`functionalize` takes no `autograd.Function`. It takes the custom op, which `torch.func` cannot differentiate."""
+    """Run a call that torch transforms or traces. `functionalize` takes only the custom op, and no gradients."""
     try:
         return FusedTransformable.apply(executable, *inputs)  # type: ignore[no-any-return]
     except RuntimeError as error:

@@ -41,7 +41,7 @@ def _constant_outputs(executable: Executable, inputs: Sequence[Any]) -> list[int
 
 
 class Site:
-    """What calls with one signature share."""
+    """What the backward passes of all calls with one signature share."""
 
     def __init__(self, executable: Executable, inputs: Sequence[Any]) -> None:
         self.executable = executable

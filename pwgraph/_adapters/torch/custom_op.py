@@ -28,7 +28,7 @@ def run_as_op(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
 
 
 def op_arguments(executable: Executable, inputs: Sequence[Any]) -> tuple[str, list[Any], Numbers, Numbers]:
-    """torch.export cannot save a list of numbers that is empty or of mixed types."""
+    """Return the op's arguments. torch.export cannot save a list of numbers that is empty or of mixed types."""
     passing = tuple(map(_passing, inputs))
     lists: dict[str, list[Any]] = {"tensors": [], "integers": [], "floats": []}
     for x, how in zip(inputs, passing, strict=True):
@@ -103,7 +103,7 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
 
 
 def _backward(ctx: Any, gradients: Sequence[Any]) -> tuple[Any, ...]:
-    """The derivative serves a program that torch.export has made. Other calls have a node of their own in autograd."""
+    """Return the gradients for a program that torch.export has made. Other calls have their own node in autograd."""
     executable, inputs = _inputs(ctx.graph, ctx.saved_tensors, *ctx.numbers)
     needed = [getattr(x, "requires_grad", False) for x in inputs]
     found = Backward.of(executable, inputs, needed, gradients).run(inputs, gradients)

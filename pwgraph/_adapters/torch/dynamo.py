@@ -30,8 +30,15 @@ def run_while_tracing(method: _Function) -> _Function:
 
 
 @run_while_tracing
-def _is_supported() -> bool:
-    return not torch_is_too_old()
+def _set_up_tracer() -> bool:
+    """Tell the tracer which functions to skip. Return False, having told it nothing, if torch is too old."""
+    is_supported = not torch_is_too_old()
+    if is_supported and _TO_SKIP:
+        from pwgraph._adapters.torch.private import skip_frames
+
+        skip_frames(_TO_SKIP)
+    _TO_SKIP.clear()
+    return is_supported
 
 
 @run_while_tracing
@@ -45,15 +52,11 @@ def is_tracing() -> bool:
     """Return whether the tracer is here. A torch that is too old is left alone, and its tensors are refused later."""
     try:
         if sys.modules["torch"].compiler.is_dynamo_compiling():
-            return _is_supported()
+            return _set_up_tracer()
     except AttributeError:  # before torch 2.3
         return False
     if _TO_SKIP:
-        if _is_supported():
-            from pwgraph._adapters.torch.private import skip_frames
-
-            skip_frames(_TO_SKIP)
-        _TO_SKIP.clear()
+        _set_up_tracer()
     return False
 
 

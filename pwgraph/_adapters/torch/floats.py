@@ -46,14 +46,14 @@ class BoxedFloat(torch.SymFloat):  # type: ignore[misc]
 
     @property
     def node(self) -> Any:
-        """torch's own code finds a symbol's value here."""
+        """Fix the value, and return it as the node that torch's own code looks for."""
         return self._symbols[0].node.wrap_float(self.fixed())
 
     def __neg__(self) -> Any:
         return self * -1.0
 
     def __abs__(self) -> Any:
-        """`lerp` tests the magnitude of its weight."""
+        """Keep a positive float variable, as `lerp` tests the magnitude of its weight."""
         return self if self > 0 else abs(self.fixed())
 
     def __bool__(self) -> bool:
@@ -126,7 +126,7 @@ for _function in (float, int, round, divmod, hash, repr, format, math.floor, mat
 
 
 def _evaluate(name: str, tensors: Sequence[Any], numbers: Sequence[Any], is_reflected: bool) -> Any:
-    """`name` is that of an operator, or of a floating type that the one operand is to fit."""
+    """Apply the operator of this name, or fit the one operand to the floating type of this name."""
     operands = [*(x.item() for x in tensors), *numbers]
     if name in _FLOATS:
         value = NUMPY_PROMOTION.coerce_scalar(operands[0], _FLOATS[name])

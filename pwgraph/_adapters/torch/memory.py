@@ -39,7 +39,7 @@ def _allocator(device: Device) -> Callable[..., Any]:
 
 
 def is_traced(tensor: Any) -> bool:
-    """Whether its class handles torch's ops itself, as those of torch.compile do. It then has no memory to use."""
+    """Return whether a tensor's class handles torch's ops itself, as torch.compile's do. It then has no memory."""
     return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not tensor.is_nested
 
 

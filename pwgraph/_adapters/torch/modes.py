@@ -20,6 +20,7 @@ from pwgraph._adapters.torch.private import (
 from pwgraph._core.errors import GraphError
 
 __all__ = ["has_tangents", "is_transforming", "runs_only_forward", "version_of"]
+"""These are passed on from `private`, as `fuse` reaches torch only through this module."""
 
 is_grad_enabled, set_grad_enabled, is_tensor = torch.is_grad_enabled, torch.set_grad_enabled, torch.is_tensor
 _KEYED = ("dtype", "ndim", "is_cuda", "_version")
@@ -51,7 +52,7 @@ def _autocasting_devices() -> tuple[bool, bool]:
 
 
 def autocasts_to_float32(name: str, on_gpu: bool) -> bool:
-    """Return whether autocast is on for a device, and has a rule there for one of ATen's reductions."""
+    """Return whether autocast is on for a device, and has a rule there for one of ATen's ops."""
     if not (_autocasting_devices()[on_gpu] and hasattr(torch.ops.aten, name.partition(".")[0])):
         return False  # Some of torch's functions exist only in Python.
     return bool(has_kernel(f"aten::{name}", "AutocastCUDA" if on_gpu else "AutocastCPU"))

@@ -187,7 +187,9 @@ def break_graph_unless_constant(value: Any) -> None:
 
 def _check_constant(tracer: Any) -> None:
     if not tracer.get_local("value").is_python_constant():
-        tracer.graph_break("A fused function is passed a function or a flag that depends on the compiled code's values.")
+        tracer.graph_break(
+            "A fused function is passed a function or a flag that depends on the compiled code's values."
+        )
 
 
 def guard_on_identity(value: Any) -> None:

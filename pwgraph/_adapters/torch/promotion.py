@@ -35,7 +35,7 @@ class TorchPromotion(NumpyPromotion):
         return dtype if KIND[dtype] is Kind.FLOAT else DataType.INT64
 
     def compute_dtype(self, op: Op, operands: Sequence[ValueType], common: DataType) -> DataType:
-        """Some of torch's kernels keep a scalar in float32 beside 16-bit floats. Which ones depends on the device."""
+        """Return float32 where torch's kernel for the device keeps a scalar in that beside 16-bit floats."""
         if common not in FLOAT16S or op not in (ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FLOOR_DIV):
             return common
         first, second = (x.rank == 0 and not x.on_gpu for x in operands)
@@ -46,7 +46,7 @@ class TorchPromotion(NumpyPromotion):
         return DataType.FLOAT32 if keeps else common
 
     def coerce_symbol(self, symbol: Any, compute: DataType) -> Any:
-        """torch guards on whether a symbol fits. torch.export takes no such guard, and its program refuses a misfit."""
+        """Fit a symbol to a dtype, under a guard. torch.export takes none, and its program refuses a misfit."""
         if compute in (DataType.FLOAT64, DataType.INT64) or not isinstance(symbol, torch.SymInt | torch.SymFloat):
             return symbol
         lowest, highest = limits_of(compute)
@@ -60,5 +60,5 @@ class TorchPromotion(NumpyPromotion):
 
 
 def _category(operand: ValueType) -> int:
-    """Tensors with axes outrank 0-d tensors, which outrank numbers. A later category counts only with a higher kind."""
+    """Return 0 for a tensor with axes, 1 for one without, 2 for a number. A later one counts only by a higher kind."""
     return 2 if operand.weak else int(operand.rank == 0)

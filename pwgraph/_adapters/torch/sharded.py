@@ -51,7 +51,7 @@ def run_sharded(executable: Executable, inputs: Sequence[Any], outs: Sequence[An
 
 
 def check_view(tensor: Any, view: Any) -> None:
-    """For a view that cuts a sharded axis, torch gathers a copy, and a write to that would be lost."""
+    """Refuse a view that cuts a sharded axis. torch gathers a copy for it, and a write to that would be lost."""
     with torch.no_grad():
         if not private.share_storage(tensor.to_local(), view.to_local()):
             raise NotSupportedError(f"a view of a DTensor works along a sharded axis. {_ADVICE}")
@@ -110,7 +110,7 @@ def _whole_axes(node: Node, port: int) -> Sequence[int]:
 
 
 def _gradient_placements(ir: IR, inputs: Sequence[Any], position: int, along_mesh: list[list[Any]]) -> list[Any] | None:
-    """Each shard of a result adds a part of the gradient of a replicated input."""
+    """Return the placements of an input's gradient. Each shard of a result adds a part to that of a replicated one."""
     if not (torch.is_grad_enabled() and inputs[position].requires_grad):
         return None
     constant = constant_outputs(ir, [each == position for each in range(len(inputs))])

@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import types
 
 import pytest
 import torch
@@ -154,6 +155,29 @@ def test_a_function_that_the_compiled_code_makes_can_be_an_argument(make, is_ten
             return x
 
     assert compiled(lambda x, act: act(x) + 1, caller, fullgraph=False)(torch.ones(1)).item() == 3
+
+
+@pytest.mark.parametrize(
+    "make", [lambda k: lambda y: y * k, lambda k: lambda y, k=k: y * k, lambda k: lambda y, *, k=k: y * k]
+)
+def test_functions_that_share_their_code_are_told_apart(make):
+    x, settings = torch.ones(1), types.SimpleNamespace()
+    by_argument, by_name = compiled(lambda x, act: act(x)), compiled(lambda x: settings.act(x))
+    acts = [make(2), make(3)]
+    assert [by_argument(x, act).item() for act in acts] == [2, 3]
+    for expected, settings.act in enumerate(acts, 2):
+        assert by_name(x).item() == expected
+
+
+def test_an_attribute_can_be_a_fused_function_or_a_test_of_a_size():
+    def caller(fused, x, layer):
+        layer.is_long = x.shape[0] > 2
+        return fused(x, layer)
+
+    layer = torch.nn.Module()
+    layer.act = fuse(lambda y: y * 2, backend="numpy")
+    fast = compiled(lambda x, layer: layer.act(x) if layer.is_long else x, caller, fullgraph=False)
+    assert [fast(torch.ones(n), layer)[0].item() for n in (2, 3)] == [1, 2]
 
 
 def test_an_activation_of_torchs_stays_in_the_graph():
