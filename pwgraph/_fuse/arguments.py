@@ -123,7 +123,11 @@ def _container_key(value: Any, depth: int = 0) -> Any:
     if depth == MOST_NESTED:
         return type(value)
     items = [_container_key(x, depth + 1) if items_of(x) is not None else KEYS[type(x)](x) for _, x in items_of(value)]
-    return (type(value), *items, *value, *map(type, value)) if isinstance(value, dict) else (type(value), *items)
+    return (type(value), *items, *map(_key_of_key, value)) if isinstance(value, dict) else (type(value), *items)
+
+
+def _key_of_key(key: Any) -> Any:
+    return key if type(key) is str else exact_key(key)
 
 
 KEYS = KeyFunctions(_key_function)

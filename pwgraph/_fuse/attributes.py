@@ -1,5 +1,6 @@
 """A stand-in's attributes and methods. It has just those of its array, and refuses the ones that it cannot answer."""
 
+import copy
 import math
 import operator
 import sys
@@ -16,6 +17,7 @@ from pwgraph._fuse import indexing, libraries, rearranging
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.leaves import memory_overlap
 from pwgraph._fuse.numpy_views import METHODS as NUMPY_METHODS
+from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_views import FUNCTIONS as TORCH
 from pwgraph._fuse.values import Labels
@@ -27,17 +29,14 @@ from pwgraph._spellings.symbolic import method_named
 _CHANGED_BY_WRITES = frozenset({"mask", "_mask", "grad_fn", "is_leaf", "_version"})
 _LAYOUT_METHODS = frozenset({"stride", "is_contiguous", "storage_offset", "get_device"})
 """These read no element, so an argument answers them itself."""
-
-
-def _is_tensor(x: Any) -> bool:
-    return hasattr(x._value.kind, "requires_grad")
+_NEW_LEAF = "this copy of a tensor that requires grad is a new leaf, which cannot be fused. Use .detach().clone()."
 
 
 def _shape(x: Any) -> Any:
     shape = current().shape(x)
     if shown := SHOWN_SIZE.get():
         shape = tuple(map(shown, shape))
-    return sys.modules["torch"].Size(shape) if _is_tensor(x) else shape
+    return sys.modules["torch"].Size(shape) if x._value.is_tensor else shape
 
 
 def _size_along(x: Any, dim: Any) -> Any:
@@ -46,14 +45,14 @@ def _size_along(x: Any, dim: Any) -> Any:
 
 
 def _size(x: Any) -> Any:
-    if not _is_tensor(x):
+    if not x._value.is_tensor:
         return math.prod(_shape(x))
     return partial(current().run, lambda dim=None: _shape(x) if dim is None else _size_along(x, dim))
 
 
 def _dtype(x: Any) -> Any:
     dtype = x._value.type.dtype
-    return getattr(sys.modules["torch"], dtype.value) if _is_tensor(x) else dtype.numpy
+    return getattr(sys.modules["torch"], dtype.value) if x._value.is_tensor else dtype.numpy
 
 
 def _device(x: Any) -> Any:
@@ -80,8 +79,28 @@ def _requires_grad(x: Any) -> bool:
     return any(recording.leaves.ask(lambda leaf: getattr(leaf, "requires_grad", False), n) for n in positions)
 
 
+def deep_copy(x: Any) -> Any:
+    """torch's copy of a tensor that requires grad is a new leaf, which no kernel's result can be."""
+    recording = current()
+    position = recording.positions.get(id(x))
+    if position is None or not recording.leaves.ask(any_requires_grad, position):
+        return recording.copy(x)
+    if recording.written or recording.aliased or recording.is_trial:
+        raise GraphError(_NEW_LEAF)
+    recording.is_repeatable, recording.may_write = False, True
+    return copy.deepcopy(recording.leaves[position])
+
+
+def shallow_copy(x: Any) -> Any:
+    """The copy of a tensor or of a labelled array shares its memory."""
+    if x._value.is_tensor and _requires_grad(x):
+        raise GraphError(_NEW_LEAF)
+    shares = x._value.is_tensor or Labels.are_on(x._value.kind)
+    return indexing.view(x, (...,)) if shares else current().copy(x)
+
+
 def _data(x: Any) -> Any:
-    if not _is_tensor(x):
+    if not x._value.is_tensor:
         raise formulas.not_pointwise(".data")
     return indexing.data(x)
 

@@ -59,7 +59,7 @@ class Call(Writes):
     def argument(self, value: Any, label: str, depth: int = 0) -> Any:
         """Return what the body gets for an argument."""
         if takes_stand_in(value):
-            self.adopt(value, is_argument=True)
+            self.adopt(required_adapter(value, label), is_argument=True)
             return self.leaf_stand_in(value, label)
         items, containers = items_of(value), self.containers
         if items is None or containers is None:

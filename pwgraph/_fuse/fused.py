@@ -22,6 +22,7 @@ from pwgraph._fuse.foreach import Arguments, ForEach, by_result
 from pwgraph._fuse.lifting import Lifting
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.plan import outs_of
+from pwgraph._fuse.rules import Rules
 from pwgraph._fuse.under_dynamo import UnderDynamo
 from pwgraph._runtime import Explanation
 from pwgraph._runtime.lists import common_length, outs_by_position
@@ -177,11 +178,11 @@ class FusedFunction:
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
         """Run the body within another fused function, or on a graph's tensors, so that its nodes are added there."""
         context, widen = current(), self._settings.compute_data_type
-        if not context.follows_library:
+        if not isinstance(context, Rules):
             if out is not None:
                 raise GraphError("out= cannot be used with a graph's tensors. Put the array in the variant pack.")
             return self.__wrapped__(*args, **kwargs)
-        with context.widening(widen):
+        with context.widening(widen), context.following((*args, *kwargs.values())):
             returned = self._dispatcher.rebound(self.__wrapped__)(*map(context.lift, args), **kwargs)
         if out is None and widen is None:
             return returned

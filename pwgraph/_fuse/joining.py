@@ -59,8 +59,6 @@ def with_new_axis(x: Any, axis: int) -> Any:
 
 
 def _in_one_dtype(arrays: Sequence[Any], dtype: Any = None) -> list[Any]:
-    if current().is_jax and dtype is None and len(set(map(formulas.dtype_of, arrays))) > 1:
-        raise GraphError("NumPy and JAX would join these arrays in different types. Cast them to one first.")
     common = formulas.common_dtype(ops.ADD, *arrays) if dtype is None else current().promotion.from_native(dtype)
     return [formulas.converted(x, common) for x in arrays]
 

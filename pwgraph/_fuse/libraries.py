@@ -9,7 +9,7 @@ import numpy as np
 
 from pwgraph._core.dtypes import KIND, DataType, Kind, is_python_number, number_dtype
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse import numpy_views
+from pwgraph._fuse import mixing, numpy_views
 from pwgraph._fuse.indexing import current, holds_exactly, rank_of
 from pwgraph._fuse.labels import named_after_first
 from pwgraph._fuse.subclasses import check_function
@@ -51,7 +51,7 @@ def is_pandas(*operands: Any) -> bool:
     return _any_has("iloc", operands)
 
 
-def _is_masked(*operands: Any) -> bool:
+def is_masked(*operands: Any) -> bool:
     return _any_has("filled", operands)
 
 
@@ -60,7 +60,7 @@ def _has_masks(*operands: Any) -> bool:
     recording = current()
     lazy = [recording.value(x) for x in operands if hasattr(recording.kind_of(x), "dask") and rank_of(x)]
     positions = sorted({position for x in lazy for position in x.leaves})
-    return _is_masked(*operands) or bool(lazy and recording.leaves.ask(_have_masked_chunks, *positions))
+    return is_masked(*operands) or bool(lazy and recording.leaves.ask(_have_masked_chunks, *positions))
 
 
 def _have_masked_chunks(*arrays: Any) -> bool:
@@ -76,6 +76,8 @@ def _mask(result: Any, condition: Any) -> None:
 def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
     if op is ops.MUL and any(issubclass(type(x), list | tuple) for x in operands):
         _check_not_repetition(*operands)
+    if len(operands) == 2 and mixing.torch_leaves_to_numpy(*operands):
+        return mixing.operator_by_numpy(op, *operands)
     if not current().has_own_operators:
         return apply_operator(op, *operands)
     if is_pandas(*operands):  # pandas ignores the dtype of a NumPy scalar, and `&` with a bool gives a bool.
@@ -86,7 +88,7 @@ def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
         return formulas.converted(result, DataType.BOOL) if is_logical else result
     if not _has_masks(*operands):
         return apply_operator(op, *operands)
-    if (op in _MASKED_ARITHMETIC or op.rule.by_value) and not in_place and _is_masked(*operands):
+    if (op in _MASKED_ARITHMETIC or op.rule.by_value) and not in_place and is_masked(*operands):
         # numpy.ma makes an array of a number. Dask declares the type that unmasked chunks would have.
         operands = tuple(number_dtype(x).numpy.type(x) if is_python_number(x) else x for x in operands)
     result = apply_operator(op, *operands)
@@ -134,6 +136,7 @@ def in_place(op: Op, x: Any, other: Any) -> Any:
     if (
         is_index
         or recording.is_scalar(x)
+        or (x._value.is_tensor and kinds[-1] is np.ndarray and mixing.torch_leaves_to_numpy(other))
         or any(not hasattr(each, "__iadd__") and not issubclass(each, np.generic) for each in kinds)
     ):
         # NumPy's scalars, pandas' Index, JAX and Dask have no writes, so `x += y` means `x = x + y`.
@@ -152,14 +155,18 @@ def in_place(op: Op, x: Any, other: Any) -> Any:
     return recording.write(x, result)
 
 
-def call_ufunc(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def call_ufunc(
+    ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], options: dict[str, Any], is_operator: bool = False
+) -> Any:
     if method == "outer" and not options:
         first, second = map(numpy_views.plain, inputs)
         return call_ufunc(ufunc, "__call__", (first[..., *[None] * rank_of(second)], second), options)
+    if is_operator and ufunc is np.divide and not options and mixing.torch_leaves_to_numpy(*inputs):
+        return mixing.operator_by_numpy(ops.DIV, *map(current().lift, inputs))
     outside_domain = _OUTSIDE_DOMAIN.get(ufunc.__name__) if method == "__call__" and _has_masks(*inputs) else None
     condition = outside_domain and outside_domain(*map(current().lift, inputs))
     has_out = "out" in options
-    result = numpy_spellings.call_ufunc(ufunc, method, inputs, options)
+    result = mixing.by_ufunc(lambda: numpy_spellings.call_ufunc(ufunc, method, inputs, options), inputs, is_operator)
     if outside_domain:
         _mask(result, condition)
     if (
@@ -180,6 +187,10 @@ def _keeps_name() -> bool:
 
 
 def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return mixing.by_function(lambda: _call_function(function, args, kwargs), function, (*args, *kwargs.values()))
+
+
+def _call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     recording = current()
     if function in (np.where, np.select) and _any_has("dims", args) and _have_several_dims(args):
         raise GraphError("numpy.where ignores the names of xarray's dimensions. Use pwgraph.where or x.where().")
@@ -231,13 +242,19 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
     """The method of pandas and xarray. pandas takes two numbers in either order, and ignores their dtypes."""
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     if is_pandas(a):
-        low, high = _untyped(low), _untyped(high)
+        low, high = _bound(low), _bound(high)
         if all(x is not None and not rank_of(x) for x in (low, high)):
             low, high = _ordered(low, high)
     result = numpy_spellings.METHODS["clip"](a, low, high, out)
     return (
         named_after_first(current(), result, (a, low, high), is_pandas(a) or _keeps_name()) if out is None else result
     )
+
+
+def _bound(x: Any) -> Any:
+    """To pandas, a NaN is no bound."""
+    x = _untyped(x)
+    return None if not formulas.is_symbolic(x) and isinstance(x, float) and x != x else x
 
 
 def _untyped(x: Any) -> Any:

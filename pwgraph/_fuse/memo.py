@@ -17,6 +17,7 @@ from pwgraph._ir import Builder, Node, ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
 from pwgraph._ops import Op, ops
 from pwgraph._ops.index_maps import Expand, IndexMap, Permute, Reshape
+from pwgraph._runtime.registry import adapter_of_class
 
 _KEEP_BOOLS = frozenset({ops.ABS, ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND, ops.SIGN})
 
@@ -46,7 +47,8 @@ class Memo(dict[Any, Value]):
         self.inputs[node] = position, None
         own = frozenset({position})
         labels = Labels((position,), (position,)) if Labels.are_on(kind) else None
-        return Value(of, node, own, kind, order=own, models=own, labels=labels)
+        is_numpys = getattr(adapter_of_class(kind), "promotion", None) is NUMPY_PROMOTION
+        return Value(of, node, own, kind, order=own, models=own, labels=labels, is_numpys=is_numpys)
 
     def number(self, position: int, dtype: DataType) -> Value:
         return Value(ValueType(dtype, weak=True), -1, number=position)
@@ -57,7 +59,7 @@ class Memo(dict[Any, Value]):
     def apply(self, op: Op, promotion: Promotion, state: object, least_float: DataType | None, *values: Value) -> Value:
         """Add a mode under the library's rules. `state` is what else those depend on, such as a default dtype."""
         rule = op.type_rule(())
-        ports = [value.type for port, value in enumerate(values) if port not in rule.truth_ports]
+        ports = [value.type_under(promotion) for port, value in enumerate(values) if port not in rule.truth_ports]
         policy = NUMPY_PROMOTION if all(value.type.weak for value in values) else promotion
         what = f"{op.function} of {' and '.join(str(value.type.dtype) for value in values)}"
         try:

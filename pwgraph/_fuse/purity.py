@@ -128,8 +128,13 @@ class _Analyzer:
 
     def _fixed(self, expression: str, value: Any) -> str:
         """Require that an expression keeps its value, and return a quicker one for it."""
-        test = "==" if isinstance(value, tuple) else "is"  # torch.compile takes no two tuples for one object.
-        self._script.require(f"{expression} {test} {self._constant(value)}")
+        if isinstance(value, tuple):  # torch.compile takes no two tuples for one object, and `==` takes 1 for 1.0.
+            self._script.require(f"type({expression}) is {self._constant(type(value))}")
+            self._script.require(f"len({expression}) == {len(value)}")
+            for position, item in enumerate(value):
+                self._fixed(f"{expression}[{position}]", item)
+        else:
+            self._script.require(f"{expression} is {self._constant(value)}")
         return self._constant(value)
 
     def callee(self, function: Any, roots: dict[int | str, _Root]) -> None:
@@ -146,7 +151,10 @@ class _Analyzer:
             others = [x for n, x in enumerate(function.args) if n not in modules]
             if roots or not is_immutable((*others, *function.keywords.values())):
                 raise _OpaqueError
-            self._script.require(f"{self._constant(function)}.keywords == {self._constant(dict(function.keywords))}")
+            keywords = f"{self._constant(function)}.keywords"
+            self._script.require(f"len({keywords}) == {len(function.keywords)}")
+            for keyword, value in function.keywords.items():
+                self._fixed(f"{keywords}[{keyword!r}]", value)
             self._may_write |= bool(function.keywords.get("inplace"))
             self._may_pass_out |= _operands_before_out(function.func) is not None
             self.callee(function.func, modules)
@@ -176,6 +184,8 @@ class _Analyzer:
         self._fixed(f"{name}.__code__", code)
         self._may_write |= may_write(code) or (has_keyword(code, "inplace") and not _is_torchs(function))
         self._names |= names_in(code)
+        if function.__defaults__:
+            self._script.require(f"len({name}.__defaults__) == {len(function.__defaults__)}")
         for position, default in enumerate(function.__defaults__ or ()):
             self._default(f"{name}.__defaults__[{position}]", default)
         for keyword, default in (function.__kwdefaults__ or {}).items():
@@ -324,6 +334,8 @@ class _Analyzer:
         self._fixed(f"type({expression})", type(value))
         same_keys = f"list({expression}) == {self._constant(keys)}"
         self._script.require(same_keys if type(value) is dict else f"len({expression}) == {len(keys)}")
+        if type(value) is dict and not all(type(key) is str for key in keys):
+            self._fixed(f"tuple({expression})", tuple(keys))
         for key in keys:
             self._may_pass_out |= key in ("out", "inplace") or _operands_before_out(value[key]) is not None
             self._end(f"{expression}[{self._constant(key)}]", value[key])

@@ -68,6 +68,8 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Any:
 
 
 def reversed_axes(x: Any) -> Any:
+    if rank_of(x) == 1 and hasattr(x._value.kind, "iloc"):
+        return x  # The transpose of a Series is that Series, where a slice of it is a copy.
     return permute(x, range(rank_of(x))[::-1]) if rank_of(x) > 1 else view(x, (...,))
 
 

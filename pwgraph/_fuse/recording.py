@@ -16,17 +16,18 @@ from pwgraph._core.shapes import Shape, axes_from_end
 from pwgraph._fuse.leaves import Leaves, OfShapes, joint_shape, memory_overlap
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
+from pwgraph._fuse.rules import Rules
 from pwgraph._fuse.subclasses import check_closed_over
 from pwgraph._fuse.tracked import Tracked
 from pwgraph._fuse.values import Value
 from pwgraph._ir import ValueType
-from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
+from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
 from pwgraph._ops.index_maps import IndexMap
 from pwgraph._runtime import adapter_of
 from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._runtime.registry import not_an_array, required_adapter
-from pwgraph._spellings.context import CURRENT, Context
+from pwgraph._spellings.context import CURRENT
 from pwgraph._spellings.torch import plain_op
 
 _NOT_IN_PLACE = {"inplace": False}
@@ -35,17 +36,10 @@ _NUMBER_DTYPES = {kind: number_dtype(kind()) for kind in (bool, int, float)}
 _array, _number, _stop_gradient = Memo.array, Memo.number, Memo.stop_gradient
 
 
-class Recording(Context):
+class Recording(Rules):
     """Stand-ins hold a `Value`. What else is known about one is kept here, under its id."""
 
     follows_library = True
-    promotion: Promotion = NUMPY_PROMOTION
-    state: Callable[[], Hashable] = NUMPY_PROMOTION.state
-    """Returns the library's settings that promotion depends on."""
-    modes: Any = None
-    """The module that follows torch's modes, once a tensor has arrived."""
-    is_grad_enabled: Callable[[], bool] = int  # type: ignore[assignment]
-    started_with_grad = False
     switched_grad = False
     """An op ran in another grad mode than the call started in."""
     has_constants = False
@@ -58,8 +52,6 @@ class Recording(Context):
     """The run may be thrown away and made again, so the body must get nothing real that it could change."""
     is_tangled = False
     """Some stand-in has been written, or shares its elements with another."""
-    has_own_operators = False
-    """Some array is of a library whose operators are more than their ops, as those of pandas and numpy.ma are."""
     aliased: frozenset[int] = frozenset()
     """The arguments that the body can also reach by name. Each read takes a copy, and each write is made at once."""
     keeps_views = True
@@ -85,6 +77,9 @@ class Recording(Context):
     def run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run a spelling. A refusal is remembered, so that the body's own `except` cannot swallow it."""
         try:
+            if self.is_mixed and not self.is_settled:
+                with self.following((*args, *kwargs.values()), is_settled=True):
+                    return self.enter(function, *args, **kwargs)
             return function(*args, **kwargs) if CURRENT.get(None) is self else self.enter(function, *args, **kwargs)
         except Error as error:
             self.refusal = self.refusal or error
@@ -99,18 +94,6 @@ class Recording(Context):
     def refuse(self, error: Error) -> NoReturn:
         self.refusal = self.refusal or error
         raise error
-
-    def adopt(self, array: Any, is_argument: bool) -> None:
-        """Follow an array's library from now on. The first argument with rules of its own picks the promotion."""
-        adapter = required_adapter(array, "it")
-        if is_argument and self.promotion is NUMPY_PROMOTION:
-            self.promotion, self.state = adapter.promotion, adapter.promotion.state
-            self.is_torch = adapter.modes is not None
-            self.is_jax = not self.is_torch and self.promotion is not NUMPY_PROMOTION
-        self.has_own_operators |= adapter.has_own_operators
-        if adapter.modes and not self.modes:
-            self.modes, self.is_grad_enabled = adapter.modes, adapter.modes.is_grad_enabled
-            self.started_with_grad = self.is_grad_enabled()
 
     def leaf(self, array: Any, label: str) -> Value:
         leaves, adapter = self.leaves, adapter_of(array)
@@ -202,8 +185,7 @@ class Recording(Context):
         adapter = required_adapter(array, "it")
         kind: Any = type(array)
         check_closed_over(kind)
-        if adapter.has_own_operators or (adapter.modes and not self.modes):
-            self.adopt(array, is_argument=False)
+        self.adopt(adapter, is_argument=False)
         if not self.may_write:
             if adapter.modes and (version := adapter.modes.version_of(array)) is not None:
                 self.versions.append((array, version))
@@ -242,7 +224,7 @@ class Recording(Context):
 
     def call_torch(self, name: str, general: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
         """Record one of torch's functions. The commonest ones, which are a single op, take a short cut."""
-        op = plain_op(name)
+        op = None if self.is_mixed else plain_op(name)
         if op is None or len(args) != len(op.ports) or (kwargs and kwargs != _NOT_IN_PLACE) or self.is_autocasting():
             return self.run(general, *args, **(kwargs or {}))
         try:
@@ -296,7 +278,6 @@ class Recording(Context):
         return result
 
     def is_scalar(self, stand_in: Any) -> bool:
-        """Return whether NumPy would have a scalar here, which `+=` replaces and does not write."""
         value = stand_in._value
         if value.type.rank or value.kind not in (np.ndarray, None):
             return False
@@ -354,7 +335,7 @@ class Recording(Context):
 
     def can_remap(self, value: Value) -> bool:
         """Return whether a value is a plain array. An index map would lose labels and masks."""
-        return not any(hasattr(value.kind, name) for name in ("iloc", "dims", "filled"))
+        return not any(hasattr(value.kind, name) for name in ("iloc", "get_loc", "dims", "filled"))
 
     def check_remap(self, value: Value) -> None:
         value.check_whole("a view or a concatenation of")

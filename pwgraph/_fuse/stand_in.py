@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
-from pwgraph._fuse import attributes, conversions, indexing, libraries, rearranging
+from pwgraph._fuse import attributes, conversions, indexing, libraries, mixing, rearranging
 from pwgraph._fuse.complaints import is_calling
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
@@ -20,7 +20,7 @@ from pwgraph._spellings import formulas
 from pwgraph._spellings.context import CURRENT
 from pwgraph._spellings.symbolic import Symbolic
 
-_SEQUENCES = (list, tuple)
+_NUMBERS, _SEQUENCES = (int, float), (list, tuple)
 _TENSOR_OF_LIST = (
     "a tensor cannot be made from a list of results, whose values are computed after a fused function's body has run. "
     "Use torch.stack."
@@ -42,7 +42,10 @@ def _arithmetic(op: Op, reflected: bool = False) -> Callable[[StandIn, Any], Any
     def method(self: StandIn, other: Any) -> Any:
         r = self._recording
         a, b = (other, self) if reflected else (self, other)
-        if r.has_own_operators or (op is ops.MUL and issubclass(type(other), _SEQUENCES)):
+        is_usual = type(other) in STAND_IN_CLASSES or type(other) in _NUMBERS
+        if not is_usual:
+            r.meet(other)
+        if r.has_own_operators or r.is_mixed or (not is_usual and issubclass(type(other), _SEQUENCES)):
             return self._operator(op, a, b)
         try:
             return r.result(r.memo[op, r.promotion, r.state(), r.least_float, r.value(a), r.value(b)])
@@ -64,7 +67,11 @@ def _equality(op: Op) -> Callable[[StandIn, Any], Any]:
 
 
 def _in_place(op: Op) -> Callable[[StandIn, Any], Any]:
-    return lambda self, other: self._recording.run(libraries.in_place, op, self, other)
+    def method(self: StandIn, other: Any) -> Any:
+        self._recording.meet(other)
+        return self._recording.run(libraries.in_place, op, self, other)
+
+    return method
 
 
 def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
@@ -91,13 +98,26 @@ class StandIn(Symbolic):
         return self._recording
 
     def _operator(self, op: Op, *operands: Any) -> Any:
+        for operand in operands:
+            self._recording.meet(operand)
         return self._recording.run(libraries.operator, op, *operands)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return self._recording.run(libraries.call_ufunc, ufunc, method, inputs, options)
+        is_operator = mixing.comes_from_operator(ufunc, inputs, sys._getframe(1))
+        self._recording.meet(inputs[0])
+        return self._recording.run(libraries.call_ufunc, ufunc, method, inputs, options, is_operator)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._recording.run(libraries.call_function, function, args, kwargs)
+
+    @classmethod
+    def __torch_function__(cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
+        """Take a tensor's operator whose right operand is this stand-in for another library's array."""
+        if len(args) != 2 or type(args[1]) is not cls:
+            return super().__torch_function__(function, types, args, kwargs)
+        recording = args[1]._recording
+        recording.meet(args[0])
+        return recording.run(mixing.call_torch, function, args, kwargs or {})
 
     __add__, __radd__ = _arithmetic(ops.ADD), _arithmetic(ops.ADD, reflected=True)
     __sub__, __rsub__ = _arithmetic(ops.SUB), _arithmetic(ops.SUB, reflected=True)
@@ -134,17 +154,30 @@ class StandIn(Symbolic):
     __rmatmul__ = __imatmul__ = __matmul__
 
     def __pos__(self) -> Any:
-        is_itself = self._recording.is_torch or hasattr(self._value.kind, "dask")
+        is_itself = self._value.is_tensor or hasattr(self._value.kind, "dask")
         return self if is_itself else self._operator(ops.IDENTITY, self)
 
+    def __divmod__(self, other: Any) -> Any:
+        return np.divmod(self, other) if self._meets_masks(other) else super().__divmod__(other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return np.divmod(other, self) if self._meets_masks(other) else super().__rdivmod__(other)
+
+    def _meets_masks(self, other: Any) -> bool:
+        """numpy.ma has its own `//`, but leaves `divmod` to the ufunc."""
+        return bool(self._recording.run(libraries.is_masked, self, other))
+
     def __round__(self, decimals: int | None = None) -> Any:
-        return int(self) if decimals is None and self._recording.is_scalar(self) else self.round(decimals=decimals or 0)
+        if decimals is None and self._recording.is_scalar(self):
+            return int(self)
+        rounded = self.round(decimals=decimals or 0)
+        return rounded.astype(int) if decimals is None and hasattr(self._value.kind, "weak_type") else rounded
 
     def __deepcopy__(self, memo: object) -> Any:
-        return self._recording.run(self._recording.copy, self)
+        return self._recording.run(attributes.deep_copy, self)
 
     def __copy__(self) -> Any:
-        return self if self._recording.is_torch else self.__deepcopy__(None)  # torch's copy shares the memory.
+        return self._recording.run(attributes.shallow_copy, self)
 
     def __getitem__(self, index: Any) -> Any:
         return self._recording.run(indexing.get_item, self, index)
@@ -154,7 +187,7 @@ class StandIn(Symbolic):
 
     def __len__(self) -> int:
         if not self._value.type.rank:
-            if self._recording.is_torch and not is_calling(sys._getframe(1), "len"):
+            if self._value.is_tensor and not is_calling(sys._getframe(1), "len"):
                 self._recording.refuse(GraphError(_TENSOR_OF_LIST))  # torch takes a stand-in for a sequence.
             raise TypeError("a 0-d array has no length")
         return int(self._recording.run(indexing.size_along, self, 0))
@@ -169,7 +202,7 @@ class StandIn(Symbolic):
         recording = self._recording
         position = recording.positions.get(id(self))
         recording.is_repeatable = False
-        return id(self) if position is None or not recording.is_torch else hash(recording.leaves[position])
+        return id(self) if position is None or not self._value.is_tensor else hash(recording.leaves[position])
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:

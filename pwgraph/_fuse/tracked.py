@@ -25,11 +25,14 @@ def exact_key(value: Any) -> Any:
     """Return a key that tells 1 from 1.0 and 0.0 from -0.0, and under which a NaN equals itself."""
     if isinstance(value, tuple):
         return type(value), *map(exact_key, value)
-    return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
+    return type(value), repr(value) if isinstance(
+        value, float | complex | np.inexact | np.timedelta64 | range
+    ) else value
 
 
 def is_trackable(value: Any) -> bool:
-    return type(value) in (int, float) or issubclass(type(value), np.integer | np.floating)
+    kind: Any = type(value)
+    return kind in (int, float) or (issubclass(kind, np.integer | np.floating) and kind is not np.timedelta64)
 
 
 def _is_number(value: Any) -> bool:

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._ir import ValueType
 from pwgraph._ir.node import as_written
+from pwgraph._ir.promotion import Promotion
 from pwgraph._ops import Op
 from pwgraph._runtime.registry import outermost
 
@@ -64,6 +67,17 @@ class Value:
     """How it lies in memory if it is returned, where the body has asked for that."""
     selection: Selection | None = None
     labels: Labels | None = None
+    is_numpys: bool = False
+    """The plain function has a NumPy array here. Its `kind` may differ, as for `np.exp` of a JAX array."""
+
+    @property
+    def is_tensor(self) -> bool:
+        return hasattr(self.kind, "requires_grad")
+
+    def type_under(self, promotion: Promotion) -> ValueType:
+        """Return the type that a library sees. To torch, one of NumPy's scalars is a plain number."""
+        is_number = not (promotion.typed_scalars or self.type.rank) and self.kind is np.ndarray
+        return self.type._replace(weak=True) if is_number else self.type
 
     def check_whole(self, what: str) -> None:
         if self.selection:
@@ -91,4 +105,5 @@ def result_of(
         memory_format=next(x.memory_format for x in operands if x.type.rank == rank),
         selection=next((x.selection for x in operands if x.selection), None),
         labels=Labels.joined(labels) if labels else None,
+        is_numpys=all(x.is_numpys for x in operands if x.kind),
     )

@@ -68,9 +68,13 @@ def adapter_of(value: object) -> Adapter | None:
     """Return the adapter that takes a value, or None if it is no array."""
     kind: Any = type(value)
     if kind not in _BY_CLASS:
-        name = _adapter_name(kind)
-        _BY_CLASS[kind] = adapter_named(name) if name else None
+        _BY_CLASS[kind] = adapter_of_class(kind)
     return _BY_CLASS[kind]
+
+
+def adapter_of_class(kind: Any) -> Adapter | None:
+    name = _adapter_name(kind)
+    return adapter_named(name) if name else None
 
 
 def adapters_among(values: Iterable[object]) -> list[Adapter]:

@@ -352,3 +352,18 @@ def test_numpy_s_clip_is_refused_where_it_would_ignore_dimensions():
 def test_a_pandas_result_has_the_plain_one_s_name_and_values(function):
     series = [pd.Series(floats() + n, name=name) for n, name in enumerate("abc")]
     pd.testing.assert_series_equal(fuse(function)(*series), function(*series), check_exact=True)
+
+
+def test_divmod_of_a_masked_array_has_the_types_of_the_ufunc():
+    x = np.ma.array([1, 2, 3], mask=[0, 1, 0], dtype="float32")
+    for plain in (lambda x: divmod(x, 2.0), lambda x: divmod(7.0, x)):
+        assert [(y.dtype, y.tolist()) for y in fuse(plain)(x)] == [(y.dtype, y.tolist()) for y in plain(x)]
+
+
+def test_a_nan_is_no_bound_to_a_series_of_integers():
+    pd.testing.assert_series_equal(fuse(lambda x: x.clip(np.nan, 1))(pd.Series([0, 2])), pd.Series([0, 1]))
+
+
+def test_a_reshape_of_a_pandas_index_is_refused():
+    with pytest.raises(pwgraph.GraphError, match="pandas"):
+        fuse(lambda x: x.ravel() * 2)(pd.Index([1.0, 2.0]))

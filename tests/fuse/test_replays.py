@@ -1,7 +1,9 @@
 """Which bodies are skipped on a repeated call, and what a replay may keep."""
 
+import functools
 import operator
 
+import numpy as np
 import pytest
 import torch
 
@@ -103,3 +105,48 @@ def test_a_functions_attributes_outlast_fusing_and_binding():
     plain.unit = "m"
     fused = pwgraph.fuse(plain)
     assert [x.unit for x in (fused, fused.__get__(object()), pwgraph.fuse(fused))] == ["m"] * 3
+
+
+@pytest.mark.parametrize("spelling", [lambda x, n: torch.roll(x, (n,), (0,)), lambda x, n: torch.sum(x, (n,))])
+def test_a_closed_over_tensor_among_a_functions_options_is_read_on_every_call(spelling):
+    option, x = torch.tensor(0), torch.arange(6.0).reshape(2, 3)
+    fused = pwgraph.fuse(lambda x: spelling(x, option), backend="numpy")
+    for _ in range(2):
+        assert described(fused(x)) == described(spelling(x, option))
+        option += 1
+
+
+@pytest.mark.parametrize(
+    ("plain", "values"),
+    [
+        (lambda x, given: x * given.stop, [range(0, 10, 4), range(0, 12, 4)]),
+        (lambda x, given: x * given.astype(int), [np.timedelta64(60, "s"), np.timedelta64(1, "m")]),
+    ],
+)
+def test_arguments_that_are_equal_but_differ_are_told_apart(plain, values):
+    fused = pwgraph.fuse(plain, backend="numpy")
+    assert [described(fused(np.ones(1), x)) for x in values] == [described(plain(np.ones(1), x)) for x in values]
+
+
+def test_state_that_is_equal_but_differs_is_told_apart():
+    def scaled(x, first=(2,), second=1):
+        return x * first[0] * second
+
+    powers, bound = {2: None}, functools.partial(scaled, second=3)
+
+    def plain(x):
+        return bound(x), scaled(x), sum(x * power for power in powers)
+
+    def rekey():
+        powers[float(powers.popitem()[0])] = None
+
+    fused, x = pwgraph.fuse(plain, backend="numpy"), np.int8([1, 2])
+    for change in (
+        rekey,
+        lambda: bound.keywords.update(second=3.0),
+        lambda: setattr(scaled, "__defaults__", ((2.0,), 1)),
+    ):
+        fused(x)
+        assert not runs_body(lambda: fused(x))
+        change()
+        assert described(fused(x)) == described(plain(x))

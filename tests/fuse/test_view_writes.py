@@ -108,7 +108,6 @@ def test_assignment_to_a_dask_result(statement):
         ("b = x[1:].view('i4'); x[...] = 0; return b + 0", np.ones(3, "f4"), "another type or class"),
         ("x.data = x * 2; v = x[1:]; x.data = x * 3; return v + 0", torch.ones(3), r"\.data of a view"),
         ("y = x * 2; y[0] = 1; return y", jnp.ones(2), "JAX array's items"),
-        ("return np.append(x, 2.5 * np.ones(1, 'f2'))", jnp.ones(2), "different types"),
         ("return np.concatenate([x, 1.0], axis=None)", np.ones(2, "f4"), "bare Python number"),
         ("x.shape = (1, 2)", np.ones(2), r"array's \.shape"),
         ("return x.reshape(np.array([1, 2]))", np.ones(2), "must be Python integers"),

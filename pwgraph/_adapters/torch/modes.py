@@ -112,6 +112,10 @@ class NativeUses(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         name = function.__self__.__name__ if function.__name__ == "__get__" else None
         is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("pwgraph.")
         is_guarded = name and is_ours and (self._leaves.is_asking or name in _KEYED)
+        stand_in_class = next((kind for kind in types if hasattr(kind, "_operator")), None)
+        if stand_in_class:
+            with self:  # torch has turned this mode off, and the spelling may read a tensor, as an axis for one.
+                return stand_in_class.__torch_function__(function, types, args, kwargs)
         if not is_guarded and not any(hasattr(type(x), "_operator") for x in operands):
             self.found |= not self._watched.isdisjoint(map(id, operands))
         if self.found:

@@ -1,0 +1,92 @@
+"""Where NumPy does the work on a torch tensor or a JAX array, so that its types apply and not theirs."""
+
+import dis
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from pwgraph._fuse.indexing import current
+from pwgraph._fuse.memo import Memo
+from pwgraph._fuse.pools import STAND_IN_CLASSES
+from pwgraph._fuse.values import Value
+from pwgraph._ir.promotion import NUMPY_PROMOTION
+from pwgraph._ops import Op, ops
+from pwgraph._spellings import formulas
+from pwgraph._spellings import torch as torch_spellings
+
+_OF_OPERATORS = frozenset(
+    {np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.divmod, np.power}
+    | {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
+    | {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift}
+)
+_CALL_METHODS = frozenset(
+    {np.sum, np.prod, np.mean, np.var, np.std, np.max, np.min, np.amax, np.amin, np.any, np.all, np.argmax, np.argmin}
+    | {np.round, np.around, np.real, np.imag, np.reshape, np.transpose, np.swapaxes, np.moveaxis, np.squeeze}
+    | {np.repeat, np.flip, np.split, np.array_split}
+)
+"""These leave the work to their operand's own methods. NumPy's other functions convert it first."""
+
+
+def torch_leaves_to_numpy(*operands: Any) -> bool:
+    """A tensor's operators do not take a NumPy array, so Python goes on to the array's."""
+    recording = current()
+    return recording.is_torch and recording.is_mixed and recording.has_numpy_array(operands)
+
+
+def operator_by_numpy(op: Op, a: Any, b: Any) -> Any:
+    """Apply an operator to a tensor and a NumPy array."""
+    if op is ops.DIV and hasattr(current().kind_of(b), "requires_grad") and not current().has_numpy_array([b]):
+        b = formulas.to_float(b)  # torch takes the reciprocal, and NumPy multiplies.
+    with current().promoting_as_numpy([a, b]):
+        return formulas.power(a, b) if op is ops.POW else formulas.apply(op, a, b)
+
+
+def call_torch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Call torch's function for an operator of a closed-over tensor, whose other operand is not a tensor."""
+    work = partial(torch_spellings.call_function, function, args, kwargs)
+    return _by_numpy(work, args, gives_tensor=True) if torch_leaves_to_numpy(*args) else work()
+
+
+def comes_from_operator(ufunc: np.ufunc, inputs: Sequence[Any], caller: FrameType) -> bool:
+    """Return whether the operator of a NumPy array or scalar has called a ufunc. It would defer to a real operand."""
+    if ufunc not in _OF_OPERATORS or type(inputs[0]) in STAND_IN_CLASSES:
+        return False
+    code = caller.f_code
+    is_named = ufunc.__name__ in code.co_names and dis.opname[code.co_code[caller.f_lasti]].startswith("CALL")
+    return isinstance(inputs[0], np.ndarray | np.generic) and not is_named
+
+
+def by_ufunc(work: Callable[[], Any], inputs: Sequence[Any], is_operator: bool) -> Any:
+    """Do a ufunc's work. NumPy hands the result back to torch, as a tensor, but not to JAX."""
+    if is_operator and not torch_leaves_to_numpy(*inputs):
+        return work()
+    return _by_numpy(work, inputs, gives_tensor=current().is_torch)
+
+
+def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any]) -> Any:
+    """Do the work of one of NumPy's other functions."""
+    if function in _CALL_METHODS:
+        return work()
+    return _by_numpy(work, operands, gives_tensor=function in (np.clip, np.fix) and current().is_torch)
+
+
+def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bool) -> Any:
+    recording = current()
+    is_native = recording.promotion is NUMPY_PROMOTION
+    with recording.promoting_as_numpy(operands):
+        returned = work()
+        if gives_tensor or recording.promotion is not NUMPY_PROMOTION or (is_native and not recording.is_mixed):
+            return returned
+    for result in returned if isinstance(returned, tuple | list) else [returned]:
+        is_new = type(result) in STAND_IN_CLASSES and id(result) not in recording.positions
+        if is_new and all(result is not x for x in operands):
+            result._value, recording.is_mixed = recording.memo[_as_numpys, result._value], True
+    return returned
+
+
+def _as_numpys(memo: Memo, value: Value) -> Value:
+    return value if value.is_numpys else replace(value, is_numpys=True)

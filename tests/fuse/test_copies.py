@@ -1,0 +1,43 @@
+"""`copy.copy`, `copy.deepcopy` and their kin share what the array's own copies share."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import xarray as xr
+
+import pwgraph
+from tests.fuse.support import described
+
+
+def test_a_deep_copy_of_a_leaf_passes_no_gradient_back():
+    def plain(x, state):
+        state["old"] = copy.deepcopy(x)
+        return ((x - 0.5 * state["old"]) ** 2).sum()
+
+    found = []
+    for function in (plain, pwgraph.fuse(plain, backend="numpy")):
+        x, state = torch.tensor([1.0, 2.0], requires_grad=True), {}
+        function(x, state).backward()
+        found.append((state["old"].is_leaf, described([x.grad, state["old"], state["old"].grad])))
+    assert found[1] == found[0]
+
+
+def test_a_shallow_copy_of_a_tensor_that_requires_grad_is_refused():
+    with pytest.raises(pwgraph.GraphError, match="new leaf"):
+        pwgraph.fuse(lambda x: copy.copy(x) * x)(torch.ones(2, requires_grad=True))
+
+
+@pytest.mark.parametrize("make", [np.array, torch.tensor, xr.DataArray, pd.Series, np.ma.array])
+@pytest.mark.parametrize("alias", [copy.copy, copy.deepcopy, lambda x: x.T if x.__class__ is not torch.Tensor else x])
+def test_a_write_to_a_copy_reaches_the_argument_only_if_it_does_so_plainly(make, alias):
+    def plain(x):
+        other = alias(x)
+        other += 1
+
+    ours, theirs = make([1.0, 2.0]), make([1.0, 2.0])
+    plain(theirs)
+    pwgraph.fuse(plain, backend="numpy")(ours)
+    assert [float(x) for x in ours] == [float(x) for x in theirs]

@@ -1,0 +1,89 @@
+"""Each operation has the type that it has in the plain function, where the arrays are of several libraries."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import pwgraph
+from tests.fuse.support import function_with_body
+
+BODIES = [
+    "return a * b",
+    "return a % b",
+    "return a / b",
+    "return a * (b / 255)",
+    "return a * (b - b * 0.1)",
+    "return (a + b) * np.float64(0.1)",
+    "return np.float64(0.1) * a + b",
+    "return a * b.sum()",
+    "return a * b[1]",
+    "return a * b.astype(np.float64)",
+    "return a * pwgraph.divide(b, 3)",
+    "return np.sqrt(a) * np.float64(0.1) + b",
+    "return np.multiply(b, a)",
+    "return np.maximum(a, np.float64(1.1)) + b",
+    "return np.where(a > 1, a, 0.1) + b",
+    "return np.clip(a, b, 3)",
+    "return np.concatenate([a, b]) / 3",
+    "return np.append(a, b * 2.5)",
+    "return np.roll(a, 1) / 3 + b",
+]
+DTYPES = [("uint8", "uint8"), ("int32", "float16"), ("float16", "float64"), ("float32", "float64")]
+
+
+@pytest.fixture(params=["torch", "jax"])
+def convert(request):
+    library = pytest.importorskip(request.param)
+    return library.from_numpy if request.param == "torch" else library.numpy.asarray
+
+
+def bits(array):
+    array = np.asarray(array)
+    return array.dtype, array.tobytes()
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")  # NumPy finds fault with how torch wraps its results.
+@pytest.mark.parametrize("body", BODIES)
+def test_an_operation_follows_the_library_that_would_run_it(convert, body):
+    for (first, second), parameters in itertools.product(DTYPES, ["ab", "a", "b"]):
+        arrays = {"a": convert(np.array([1, 2, 3.3]).astype(first)), "b": np.array([4, 1, 2]).astype(second)}
+        plain = function_with_body(", ".join(parameters), body, np=np, pwgraph=pwgraph, **arrays)
+        given = [arrays[name] for name in parameters]
+        assert bits(pwgraph.fuse(plain, backend="numpy")(*given)) == bits(plain(*given)), (first, second, parameters)
+
+
+def test_work_on_numpy_arguments_keeps_float64_beside_jax_and_under_jit():
+    jax = pytest.importorskip("jax")
+
+    def elapsed(rate, start, end):
+        return rate * (end - start)
+
+    fused, rate = pwgraph.fuse(elapsed, backend="numpy"), jax.numpy.ones(1)
+    times = np.float64([1.7e9]), np.float64([1.7e9 + 1])
+    assert bits(fused(rate, *times)) == bits(np.float32([1]))
+    assert bits(jax.jit(lambda rate: fused(rate, *times))(rate)) == bits(np.float32([1]))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_adding_a_numpy_array_to_a_tensor_in_place_makes_a_new_tensor():
+    torch = pytest.importorskip("torch")
+
+    def add(x, y):
+        x += y
+        return x
+
+    for function in (add, pwgraph.fuse(add, backend="numpy")):
+        x = torch.ones(2)
+        assert bits(function(x, np.float64([0.1, 0.2]))) == bits(np.float64([1.1, 1.2]))
+        assert x.tolist() == [1, 1]
+
+
+def test_dividing_by_a_closed_over_masked_array_masks_its_zeros():
+    divisor = np.ma.array([0.0, 2.0, 4.0], mask=[False, False, True])
+    assert pwgraph.fuse(lambda x: x / divisor, backend="numpy")(np.ones(3)).mask.tolist() == [True, False, True]
+
+
+def test_rounding_a_jax_array_without_decimals_gives_integers():
+    x = pytest.importorskip("jax").numpy.array([1.6, -2.5])
+    assert bits(pwgraph.fuse(lambda x: round(x), backend="numpy")(x)) == bits(round(x))
