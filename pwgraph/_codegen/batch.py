@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pwgraph._codegen.loop import Access, Layout, LayoutClass, packed
-from pwgraph._codegen.render import ENTRY, Code, Dialect, render
+from pwgraph._codegen.render import BATCH_MEMBER, ENTRY, Code, Dialect, render
 from pwgraph._core.dtypes import Array
 from pwgraph._ir import IR
 
@@ -67,15 +67,9 @@ class TableShape(NamedTuple):
 
 @lru_cache(maxsize=256)
 def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
-    """Make a function of the kernel for one loop, and add a kernel that calls it with the words of a row."""
-    code = render(ir, kind.loop, dialect)
-    shape, source = TableShape.of(code, kind), code.source
-    for old, new in [
-        (f"PW_KERNEL void {ENTRY}(", "PW_FN void one_loop(Index first, "),
-        ("at(loop);", "at(loop, first);"),
-    ]:
-        assert source.count(old) == 1
-        source = source.replace(old, new)
+    """Return the source of a kernel that finds its block's row, and calls the function for one loop with its words."""
+    code = render(ir, kind.loop, dialect, in_batch=True)
+    shape = TableShape.of(code, kind)
     own = [f"table.row[row][{n}]" for n in range(1, shape.width)]
     shared = [f"table.shared[{n}]" for n in range(shape.shared)]
     loop = [f"{word}.number" for word in own[: shape.own_loop] + shared[: shape.shared_loop]]
@@ -100,12 +94,12 @@ def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
         "  }",
         "  const Index block = block_index() - u32(table.row[row][0].number);",
         f"  const Loop loop = {{{', '.join(loop)}}};",
-        f"  one_loop(block * (PW_THREADS * N) + thread_index() * WIDTH, {', '.join(arguments)}, loop);",
+        f"  {BATCH_MEMBER}(block * (PW_THREADS * N) + thread_index() * WIDTH, {', '.join(arguments)}, loop);",
         "}",
         "}",
         "",
     ]
-    return code._replace(source=source + "\n".join(lines), word_arguments=0)
+    return code._replace(source=code.source + "\n".join(lines), word_arguments=0)
 
 
 class Tables:

@@ -14,9 +14,10 @@ from pwgraph._core.fenv import exact_arithmetic
 from pwgraph._core.scalars import divisor_inverse
 from pwgraph._ir import IR
 
-__all__ = ["ENTRY", "Code", "Dialect", "render"]
+__all__ = ["BATCH_MEMBER", "ENTRY", "Code", "Dialect", "render"]
 
 ENTRY = "pwgraph_kernel"
+BATCH_MEMBER = "one_loop"
 
 
 class Code(NamedTuple):
@@ -44,7 +45,11 @@ class Code(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def render(ir: IR, kind: LayoutClass | NestClass, dialect: Dialect) -> Code:
+def render(ir: IR, kind: LayoutClass | NestClass, dialect: Dialect, in_batch: bool = False) -> Code:
+    """Return the source of a kernel.
+
+    With `in_batch`, a linear GPU loop becomes the function `BATCH_MEMBER`, which takes its thread's first index first.
+    """
     nest = kind if isinstance(kind, NestClass) else None
     layout = kind.lane_loop if isinstance(kind, NestClass) else kind
     body, on_gpu = Body(ir, layout.accesses, dialect), dialect is not Dialect.CPU
@@ -78,12 +83,13 @@ def render(ir: IR, kind: LayoutClass | NestClass, dialect: Dialect) -> Code:
         loop = "loop_cpu" if not on_gpu else "loop_tiled" if layout.tile else "loop_linear"
     tables = dict.fromkeys(word for word in body.fixed if isinstance(word, Table))
     fillers = {table: f"pwgraph_table{n}" for n, table in enumerate(tables)}
+    entry = _gpu_entry(parameters, statements, nest, in_batch) if on_gpu else _cpu_entry(parameters, statements, nest)
     lines = [
         *(f"#define PW_{name} {value}" for name, value in settings.items()),
         *(f'#include "{header}.h"' for header in (f"prelude_{dialect}", "ops", loop)),
         "",
         "namespace pw {",
-        *(_gpu_entry if on_gpu else _cpu_entry)(parameters, statements, nest),
+        *entry,
         *(line for table, name in fillers.items() for line in _filler(table, name)),
         "}",
         "",
@@ -91,12 +97,18 @@ def render(ir: IR, kind: LayoutClass | NestClass, dialect: Dialect) -> Code:
     return Code("\n".join(lines), len(parameters), tuple(body.fixed), tuple(body.inverted), fillers)
 
 
-def _gpu_entry(parameters: list[tuple[str, str]], statements: list[str], nest: NestClass | None) -> list[str]:
+def _gpu_entry(
+    parameters: list[tuple[str, str]], statements: list[str], nest: NestClass | None, in_batch: bool
+) -> list[str]:
     # A kernel with reductions never writes over an input, so its loads may pass its stores.
-    listed = "".join(f"{kind}{' __restrict__' * (bool(nest) and '*' in kind)} {name}, " for kind, name in parameters)
-    start = [f"Team at(loop, {_scratch(nest)});"] if nest else ["const Cursor at(loop);", "if (at.idle()) return;"]
+    listed = [f"{kind} __restrict__ {name}" if nest and "*" in kind else f"{kind} {name}" for kind, name in parameters]
+    function, cursor = f"PW_KERNEL void {ENTRY}", "const Cursor at(loop);"
+    if in_batch:
+        function, cursor = f"PW_FN void {BATCH_MEMBER}", "const Cursor at(loop, first);"
+        listed.insert(0, "Index first")
+    start = [f"Team at(loop, {_scratch(nest)});"] if nest else [cursor, "if (at.idle()) return;"]
     return [
-        f"PW_KERNEL void {ENTRY}({listed}const {'Nest' if nest else 'Loop'} loop) {{",
+        f"{function}({', '.join(listed)}, const {'Nest' if nest else 'Loop'} loop) {{",
         *(f"  {statement}" for statement in start + statements),
         "}",
     ]
