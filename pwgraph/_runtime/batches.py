@@ -61,7 +61,7 @@ class Batch:
         """For each job, where its outputs are in what `run` returns."""
         self.by_value: set[int] = set()
         """The arrays that are read on the host, through a source."""
-        calls = [job.executable.prepared(job.inputs, job.outs) for job in jobs]
+        calls = [job.executable.solution(job.inputs, job.outs) for job in jobs]
         direct = [x for x in calls if isinstance(x, Prepared) and not x.operands.other_adapters]
         self._is_possible = len(direct) == len(jobs) and all(map(self._memory.add, jobs, direct))
         if self._is_possible:

@@ -78,8 +78,8 @@ class Executable:
         with _on_stream(buffers, stream):
             reader, executable = (self._without_dims if overrides else self.graph)._ready(AUTO)
             inputs, outs = reader.read(arrays)
-            prepared = executable.prepared(inputs, outs)
-            if isinstance(prepared, Prepared) and (repeat := repeat_of(prepared, buffers, inputs, outs or ())):
+            solution = executable.solution(inputs, outs)
+            if isinstance(solution, Prepared) and (repeat := repeat_of(solution, buffers, inputs, outs or ())):
                 self._repeats.put(key, repeat)
                 if repeat(given, stream):
                     return

@@ -13,7 +13,7 @@ def work_of(graph, pack=None):
     """Return a graph's inputs and outs, and the lowered IR, the sizes and the backend's choice for them."""
     reader, executable = graph._ready("numpy")
     inputs, outs = reader.read(pack)
-    return inputs, outs, executable._choose(examine(executable.source, inputs, outs))
+    return inputs, outs, executable.resolver.resolve(examine(executable.source, inputs, outs))
 
 
 def kernels_of(graph):

@@ -76,7 +76,7 @@ class Launcher:
             for label, of, shape in zip(input_labels(source), self._types, self._shapes, strict=True)
         ]
         outs = [operand(label, *result) for label, result in zip(out_labels(source), self._results, strict=True)]
-        _, sizes, choice = executable._choose(Operands(inputs, [*outs], device, adapter))
+        _, sizes, choice = executable.resolver.resolve(Operands(inputs, [*outs], device, adapter))
         if choice.kernel.device != device:
             raise NotSupportedError(
                 f"backend {choice.backend.name!r} would have to move the arrays off {device}, which it cannot while "
