@@ -1,13 +1,15 @@
 """Dictionaries for hot paths, where a call through `functools.lru_cache` would cost too much."""
 
-import threading
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
+
+from pwgraph._core.locks import fork_safe_lock
 
 K = TypeVar("K")
 V = TypeVar("V")
 
-_EVICTING = threading.Lock()
+EVICTING = fork_safe_lock()
+"""Every bounded cache holds it while it adds or drops an entry."""
 
 
 class BoundedDict(dict[K, V]):
@@ -17,7 +19,7 @@ class BoundedDict(dict[K, V]):
         self._limit = limit
 
     def put(self, key: K, value: V) -> None:
-        with _EVICTING:
+        with EVICTING:
             self[key] = value
             dropped = self.pop(next(iter(self))) if len(self) > self._limit else None
         del dropped  # A finaliser may use another of these dictionaries, so it must run outside the lock.

@@ -1,9 +1,9 @@
 """A call's signature, which is all about its arguments but their values and addresses, and a cache by that."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from pwgraph._core.caches import EVICTING
 from pwgraph._runtime.registry import CALL_KEYS
 
 V = TypeVar("V")
@@ -12,7 +12,6 @@ Signature: TypeAlias = tuple[Any, ...]
 """A key for each input and out. That of an array in memory starts with its dtype, shape and strides."""
 
 MAX_SIGNATURES = 1024
-_EVICTING = threading.Lock()
 
 
 def signature_of(inputs: Sequence[Any], outs: Sequence[Any] | None) -> Signature | None:
@@ -36,7 +35,7 @@ class SignatureCache(dict[Signature | None, V]):
     def put(self, signature: Signature | None, value: V) -> None:
         if signature is None:
             return
-        with _EVICTING:
+        with EVICTING:
             count, self[signature] = len(self), value
             if len(self) == count:
                 return

@@ -6,18 +6,16 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Mapping
 from typing import IO
 
 from pwgraph._core.errors import BackendError
+from pwgraph._core.locks import fork_safe_lock
 
 MAX_SECONDS = 300
 
-_STARTING = threading.RLock()
+_STARTING = fork_safe_lock()
 """`Popen` waits for a pipe of its own to close, which a child that is forked meanwhile would hold open."""
-if sys.platform != "win32":
-    os.register_at_fork(before=_STARTING.acquire, after_in_parent=_STARTING.release, after_in_child=_STARTING.release)
 
 
 def run(arguments: list[str], variables: Mapping[str, str]) -> str:
