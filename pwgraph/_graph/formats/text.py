@@ -15,7 +15,6 @@ _MOST_OBJECTS = 12 * MAX_NODES  # In cuDNN's forms, a node with its tensors and 
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.?)*+"?', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _BETWEEN_VALUES = re.compile(r"[\s,:]*")
-_BINARY_FILES = {b"\x93NUMPY": "a .npy file", b"PK\x03\x04": "a zip archive or .npz file", b"\x1f\x8b": "a gzip file"}
 
 
 class Unparsable(Exception):
@@ -37,16 +36,12 @@ def decoded(source: str | bytes) -> str:
     size = len(source) if len(source) > MAX_BYTES or isinstance(source, bytes) else len(_utf8(source))
     if size > MAX_BYTES:
         raise too_large()
-    if isinstance(source, str):
-        return source.removeprefix("\ufeff")
-    for magic, kind in _BINARY_FILES.items():
-        if source.startswith(magic):
-            raise Problem((), f"this is {kind}, but a graph is a JSON text.")
     try:
-        return source.decode(json.detect_encoding(source)).removeprefix("\ufeff")
+        text = source if isinstance(source, str) else source.decode(json.detect_encoding(source))
     except UnicodeDecodeError as error:
-        message = f"this is not {error.encoding.upper()} text. Save the file as UTF-8."
-        raise Unparsable(source[: error.start].decode("latin-1"), message) from None
+        message = f"this is not {error.encoding.upper()} text, and a graph is a JSON text. Save the file as UTF-8."
+        raise Unparsable(error.object[: error.start].decode(error.encoding), message) from None
+    return text.removeprefix("\ufeff")
 
 
 def too_large() -> Problem:

@@ -136,7 +136,9 @@ WRONG = [
     ("", "line 1", "empty"),
     ("[]", "graph.json: ", "an object"),
     ("{}", "graph.json: ", "'nodes' is missing"),
-    (b"\x93NUMPY\x01\x00", "graph.json: ", "a .npy file"),
+    (b"\x93NUMPY\x01\x00", "line 1, column 1", "a graph is a JSON text"),
+    ('{\n"周期'.encode("utf-8-sig") + b"\xff", "line 2, column 4", "not UTF-8"),
+    ('{\n"上'.encode("utf-16-le") + b"\x00\xdc", "line 2, column 3", "not UTF-16"),
 ]
 
 
