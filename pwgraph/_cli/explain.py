@@ -45,7 +45,7 @@ def explain(graph_file: GraphFile, inputs: Assignments = None, backend: BackendN
 
 def _stand_ins(graph: Graph, pack: dict[str, Any], undeclared: DataType) -> dict[str, Array]:
     program, bound, _ = frozen = graph._frozen()
-    axes = [int(node.attributes[0][1].value) for node in program.nodes if node.mode is PointwiseMode.GEN_INDEX]
+    axes = [node.index_axis for node in program.nodes if node.mode is PointwiseMode.GEN_INDEX]
     indexed = (None,) * min(max(axes, default=0) + 1, MAX_RANK)
     common = _common_shape([*frozen.dims(), indexed, *(np.shape(value) for value in pack.values())])
     return {

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pwgraph._codegen.loop import Access, Layout, LayoutClass, packed
+from pwgraph._codegen.loop import Access, Layout, LayoutClass, ceil_div, packed
 from pwgraph._codegen.render import BATCH_MEMBER, ENTRY, Code, Dialect, render
 from pwgraph._core.dtypes import Array
 from pwgraph._ir import IR
@@ -108,7 +108,7 @@ class Tables:
     def __init__(self, kind: BatchClass, shape: TableShape, layouts: Sequence[Layout], fixed: Sequence[int]) -> None:
         self._shape, self._count = shape, len(layouts)
         self._first_uses = [kind.columns.index(column) for column in range(shape.addresses)]
-        launches = -(-len(layouts) // shape.rows)
+        launches = ceil_div(len(layouts), shape.rows)
         blocks = np.zeros((launches, shape.rows), np.int64)
         blocks.flat[: self._count] = [layout.blocks for layout in layouts]
         self._grids = blocks.sum(axis=1).tolist()

@@ -1,7 +1,6 @@
 """Solves a kernel's layout: the order of the loop's axes, and how each operand is reached."""
 
-import math
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from pwgraph._codegen.kernel import Axis, Kernel
 from pwgraph._codegen.loop import (
@@ -15,7 +14,6 @@ from pwgraph._codegen.loop import (
     access_of,
     needs_wide_index,
     over_axes,
-    packed,
 )
 from pwgraph._codegen.nest import Nest, cpu_nest, gpu_nest
 from pwgraph._codegen.tables import lookups
@@ -95,18 +93,8 @@ def resizer_of(kernel: Kernel, layout: Layout | Nest) -> Resizer | None:
     if any(max(view.size, *map(abs, view.reach)) >= 2**30 for view in kernel.operands):  # The index might get wide.
         return None
     if isinstance(layout, Nest):
-        return partial(_resized_nest, layout) if layout.kind.along_rows and not layout.kind.splits else None
+        return layout.describe_resized if layout.kind.along_rows and not layout.kind.splits else None
     return None if layout.kind.tile else layout.resizer()
-
-
-def _resized_nest(nest: Nest, size: int) -> tuple[int, int, bytes]:
-    kind, rows, row, _, chunks, steps, (ahead, end) = nest
-    if end and kind.streamed:
-        end += (size - rows.shape[rows.outer_axis]) * rows.operands[kind.streamed[0]].strides[rows.outer_axis]
-    rows = rows.resized(size)
-    groups = -(-math.prod(rows.shape) // (kind.threads // kind.team))
-    words = Nest(kind, rows, row, groups, chunks, steps, (ahead, max(end, 0))).words()
-    return math.prod(rows.shape + row.shape), groups, packed(words)
 
 
 def _loop_axes(kernel: Kernel) -> list[Axis]:

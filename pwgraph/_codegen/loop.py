@@ -66,11 +66,9 @@ class Layout(NamedTuple):
     @property
     def blocks(self) -> int:
         """The size of a GPU's grid."""
-        return (
-            math.prod(self._steps())
-            if self.kind.tile
-            else -(-math.prod(self.shape) // (self.kind.threads * self.kind.lanes))
-        )
+        if self.kind.tile:
+            return math.prod(self._steps())
+        return ceil_div(math.prod(self.shape), self.kind.threads * self.kind.lanes)
 
     def launches(self) -> list[tuple[int, list[int]]]:
         """The size of the grid and the words, for each launch on a GPU."""
@@ -106,14 +104,14 @@ class Layout(NamedTuple):
         pack = struct.Struct(f"Q{len(before)}s3Q{len(after)}s").pack
 
         def describe(size: int) -> tuple[int, int, bytes]:
-            count = size * inner
+            count = size * inner  # This runs for every new size, so it does without the call of `ceil_div`.
             return count, -(-count // per_block), pack(count, before, size, *_divider(size, is_wide), after)
 
         return describe
 
     def _steps(self) -> Shape:
         tile = self.kind.tile
-        return (*self.shape[:-2], *(-(-size // tile) for size in self.shape[-2:]))
+        return (*self.shape[:-2], *(ceil_div(size, tile) for size in self.shape[-2:]))
 
 
 def _divider(divisor: int, is_wide: bool) -> tuple[int, int]:
@@ -122,6 +120,10 @@ def _divider(divisor: int, is_wide: bool) -> tuple[int, int]:
         return 1, 0
     shift = (divisor - 1).bit_length()
     return (((1 << shift) - divisor) << (64 if is_wide else 32)) // divisor + 1, shift
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
 
 
 def packed(words: Sequence[int]) -> bytes:

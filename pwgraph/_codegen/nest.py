@@ -12,8 +12,10 @@ from pwgraph._codegen.loop import (
     Layout,
     LayoutClass,
     access_of,
+    ceil_div,
     needs_wide_index,
     over_axes,
+    packed,
 )
 from pwgraph._core.dtypes import KIND, DataType, Kind
 from pwgraph._core.views import VECTOR_BYTES, View
@@ -88,7 +90,7 @@ class Nest(NamedTuple):
 
     def words(self, phase: int = 0) -> list[int]:
         """The struct `Nest`, up to its fixed words."""
-        counts = [phase, self.groups, self.chunks, _ceil_div(self.steps, self.chunks), self.steps, *self.ahead]
+        counts = [phase, self.groups, self.chunks, ceil_div(self.steps, self.chunks), self.steps, *self.ahead]
         return [*counts, *self.rows.words(), 0, *self.row.words(), 0]
 
     def launches(self) -> list[tuple[int, list[int]]]:
@@ -96,7 +98,18 @@ class Nest(NamedTuple):
         phases = range(4 if self.kind.splits else 1)
         return [(self.groups * (1 if phase % 2 else self.chunks), self.words(phase)) for phase in phases]
 
+    def describe_resized(self, size: int) -> tuple[int, int, bytes]:
+        """Do what a `Resizer` does, for the outermost axis of the loop over rows."""
+        kind, rows, row, _, chunks, steps, (ahead, end) = self
+        if end and kind.streamed:
+            end += (size - rows.shape[rows.outer_axis]) * rows.operands[kind.streamed[0]].strides[rows.outer_axis]
+        rows = rows.resized(size)
+        groups = ceil_div(math.prod(rows.shape), kind.threads // kind.team)
+        words = Nest(kind, rows, row, groups, chunks, steps, (ahead, max(end, 0))).words()
+        return math.prod(rows.shape + row.shape), groups, packed(words)
+
     def scratch_words(self, ir: IR) -> int:
+        """Return the size of the scratch memory that the kernel takes if it is split."""
         kind = self.kind
         rows = self.groups * (kind.threads // kind.team) * (1 if kind.along_rows else kind.lane_loop.lanes)
         return rows * (3 * self.chunks * sum(node.op.is_reduction for node in ir.nodes) + _exact_words(ir))
@@ -160,7 +173,7 @@ class _Loops:
 
     def groups_and_steps(self, lanes: int, team: int = 1, threads: int = 1) -> tuple[int, int]:
         rows_in_group = threads // team * (1 if self.along_rows else lanes)
-        return _ceil_div(self.rows, rows_in_group), _ceil_div(self.length, team * (lanes if self.along_rows else 1))
+        return ceil_div(self.rows, rows_in_group), ceil_div(self.length, team * (lanes if self.along_rows else 1))
 
     def nest(self, kind: NestClass, parallelism: Parallelism) -> Nest:
         lane_loop = kind.lane_loop
@@ -218,7 +231,7 @@ def _float_sums(ir: IR) -> list[DataType]:
 def _with_row_teams(kind: NestClass, loops: _Loops, ir: IR) -> NestClass:
     """Choose the teams for rows. A small one shares the cost of combining among more elements for each thread."""
     lanes, sums = kind.lane_loop.lanes, _float_sums(ir)
-    vectors = _ceil_div(loops.length, lanes)
+    vectors = ceil_div(loops.length, lanes)
     most_steps, largest = _GPU_FEW_STEPS, _LEAST_THREADS
     if loops.passes > 1:
         largest = _LARGEST_TEAM
@@ -226,9 +239,9 @@ def _with_row_teams(kind: NestClass, loops: _Loops, ir: IR) -> NestClass:
             largest = _USUAL_THREADS
             most_steps = _GPU_MANY_STEPS * (2 if DataType.FLOAT64 in sums else 1)
     # A team is as small as can hold its row, but not so small that its loads leave most of a cache line unused.
-    team = _power_of_two(max(_ceil_div(vectors, most_steps), min(vectors, 8)))
+    team = _power_of_two(max(ceil_div(vectors, most_steps), min(vectors, 8)))
     if team <= largest:
-        return kind._replace(kept_steps=_ceil_div(vectors, team), team=team, threads=max(team, _LEAST_THREADS))
+        return kind._replace(kept_steps=ceil_div(vectors, team), team=team, threads=max(team, _LEAST_THREADS))
     if loops.passes > 1:
         team = _LARGEST_TEAM if vectors > _LONG_ROW_VECTORS else _USUAL_THREADS
     else:
@@ -240,17 +253,13 @@ def _with_column_teams(kind: NestClass, loops: _Loops, ir: IR) -> NestClass:
     if loops.keeps_order or loops.length < _LEAST_SHARED_COLUMN:
         kept_steps = loops.length if loops.length <= _GPU_FEW_STEPS else 0
         return kind._replace(kept_steps=kept_steps, threads=_LEAST_THREADS, unroll=2)
-    teams = min(_power_of_two(_ceil_div(loops.rows, kind.lane_loop.lanes)), _COLUMN_TEAMS)
+    teams = min(_power_of_two(ceil_div(loops.rows, kind.lane_loop.lanes)), _COLUMN_TEAMS)
     return kind._replace(
         team=_USUAL_THREADS // teams,
         threads=_USUAL_THREADS,
         unroll=1 if len(kind.streamed) > 1 else 4,
         least_blocks=_COLUMN_BLOCKS if len(ir.nodes) <= _FEW_NODES else 1,
     )
-
-
-def _ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
 
 
 def _power_of_two(least: int) -> int:

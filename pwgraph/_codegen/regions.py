@@ -123,8 +123,7 @@ class Planner:
         return self._nodes[index].op is ops.REMAP and isinstance(self._nodes[index].attribute, Reshape)
 
     def _args(self, index: int) -> tuple[int, ...]:
-        node = self._nodes[index]
-        return node.args[: 0 if node.op is ops.COUNT else 1 if node.op is ops.BROADCAST else None]
+        return self._nodes[index].element_args
 
     def _sizes(self, index: int) -> Shape:
         return tuple([self._shapes[index][axis] for axis in self.long_axes[index]])
@@ -282,10 +281,8 @@ class Planner:
             return [Use(args[0], placement, not self._needs_chunks(domain))]
         if node.op.shape_rule and node.op is not ops.REMAP:
             return [use._replace(node=arg) for arg in args]
-        known, zero = (
-            dict(zip(self.long_axes[use.node], use.placement, strict=True)),
-            Index(0, (0,) * len(domain.sizes)),
-        )
+        known = dict(zip(self.long_axes[use.node], use.placement, strict=True))
+        zero = Index(0, (0,) * len(domain.sizes))
         indices = tuple([known.get(axis, zero) for axis in range(-len(self._shapes[use.node]), 0)])
         if node.op is ops.REMAP:
             port, indices = source_of(node.attribute, indices, domain.sizes)

@@ -141,7 +141,7 @@ def _costly_edges(ir: IR) -> list[tuple[int, int]]:
 def _sources(nodes: Sequence[Node], index: int) -> list[int]:
     """Return the nodes whose elements a node reads, looking through casts."""
     sources = []
-    for arg in nodes[index].args[: 1 if nodes[index].op is ops.BROADCAST else None]:
+    for arg in nodes[index].element_args:
         while nodes[arg].op is ops.CAST:
             [arg] = nodes[arg].args
         sources.append(arg)
@@ -211,8 +211,7 @@ class _Cutter:
             return None if is_computed else self._stored.get(index, self._shared.get(index))
 
         def args_of(index: int) -> tuple[int, ...]:
-            count = 0 if array_of(index) is not None else 1 if nodes[index].op is ops.BROADCAST else None
-            return nodes[index].args[:count]
+            return nodes[index].element_args if array_of(index) is None else ()
 
         moved: dict[int, int] = {}
         reads: dict[int, int] = {}

@@ -4,14 +4,13 @@ import math
 from collections.abc import Sequence
 
 from pwgraph._codegen.kernel import Kernel
-from pwgraph._codegen.layout import cpu_layout, gpu_layout
-from pwgraph._codegen.nest import Nest
+from pwgraph._codegen.layout import scratch_words
 from pwgraph._codegen.placement import Domain, weighted_sum
 from pwgraph._codegen.regions import Planner, Region, Use
 from pwgraph._codegen.schedule import Schedule, Stage
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.shapes import Shape, axes_size
-from pwgraph._core.views import HOST, View, packed_strides
+from pwgraph._core.views import View, packed_strides
 from pwgraph._core.walk import dependencies
 from pwgraph._ir import Builder, Node
 from pwgraph._ir.builder import LEAVES
@@ -138,11 +137,11 @@ class _Writer:
         arrays, views, offsets = zip(*operands, strict=True)
         reduced = domain.reduced if any(node.op.is_reduction for node in ir.nodes) else ()
         kernel = Kernel(ir, views[: len(loads)], tuple(indices), views[len(loads) :], whole.device, reduced=reduced)
-        layout = (cpu_layout if whole.device == HOST else gpu_layout)(kernel) if reduced else None
-        if isinstance(layout, Nest) and layout.kind.splits:
-            arrays, offsets = (*arrays, self._temporary(DataType.INT64, (layout.scratch_words(ir),))), (*offsets, 0)
+        if words := scratch_words(kernel):
+            arrays, offsets = (*arrays, self._temporary(DataType.INT64, (words,))), (*offsets, 0)
+        offsets = offsets if any(offsets) else ()
         is_elementwise = not (reduced or self._has_views)
-        return Stage(kernel, arrays, tuple(scalars), tuple(sorted(computed)), offsets * any(offsets), is_elementwise)
+        return Stage(kernel, arrays, tuple(scalars), tuple(sorted(computed)), offsets, is_elementwise)
 
     def _copied(self, use: Use, args: list[int] | None) -> Node:
         """Return a node as a kernel has it. BROADCAST stands for any that leaves its operand's elements as they are."""

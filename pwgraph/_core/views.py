@@ -82,6 +82,14 @@ def packed_strides(shape: Shape, like: Sequence[View] = ()) -> tuple[int, ...]:
     return tuple(strides)
 
 
+def channels_last_strides(shape: Shape) -> tuple[int, ...]:
+    """Return strides without gaps, with the second axis innermost and the others in row-major order."""
+    if len(shape) < 2:
+        return packed_strides(shape)
+    batch, *others, channels = packed_strides((shape[0], *shape[2:], shape[1]))
+    return batch, channels, *others
+
+
 def array_at(address: int, view: View) -> Array:
     """Return a NumPy array over memory that the caller keeps alive. A GPU's address serves for overlap checks."""
     if 0 in view.shape:

@@ -6,7 +6,7 @@ from typing import Any
 
 from pwgraph._core.errors import GraphError, counted
 from pwgraph._core.shapes import MAX_RANK, Dims
-from pwgraph._graph.program import NodeSpec
+from pwgraph._graph.program import OP_OF_MODE
 from pwgraph._ops import PointwiseMode, ReductionMode
 from pwgraph._ops.attributes import whole_number
 
@@ -45,7 +45,7 @@ def checked_uid(uid: object, owner: str) -> int | None:
 
 
 def check_operand_count(mode: PointwiseMode | ReductionMode, count: int) -> None:
-    ports = NodeSpec(mode, ()).op.ports
+    ports = OP_OF_MODE[mode].ports
     if count != len(ports):
         fix = "Add what is missing" if count < len(ports) else "Remove the rest, or chain several nodes"
         raise GraphError(f"{mode}: expected {counted(len(ports), 'operand')} ({', '.join(ports)}), got {count}. {fix}.")

@@ -8,6 +8,8 @@ from pwgraph._core.scalars import Number
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, Attributes, Op, PointwiseMode, ReductionMode, ops
 
+OP_OF_MODE: dict[PointwiseMode | ReductionMode, Op] = dict.fromkeys(ReductionMode, ops.REDUCTION) | OPS
+
 
 class NodeSpec(NamedTuple):
     """The declarations on one node."""
@@ -25,7 +27,13 @@ class NodeSpec(NamedTuple):
 
     @property
     def op(self) -> Op:
-        return OPS[self.mode] if isinstance(self.mode, PointwiseMode) else ops.REDUCTION
+        return OP_OF_MODE[self.mode]
+
+    @property
+    def index_axis(self) -> int:
+        """The axis that a GEN_INDEX node counts along. The first axis is 0."""
+        [(_, axis)] = self.attributes
+        return int(axis.value)
 
     def renumbered(self, values: Mapping[Any, Any] | Sequence[Any], result: TensorSpec) -> "NodeSpec":
         """Return the node with this result, and with each operand that is not a number looked up in `values`."""

@@ -102,7 +102,7 @@ def node_dims(node: NodeSpec, operands: Sequence[Dims | None], label: Callable[.
 
 def axis_from_end(node: NodeSpec, rank: int, label: Callable[..., str]) -> int:
     """Return a GEN_INDEX node's axis as the IR has it, where the last axis is -1."""
-    axis = int(node.attributes[0][1].value)
+    axis = node.index_axis
     if axis >= rank:
         axes = "1 axis" if rank == 1 else f"{rank} axes"
         raise GraphError(f"axis {axis} is out of range, as {label(node.operands[0])} has {axes}. Axes count from 0.")

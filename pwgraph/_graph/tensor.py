@@ -17,7 +17,7 @@ from pwgraph._graph.checks import checked_dim, checked_name, checked_stride, che
 from pwgraph._graph.draft import Draft, Entry
 from pwgraph._graph.inference import known_dim, known_type
 from pwgraph._graph.methods import Operand
-from pwgraph._graph.program import NodeSpec
+from pwgraph._graph.program import OP_OF_MODE, NodeSpec
 from pwgraph._graph.reductions import MODE_OF_OP
 from pwgraph._ir import TensorSpec, ValueType
 from pwgraph._ir.promotion import GRAPH_PROMOTION
@@ -49,7 +49,7 @@ def add_node(
     compute = None if compute_data_type is None else optional_dtype(compute_data_type)
     for port, operand in enumerate(operands):
         if not (operand._draft is draft if isinstance(operand, Tensor) else _is_data(operand)):
-            op = NodeSpec(mode, ()).op
+            op = OP_OF_MODE[mode]
             where = f"{op.function}{f' {name!r}' if name else ''}: {op.ports[port]}"
             if isinstance(operand, Tensor):
                 raise GraphError(f"{where} is {operand._label()}, a tensor of another graph. Build it in this one.")

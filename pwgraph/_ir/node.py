@@ -59,6 +59,13 @@ class Node(NamedTuple):
         return not self.op.exact and KIND[self.dtype] is Kind.FLOAT
 
     @property
+    def element_args(self) -> tuple[int, ...]:
+        """The arguments whose elements it reads, once it is lowered. The others give it only their shapes."""
+        if self.op is ops.COUNT:
+            return ()
+        return self.args[:1] if self.op is ops.BROADCAST else self.args
+
+    @property
     def attribute(self) -> Any:
         """The value of its only attribute: a number, a constant's bits, an axis, a mask of axes or an index map."""
         return self.attrs[0][1].value

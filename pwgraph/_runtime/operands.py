@@ -11,7 +11,7 @@ from pwgraph._core.dtypes import is_python_number, number_dtype, scalar_dtype
 from pwgraph._core.errors import Error, GraphError, NotSupportedError
 from pwgraph._core.overlap import overlaps_itself
 from pwgraph._core.shapes import MAX_RANK, Shape
-from pwgraph._core.views import HOST, Device, View, packed_strides
+from pwgraph._core.views import HOST, Device, View, channels_last_strides, packed_strides
 from pwgraph._ir import Source, TensorSpec, ValueType
 from pwgraph._runtime.adapter import Description, MemoryAdapter
 from pwgraph._runtime.registry import adapter_named, adapter_of, not_an_array, required_adapter
@@ -138,8 +138,7 @@ def check_size(spec: TensorSpec, result: View) -> None:
 def output_view(spec: TensorSpec, result: View, inputs: Sequence[View]) -> View:
     """Return `result` with the strides of a new output: those declared, or else packed in the inputs' axis order."""
     if spec.has_channels_last:
-        batch, *others, channels = packed_strides((result.shape[0], *result.shape[2:], result.shape[1]))
-        return result._replace(strides=(batch, channels, *others))
+        return result._replace(strides=channels_last_strides(result.shape))
     if spec.order_from:  # Such an input may be longer or shorter than the result, which has a slice of it.
         rank = len(result.shape)
         sliced = [

@@ -8,7 +8,7 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.overlap import overlaps_itself
 from pwgraph._core.scalars import Number, checked_word, from_word
 from pwgraph._core.shapes import Shape, broadcast_dims
-from pwgraph._core.views import View, packed_strides
+from pwgraph._core.views import View, channels_last_strides, packed_strides
 from pwgraph._core.walk import dependencies
 from pwgraph._graph.program import NodeSpec
 from pwgraph._graph.tensor import add_node
@@ -113,15 +113,14 @@ def _reduction_view(tensor: Tensor, node: NodeSpec, operand: View, defaults: Def
     dtype = _type_of(tensor, defaults.intermediate if tensor.is_virtual else defaults.io)
     if tensor.stride:
         return View(dtype, shape, _declared_strides(tensor, shape))
-    packed = packed_strides(shape[:1] + shape[2:] + shape[1:2])
-    return View(dtype, shape, packed[:1] + packed[1:][-1:] + packed[1:-1])
+    return View(dtype, shape, channels_last_strides(shape))
 
 
 def _without_leading_axes(node: NodeSpec, extra: int) -> NodeSpec:
     """Move GEN_INDEX's axis past the leading ones that its result was declared with, which a view lacks."""
     if node.mode is not PointwiseMode.GEN_INDEX or not extra:
         return node
-    axis = node.attributes[0][1].value
+    axis = node.index_axis
     if axis < extra:
         raise GraphError(
             f"{node.name!r} counts along axis {axis}, which no input has: it comes from a result's declared dim. "

@@ -50,7 +50,7 @@ def launch_on_host(kernel, warp, layouts, addresses, scalars):
 
 
 def schedule_as_for_a_gpu(monkeypatch):
-    for module in ("layout", "regions", "stages"):
+    for module in ("layout", "regions"):
         monkeypatch.setattr(f"pwgraph._codegen.{module}.HOST", None)
 
 

@@ -15,7 +15,7 @@ from pwgraph._graph.formats.cudnn.models import ATTRIBUTE_FIELDS, PORTS
 from pwgraph._graph.formats.cudnn.names import UniqueNames
 from pwgraph._graph.formats.numbers import host_values
 from pwgraph._graph.formats.problems import Problem
-from pwgraph._graph.program import NodeSpec
+from pwgraph._graph.program import OP_OF_MODE, NodeSpec
 from pwgraph._ir import TensorSpec
 from pwgraph._ops import OPS, PointwiseMode, ReductionMode, ops
 
@@ -113,7 +113,7 @@ class _Writer:
         inputs = {}
         for port, operand in enumerate(node.operands):
             if isinstance(operand, Number):
-                held = DataType.BOOL if port in NodeSpec(mode, ()).op.rule.truth_ports else compute
+                held = DataType.BOOL if port in OP_OF_MODE[mode].rule.truth_ports else compute
                 spec = TensorSpec(self._names.invent(f"{name}::{PORTS[port]}"))
                 inputs[PORTS[port]] = self._constant(spec, _rounded(operand.value, held, label), len(shape), label)
             else:
