@@ -26,10 +26,7 @@ _VARIABLE = "PWGRAPH_BACKEND"
 
 @cache
 def backend_named(name: str) -> Backend:
-    if name not in _CLASSES:
-        raise NotSupportedError(
-            f"unknown backend {name!r}{_if_from_variable(name)}.{suggestion(name, NAMES)} There are {', '.join(NAMES)}."
-        )
+    _check_name(name)
     module, kind = _CLASSES[name].split(".")
     backend: Backend = getattr(importlib.import_module(f"pwgraph._backends.{module}"), kind)()
     return backend
@@ -46,9 +43,16 @@ def parse(request: str) -> tuple[str, ...]:
     """The names in a request such as "cudnn,cupy"."""
     names = _names_in(request)
     for name in names:
-        if name != AUTO and name not in _CLASSES:
-            backend_named(name)
+        if name != AUTO:
+            _check_name(name)
     return names
+
+
+def _check_name(name: str) -> None:
+    if name not in _CLASSES:
+        raise NotSupportedError(
+            f"unknown backend {name!r}{_if_from_variable(name)}.{suggestion(name, NAMES)} There are {', '.join(NAMES)}."
+        )
 
 
 def _names_in(request: str) -> tuple[str, ...]:

@@ -55,7 +55,12 @@ class CpuBackend(Backend):
         if (describe := resizer_of(kernel, layout)) is None:
             return None
         launcher = _Function(_compiler(), kernel.ir, layout.kind).launcher
-        return lambda size: launcher(*describe(size)[::2])
+
+        def resized(size: int) -> Launch:
+            elements, _, words = describe(size)
+            return launcher(elements, words)
+
+        return resized
 
 
 def _compiler() -> Compiler:
@@ -70,7 +75,7 @@ class _Function:
 
     def __init__(self, compiler: Compiler, ir: IR, kind: LayoutClass | NestClass) -> None:
         self._compiler, self._code = compiler, render(ir, kind, Dialect.CPU)
-        self._entry = _function(compiler, self._code.source)
+        self._entry = _entry_point(compiler, self._code.source)
         self._tables = {table: _filled(compiler, self._code, table) for table in self._code.fillers}
         self._fixed = packed(self._code.fixed_words(lambda table: self._tables[table].ctypes.data))
         self._pack = struct.Struct(f"{self._code.word_arguments + 2}q").pack
@@ -90,7 +95,7 @@ class _Function:
 
 
 @lru_cache(maxsize=1024)
-def _function(compiler: Compiler, source: str) -> Callable[[bytes, bytes], None]:
+def _entry_point(compiler: Compiler, source: str) -> Callable[[bytes, bytes], None]:
     """ctypes releases the GIL around a call."""
     function = compiler.load(source)[ENTRY]
     function.argtypes, function.restype = (ctypes.c_char_p, ctypes.c_char_p), None

@@ -15,7 +15,14 @@ import numpy as np
 
 from pwgraph._backends.protocol import Backend, BatchLaunch, Launch, Member, Outline
 from pwgraph._codegen import cache as disk
-from pwgraph._codegen.batch import MOST_BATCHED, TABLE_WORDS, BatchClass, Tables, TableShape, render_batch
+from pwgraph._codegen.batch import (
+    ARGUMENT_WORDS,
+    MOST_BATCHED,
+    ArgumentTables,
+    ArgumentTableShape,
+    BatchClass,
+    render_batch,
+)
 from pwgraph._codegen.compilers import hiprtc, nvrtc
 from pwgraph._codegen.headers import expanded
 from pwgraph._codegen.kernel import Kernel
@@ -93,7 +100,7 @@ class CupyBackend(Backend):
         return [
             (list(layouts), _BatchLaunch(ir, kind, list(layouts.values()), members[0].kernel.device))
             for (ir, kind), layouts in groups.items()
-            if len(layouts) > 1 and TableShape.of(render(ir, kind.loop, _dialect()), kind).rows > 1
+            if len(layouts) > 1 and ArgumentTableShape.of(render(ir, kind.loop, _dialect()), kind).rows > 1
         ]
 
 
@@ -107,7 +114,7 @@ class _BatchLaunch:
     def __init__(self, ir: IR, kind: BatchClass, layouts: Sequence[Layout], device: Device) -> None:
         self._ir, self._kind, self._layouts, self._device = ir, kind, layouts, device
         self._code = render(ir, kind.loop, _dialect())
-        self._loaded: dict[bool, tuple[_Function, Tables]] = {}
+        self._loaded: dict[bool, tuple[_Function, ArgumentTables]] = {}
 
     def __call__(self, addresses: Array, scalars: Sequence[Sequence[int]], stream: int) -> None:
         is_shared = scalars.count(scalars[0]) == len(scalars)
@@ -115,11 +122,11 @@ class _BatchLaunch:
         words = list(map(self._code.with_inverses, scalars[:1] if is_shared else scalars))
         function.launcher(tables.launches(addresses, words))((), (), stream)
 
-    def _load(self, is_shared: bool) -> tuple["_Function", Tables]:
+    def _load(self, is_shared: bool) -> tuple["_Function", ArgumentTables]:
         kind = self._kind._replace(shares_scalars=is_shared)
         code = render_batch(self._ir, kind, _dialect())
-        function = _Function(code, kind.loop.threads, TABLE_WORDS, self._device)
-        tables = Tables(kind, TableShape.of(self._code, kind), self._layouts, function.fixed_words)
+        function = _Function(code, kind.loop.threads, ARGUMENT_WORDS, self._device)
+        tables = ArgumentTables(kind, ArgumentTableShape.of(self._code, kind), self._layouts, function.fixed_words)
         return self._loaded.setdefault(is_shared, (function, tables))
 
 

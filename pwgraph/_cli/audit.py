@@ -49,9 +49,9 @@ def audit(
     work = [(name, place) for place in places for name in names or run.LIBRARIES if runs_on(place, name)]
     if places[1:] and not names:
         work.remove(("torch.compile", places[1]))  # On a CPU it takes longer than all the rest.
-    for name in set(names) - {name for name, _ in work}:
+    if idle := [name for name in names if name not in dict(work)]:
         needed = "CPU" if first.on_gpu else "GPU"
-        raise typer.BadParameter(f"{name} runs on a {needed} only, and this run has none.", param_hint="--library")
+        raise typer.BadParameter(f"{idle[0]} runs on a {needed} only, and this run has none.", param_hint="--library")
 
     backends = ["cupy" if place.on_gpu else "cpu" for name, place in work if name == "pwgraph"]
     audits: list[run.Audit] = []

@@ -14,7 +14,7 @@ from pwgraph._codegen.render import BATCH_MEMBER, ENTRY, Code, Dialect, render
 from pwgraph._core.dtypes import Array
 from pwgraph._ir import IR
 
-TABLE_WORDS = 496
+ARGUMENT_WORDS = 496
 """CUDA and HIP allow 512, of which HIP may take some for itself."""
 MOST_BATCHED = 1 << 22
 """In elements. Beside a longer loop, a launch of its own costs less than the search for its row."""
@@ -30,7 +30,7 @@ class BatchClass(NamedTuple):
     shares_scalars: bool
 
 
-class TableShape(NamedTuple):
+class ArgumentTableShape(NamedTuple):
     """How many words each part of a table has.
 
     The rows share the end of the struct `Loop`, and perhaps the scalars. Each row has its first block, the start of
@@ -44,13 +44,15 @@ class TableShape(NamedTuple):
     own_scalars: int
 
     @staticmethod
-    def of(code: Code, kind: BatchClass) -> "TableShape":
+    def of(code: Code, kind: BatchClass) -> "ArgumentTableShape":
         rank, accesses = kind.loop.rank, kind.loop.accesses
         loop, scalars = 1 + rank * (3 + len(accesses)), code.word_arguments - len(kind.columns)
         own_loop = 1 if rank == 1 and Access.STRIDED not in accesses else loop  # Only the count differs there.
         shared_loop = loop - own_loop + (len(code.fixed) or 1)
         shared_scalars = scalars if kind.shares_scalars else 0
-        return TableShape(shared_loop, shared_scalars, own_loop, max(kind.columns) + 1, scalars - shared_scalars)
+        return ArgumentTableShape(
+            shared_loop, shared_scalars, own_loop, max(kind.columns) + 1, scalars - shared_scalars
+        )
 
     @property
     def shared(self) -> int:
@@ -62,14 +64,14 @@ class TableShape(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return (TABLE_WORDS - self.shared) // self.width
+        return (ARGUMENT_WORDS - self.shared) // self.width
 
 
 @lru_cache(maxsize=256)
 def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
     """Return the source of a kernel that finds its block's row, and calls the function for one loop with its words."""
     code = render(ir, kind.loop, dialect, in_batch=True)
-    shape = TableShape.of(code, kind)
+    shape = ArgumentTableShape.of(code, kind)
     own = [f"table.row[row][{n}]" for n in range(1, shape.width)]
     shared = [f"table.shared[{n}]" for n in range(shape.shared)]
     loop = [f"{word}.number" for word in own[: shape.own_loop] + shared[: shape.shared_loop]]
@@ -102,10 +104,12 @@ def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
     return code._replace(source=code.source + "\n".join(lines), word_arguments=0)
 
 
-class Tables:
+class ArgumentTables:
     """Writes the tables for some loops. Only addresses and scalars change from call to call."""
 
-    def __init__(self, kind: BatchClass, shape: TableShape, layouts: Sequence[Layout], fixed: Sequence[int]) -> None:
+    def __init__(
+        self, kind: BatchClass, shape: ArgumentTableShape, layouts: Sequence[Layout], fixed: Sequence[int]
+    ) -> None:
         self._shape, self._count = shape, len(layouts)
         self._first_uses = [kind.columns.index(column) for column in range(shape.addresses)]
         launches = ceil_div(len(layouts), shape.rows)

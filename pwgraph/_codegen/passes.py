@@ -10,7 +10,7 @@ from pwgraph._core.walk import dependencies
 from pwgraph._ir import IR
 from pwgraph._ops import ops
 
-_MOST_KEPT = {False: 2, True: 4}
+_CPU_MOST_KEPT, _GPU_MOST_KEPT = 2, 4
 """How many values a pass keeps for later ones: on a CPU's stack, or in a GPU's registers."""
 
 
@@ -70,7 +70,7 @@ class _Passes:
             costly = [x for x in self._needed(number, saved) if nodes[x].is_approximate or x in self._streamed]
             uses.update(costly)
             saved.update(costly)
-        return [index for index, count in uses.most_common(_MOST_KEPT[on_gpu]) if count > 1]
+        return [index for index, count in uses.most_common(_GPU_MOST_KEPT if on_gpu else _CPU_MOST_KEPT) if count > 1]
 
     def _computing(self, nodes: list[int]) -> list[str]:
         body, inputs = self._body, self._ir.inputs

@@ -76,7 +76,9 @@ def _has_right_dtypes(node: Node, operands: list[DataType]) -> bool:
 
 
 def _operand_count(index_map: IndexMap) -> int:
-    return len(index_map.counts) or 1 if isinstance(index_map, Concatenate) else 1 + isinstance(index_map, Update)
+    if isinstance(index_map, Concatenate):
+        return max(len(index_map.counts), 1)
+    return 2 if isinstance(index_map, Update) else 1
 
 
 def _is_within(index_map: IndexMap, rank: int) -> bool:

@@ -21,14 +21,15 @@ from pwgraph._runtime.adapter import MemoryAdapter
 from pwgraph._runtime.calls import Prepared
 from pwgraph._runtime.formulas import FreeSizes, NoFormula, formula, samples_around
 from pwgraph._runtime.operands import Form, Operand, Operands
-from pwgraph._runtime.plan import Loop, Wiring
+from pwgraph._runtime.plan import SizedKernel, Wiring
 from pwgraph._runtime.signatures import Signature
 
 Place: TypeAlias = tuple[int, int]
 """The position of an argument, and one of its axes."""
 Scheduler: TypeAlias = Callable[[Operands], tuple[Kernel, Schedule]]
 
-_MOST_FAMILIES = _EAGER_ATTEMPTS = 32
+_MOST_FAMILIES = 32
+_EAGER_ATTEMPTS = 32
 """After so many attempts, only every so many-th miss makes one: the calls seem to follow no formula."""
 _MOST_FREE_SIZES = 5
 _HUGE = 1 << 40
@@ -170,14 +171,12 @@ class _StagePlanner:
         self._backend, self._adapter, self._example = backend, adapter, samples[0]
         self._views = formula(sizes, [(kernel.inputs, kernel.indices, kernel.outputs) for kernel in samples])
         lengths, rests = zip(*map(outer_axis, samples), strict=True)
-        self._rest, self._length = (
-            rests[0],
-            formula(sizes, lengths) if all(rest == rests[0] for rest in rests) else None,
-        )
+        self._rest = rests[0]
+        self._length = formula(sizes, lengths) if all(rest == self._rest for rest in rests) else None
         self._resizers: dict[int, tuple[Kernel, Callable[[int], Launch] | None]] = {}
         """By the bit length of that axis' size."""
 
-    def plan(self, sizes: Sequence[int]) -> tuple[Launch, Loop]:
+    def plan(self, sizes: Sequence[int]) -> tuple[Launch, SizedKernel]:
         if self._length:
             length = self._length(*sizes)
             if (known := self._resizers.get(length.bit_length())) is None:

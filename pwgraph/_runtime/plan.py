@@ -13,7 +13,7 @@ from pwgraph._ir import Sizes
 from pwgraph._runtime.adapter import MemoryAdapter
 from pwgraph._runtime.aliasing import InPlace
 
-Loop: TypeAlias = tuple[Kernel, int | None]
+SizedKernel: TypeAlias = tuple[Kernel, int | None]
 """A kernel, and the size that the outermost axis of its loop is to have in place of its own."""
 
 
@@ -21,7 +21,7 @@ class Plan(NamedTuple):
     backend: Backend
     launch: Launch
     in_place: InPlace
-    loop: Loop | None
+    loop: SizedKernel | None
     """What `launch` runs, if that is one kernel which takes the call's arrays and scalars as they are."""
 
 
@@ -44,9 +44,8 @@ class Wiring:
     def __init__(self, backend: Backend, whole: Kernel, stages: Sequence[Stage]) -> None:
         [everything] = unsplit(whole).stages
         self._backend, self._stages, self._first_temporary = backend, stages, len(everything.arrays)
-        self.is_direct = [(x.arrays, x.scalars, x.offsets) for x in stages] == [
-            (everything.arrays, everything.scalars, ())
-        ]
+        arguments = [(stage.arrays, stage.scalars, stage.offsets) for stage in stages]
+        self.is_direct = arguments == [(everything.arrays, everything.scalars, ())]
         """There is one stage, which takes the call's arrays and scalars as they are."""
         self._writes_in_place = backend.writes_in_place(whole)
         self._first_use = {array: step for step, stage in reversed(list(enumerate(stages))) for array in stage.arrays}
@@ -55,7 +54,7 @@ class Wiring:
     def plan(
         self,
         launches: Sequence[Launch],
-        loop: Loop | None,
+        loop: SizedKernel | None,
         adapter: MemoryAdapter,
         temporaries: Sequence[View],
         counts: Sequence[int],
@@ -91,5 +90,6 @@ class Wiring:
 
     def _allows_in_place(self, out: int, given: int) -> bool:
         """No stage may read what has been overwritten."""
-        step = self._first_use[out]
-        return self._writes_in_place and self._last_use.get(given, -1) + (not self._stages[step].is_elementwise) <= step
+        write, last_read = self._first_use[out], self._last_use.get(given, -1)
+        is_read_in_time = last_read < write or (last_read == write and self._stages[write].is_elementwise)
+        return self._writes_in_place and is_read_in_time

@@ -61,7 +61,7 @@ def _derived(executable: Executable, ir: IR, outputs: Sequence[TensorSpec] = ())
     return executable_for(Function.of(ir, source.name, source.input_specs, outputs), backend)
 
 
-class Batch(NamedTuple):
+class MappedCall(NamedTuple):
     """A call with a batch as its new first axis, so that `vmap` is still one launch."""
 
     executable: Executable
@@ -86,14 +86,14 @@ class Batch(NamedTuple):
 
 def batch_of(
     executable: Executable, types: tuple[ValueType, ...], shapes: Sequence[Shape], mapped: frozenset[int]
-) -> Batch:
+) -> MappedCall:
     """Batch the inputs at the positions `mapped`. The types and shapes are those of one example, and are checked."""
     Sizes(executable.specialize(types), shapes)
     return _batch(executable, types, mapped)
 
 
 @lru_cache(maxsize=256)
-def _batch(executable: Executable, types: tuple[ValueType, ...], mapped: frozenset[int]) -> Batch:
+def _batch(executable: Executable, types: tuple[ValueType, ...], mapped: frozenset[int]) -> MappedCall:
     source, ir = executable.source, executable.specialize(types)
     rank = 1 + max(of.rank for of in types)
     specs = [
@@ -102,4 +102,4 @@ def _batch(executable: Executable, types: tuple[ValueType, ...], mapped: frozens
     ]
     whole, has_batch = batched(ir, mapped, rank)
     ranks = [len(ir.nodes[index].shape) if has else None for index, has in zip(ir.outputs, has_batch, strict=True)]
-    return Batch(executable_for(Function.of(whole, source.name, specs), executable.backend), rank, tuple(ranks))
+    return MappedCall(executable_for(Function.of(whole, source.name, specs), executable.backend), rank, tuple(ranks))

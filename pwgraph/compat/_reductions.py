@@ -223,8 +223,11 @@ class _Norm:
         along = self._times(normalised, self._mean(self._times(scaled, normalised)))
         rest = self._minus(self._minus(scaled, self._mean(scaled)) if centres else scaled, along)
         results: Results = [self._result("DX", self._times(rest, inverse)), None, None]
-        summed = {"DScale": self._times(grad, normalised), "DBias": grad} if scale else {}
-        for position, (port, terms) in enumerate(list(summed.items())[: 1 + has_bias], 1):
-            total = self._step(ReductionMode.ADD, terms, axes=self._other_axes)
-            results[position] = self._result(port, total, self._other_axes)
+        if scale:
+            results[1] = self._summed("DScale", self._times(grad, normalised))
+        if scale and has_bias:
+            results[2] = self._summed("DBias", grad)
         return results
+
+    def _summed(self, port: str, terms: Tensor) -> Tensor:
+        return self._result(port, self._step(ReductionMode.ADD, terms, axes=self._other_axes), self._other_axes)

@@ -57,7 +57,7 @@ class Blueprint(NamedTuple):
         return "\n".join(lines)
 
 
-class Plan(NamedTuple):
+class EnginePlan(NamedTuple):
     engine: int
     """cuDNN's index of the engine that runs it."""
     workspace_bytes: int

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from pwgraph._backends.cudnn.blueprint import Blueprint, CudnnTensor, Operation, Plan, Refusal, Role
+from pwgraph._backends.cudnn.blueprint import Blueprint, CudnnTensor, EnginePlan, Operation, Refusal, Role
 from pwgraph._core.dtypes import CUDNN_NAME
 from pwgraph._core.views import VECTOR_BYTES
 
@@ -146,7 +146,7 @@ def operations(blueprint: Blueprint) -> list[_Descriptor]:
     return [_operation(op, tensors) for op in blueprint.ops]
 
 
-def build(handle: int, blueprint: Blueprint, engine: int | None) -> Plan:
+def build(handle: int, blueprint: Blueprint, engine: int | None) -> EnginePlan:
     """Return the first plan that builds, of the given engine if there is one."""
     try:
         graph = _Descriptor(_Kind.GRAPH, {_GRAPH_OPS: operations(blueprint), _GRAPH_HANDLE: handle})
@@ -161,7 +161,7 @@ def build(handle: int, blueprint: Blueprint, engine: int | None) -> Plan:
         pack = _Descriptor(_Kind.VARIANT_PACK, settings)
         _check(library().cudnnBackendExecute(handle, plan.pointer, pack.pointer), "the launch")
 
-    return Plan(found, workspace_bytes, execute)
+    return EnginePlan(found, workspace_bytes, execute)
 
 
 def _build_first(handle: int, graph: _Descriptor, engine: int | None) -> tuple[_Descriptor, int]:

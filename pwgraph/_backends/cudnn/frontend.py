@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from pwgraph._backends.cudnn.blueprint import Blueprint, Plan, Refusal, Role
+from pwgraph._backends.cudnn.blueprint import Blueprint, EnginePlan, Refusal, Role
 from pwgraph._core.dtypes import CUDNN_NAME
 
 _WITHOUT_KEYWORD = frozenset({"elu_alpha", "softplus_beta"})
@@ -46,7 +46,7 @@ def describe(cudnn: Any, handle: Any, blueprint: Blueprint) -> Any:
     return graph
 
 
-def build(cudnn: Any, handle: Any, blueprint: Blueprint, engine: int | None) -> Plan:
+def build(cudnn: Any, handle: Any, blueprint: Blueprint, engine: int | None) -> EnginePlan:
     """Return the first plan that builds, of the given engine if there is one."""
     try:
         graph = describe(cudnn, handle, blueprint)
@@ -58,7 +58,7 @@ def build(cudnn: Any, handle: Any, blueprint: Blueprint, engine: int | None) -> 
         workspace_bytes = graph.get_workspace_size_plan_at_index(index)
     except (cudnn.cudnnGraphNotSupportedError, RuntimeError, ValueError) as error:
         raise Refusal(gist(str(error))) from error
-    return Plan(found, workspace_bytes, _Built(graph, index, handle, blueprint.pack_uids()))
+    return EnginePlan(found, workspace_bytes, _Built(graph, index, handle, blueprint.pack_uids()))
 
 
 class _Built:

@@ -8,7 +8,7 @@ from functools import cache, lru_cache
 from typing import Any, TypeAlias
 
 from pwgraph._backends.cudnn import descriptors, frontend
-from pwgraph._backends.cudnn.blueprint import Blueprint, Plan, Refusal
+from pwgraph._backends.cudnn.blueprint import Blueprint, EnginePlan, Refusal
 from pwgraph._backends.cupy_backend import CupyBackend
 from pwgraph._codegen.compilers import nvrtc
 from pwgraph._core.errors import BackendError
@@ -37,7 +37,7 @@ class Installation:
         self._lock = threading.Lock()
         self._properties = cache(cupy.cuda.runtime.getDeviceProperties)
         self._plan = lru_cache(maxsize=MAX_PLANS)(self._build)
-        self._captured: set[tuple[Plan, Any]] = set()
+        self._captured: set[tuple[EnginePlan, Any]] = set()
         """Never dropped: a CUDA graph points to its plans' kernels and workspaces."""
 
     def current_device(self) -> Device:
@@ -105,7 +105,7 @@ class Installation:
         with cupy_stream(stream):
             return self._cupy.cuda.alloc(size)
 
-    def _build(self, blueprint: Blueprint, device: Device, engine: int | None, text: str) -> Plan | str:
+    def _build(self, blueprint: Blueprint, device: Device, engine: int | None, text: str) -> EnginePlan | str:
         """Return a plan, or why there is none. `text` is for the cache's key, as 0.0 and -0.0 compare equal."""
         try:
             handle, lock = self.handle(device)

@@ -39,7 +39,7 @@ class HostNumber(NamedTuple):
     """It is applied last."""
 
 
-Source: TypeAlias = int | HostNumber
+PackEntry: TypeAlias = int | HostNumber
 """An array is known by its index among the kernel's inputs and then outputs."""
 
 
@@ -47,7 +47,7 @@ class Part(NamedTuple):
     """One plan."""
 
     blueprint: Blueprint
-    sources: tuple[Source, ...]
+    sources: tuple[PackEntry, ...]
     """What fills the variant pack."""
     offsets: tuple[tuple[int, ...], ...]
     """For each launch, where each array starts, in bytes."""
@@ -98,7 +98,7 @@ class _Lowering:
     def __init__(self, kernel: Kernel, piece: Piece, composite: bool) -> None:
         self._kernel, self._ir, self._piece, self._composite = kernel, kernel.ir, piece, composite
         self._tensors: list[CudnnTensor] = []
-        self._sources: dict[int, Source] = {}
+        self._sources: dict[int, PackEntry] = {}
         self._ops: list[Operation] = []
         self._of_node: dict[int, int] = {}
 
@@ -127,7 +127,7 @@ class _Lowering:
         sources = tuple(self._sources[index] for index in sorted(self._sources))
         return Part(Blueprint(tuple(self._tensors), tuple(self._ops)), sources, self._piece.offsets)
 
-    def _add(self, tensor: CudnnTensor, source: Source | None = None) -> int:
+    def _add(self, tensor: CudnnTensor, source: PackEntry | None = None) -> int:
         if source is not None:
             self._sources[len(self._tensors)] = source
         self._tensors.append(tensor)

@@ -12,7 +12,7 @@ import pytest
 import pwgraph
 from pwgraph._backends.choice import backend_named
 from pwgraph._backends.cudnn import frontend, installation
-from pwgraph._backends.cudnn.blueprint import Plan
+from pwgraph._backends.cudnn.blueprint import EnginePlan
 from pwgraph._backends.cudnn.lowering import lower
 from pwgraph._backends.cupy_backend import CupyBackend
 from pwgraph._core.views import gpu
@@ -91,7 +91,9 @@ def test_the_extra_brings_a_frontend_that_is_accepted():
 def test_a_plan_is_shared_only_where_the_attributes_have_the_same_bits(monkeypatch):
     built = []
     monkeypatch.setattr(frontend, "can_name", lambda cudnn, blueprint: True)
-    monkeypatch.setattr(frontend, "build", lambda *arguments: built.append(arguments) or Plan(len(built), 0, None))
+    monkeypatch.setattr(
+        frontend, "build", lambda *arguments: built.append(arguments) or EnginePlan(len(built), 0, None)
+    )
     found = installation.Installation(MagicMock(), MagicMock())
 
     def engine(clip):
