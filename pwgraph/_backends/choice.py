@@ -33,14 +33,14 @@ def backend_named(name: str) -> Backend:
 
 
 def requested(backend: str) -> str:
-    """`PWGRAPH_BACKEND` stands in for "auto"."""
+    """Return the backend that a caller asks for. `PWGRAPH_BACKEND` stands in for "auto"."""
     if not isinstance(backend, str):
         raise NotSupportedError(f"backend must be a name such as 'cupy', or 'cudnn,cupy', got {backend!r}.")
     return (os.environ.get(_VARIABLE) or AUTO) if backend == AUTO else backend
 
 
 def parse(request: str) -> tuple[str, ...]:
-    """The names in a request such as "cudnn,cupy"."""
+    """Return the names in a request such as "cudnn,cupy". Raise for one that is unknown."""
     names = _names_in(request)
     for name in names:
         if name != AUTO:
@@ -60,12 +60,14 @@ def _names_in(request: str) -> tuple[str, ...]:
 
 
 def _if_from_variable(name: str) -> str:
-    """For a caller who named no backend, and so would not know where the name came from."""
+    """Return a remark for an error if the name came from the environment, as the caller would not know that."""
     setting = os.environ.get(_VARIABLE)
     return f" ({_VARIABLE} is set to {setting!r})" if setting and name in _names_in(setting) else ""
 
 
 class Choice(NamedTuple):
+    """The backend that takes some work, and the kernel as it gets it."""
+
     backend: Backend
     kernel: Kernel
     passed_over: Callable[[], dict[str, str]]
@@ -73,7 +75,7 @@ class Choice(NamedTuple):
 
 
 def choose(names: tuple[str, ...], device: Device, kernel_on: Callable[[bool], Kernel]) -> Choice:
-    """The first backend that takes the work. `kernel_on(on_gpu)` gives the kernel as it would be on that side."""
+    """Return the first backend that takes the work. `kernel_on(on_gpu)` gives the kernel for the GPU or the host."""
     reasons: dict[str, str] = {}
     for asked in names:
         for name in NAMES if asked == AUTO else [asked]:
@@ -124,7 +126,7 @@ def _why_not_on(device: Device, backend: Backend) -> str | None:
 
 
 def _why_not_reached(other: str, chosen: str, names: tuple[str, ...], device: Device) -> str:
-    """Only a backend whose turn could have come lost to an earlier one."""
+    """Say why a backend was never offered the work."""
     if other in names:
         return f"{chosen} comes first"
     if AUTO not in names:

@@ -96,7 +96,7 @@ class _Function:
 
 @lru_cache(maxsize=1024)
 def _entry_point(compiler: Compiler, source: str) -> Callable[[bytes, bytes], None]:
-    """ctypes releases the GIL around a call."""
+    """Load a kernel, and return its function. ctypes releases the GIL around a call."""
     function = compiler.load(source)[ENTRY]
     function.argtypes, function.restype = (ctypes.c_char_p, ctypes.c_char_p), None
     return function

@@ -109,7 +109,7 @@ def _launcher(kernel: Kernel, layout: Layout | Nest) -> Launch:
 
 
 class _BatchLaunch:
-    """More rows fit a table if they share their scalars, so there is a kernel for that case and one for the other."""
+    """Launches a batch. More rows fit a table if they share their scalars, so that case has a kernel of its own."""
 
     def __init__(self, ir: IR, kind: BatchClass, layouts: Sequence[Layout], device: Device) -> None:
         self._ir, self._kind, self._layouts, self._device = ir, kind, layouts, device
@@ -134,7 +134,7 @@ class _Function:
     """A kernel that is loaded on a GPU, with its tables filled."""
 
     def __init__(self, code: Code, threads: int, loop_words: int, device: Device) -> None:
-        """`loop_words` counts those of the last argument, without the fixed ones at its end."""
+        """Compile and load a kernel. `loop_words` counts the words of its last argument, without the fixed ones."""
         import cupy
 
         runtime, ordinal = cupy.cuda.runtime, device.ordinal
@@ -161,7 +161,7 @@ class _Function:
         return _Function(code, layout.kind.threads, len(layout.words()), kernel.device)
 
     def launcher(self, grids: Sequence[tuple[int, bytes]]) -> Launch:
-        """Each of `grids` has a number of blocks, and the last argument without its fixed words."""
+        """Return what launches each of `grids`: a number of blocks, and the last argument without its fixed words."""
         fill, start, handle, threads, arguments = self._fill, self._start, self._handle, self._threads, self._arguments
         current_device, ordinal, with_inverses = self._current_device, self._device.ordinal, self._with_inverses
 

@@ -37,6 +37,8 @@ class Outline(NamedTuple):
 
 
 class Backend(ABC):
+    """Turns kernels into launches, or says why it cannot."""
+
     name: str
     on_gpu: bool
     fuses: bool = False

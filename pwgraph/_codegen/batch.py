@@ -105,7 +105,7 @@ def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
 
 
 class ArgumentTables:
-    """Writes the tables for some loops. Only addresses and scalars change from call to call."""
+    """Writes the table of each launch for some loops. Only addresses and scalars change from call to call."""
 
     def __init__(
         self, kind: BatchClass, shape: ArgumentTableShape, layouts: Sequence[Layout], fixed: Sequence[int]

@@ -18,12 +18,13 @@ _ACCESS_COSTS = {Access.UNIFORM: 0, Access.DENSE: 4, Access.STRIDED: 6}
 
 @lru_cache(maxsize=256)
 def element_cost(ir: IR, accesses: tuple[Access, ...]) -> int:
+    """Return the estimated cost of one element of a kernel's loop."""
     operands = [*ir.inputs, *ir.indices_of(ops.GEN_INDEX), *ir.outputs]
     moves = sum(_ACCESS_COSTS[x] * ir.nodes[index].dtype.itemsize for x, index in zip(accesses, operands, strict=True))
     return moves + sum(_node_cost(node) for node in ir.nodes if node.op not in LEAVES)
 
 
 def _node_cost(node: Node) -> int:
-    """Narrow types are mostly computed in 32 bits."""
+    """Return a node's cost for one element. Narrow types are mostly computed in 32 bits."""
     per_byte = 16 if node.is_approximate else 6 if node.op in _DIVISIONS or node.op.is_reduction else 1
     return per_byte * max(node.dtype.itemsize, 4)

@@ -9,6 +9,7 @@ _INCLUDE = re.compile(r'^#include "([\w/]+\.h)"$', re.MULTILINE)
 
 
 def expanded(source: str) -> str:
+    """Return a source with each include of the op library replaced by that header's text."""
     return _INCLUDE.sub(lambda found: _header(found[1]), source)
 
 

@@ -27,6 +27,7 @@ _LEAST_TILED_AXIS = 16
 
 
 def cpu_layout(kernel: Kernel) -> Layout | Nest:
+    """Return the loop that runs a scheduled kernel on a CPU."""
     if any(kernel.reduced):
         return cpu_nest(kernel)
     axes = _loop_axes(kernel)
@@ -39,6 +40,7 @@ def cpu_layout(kernel: Kernel) -> Layout | Nest:
 
 
 def gpu_layout(kernel: Kernel, may_tile: bool = True) -> Layout | Nest:
+    """Return the loop that runs a scheduled kernel on a GPU. With `may_tile`, transposed inputs get tiles."""
     if any(kernel.reduced):
         return gpu_nest(kernel)
     operands = over_axes(kernel.operands, _loop_axes(kernel))
@@ -89,7 +91,7 @@ def outer_axis(kernel: Kernel) -> tuple[int, object]:
 
 
 def resizer_of(kernel: Kernel, layout: Layout | Nest) -> Resizer | None:
-    """Return None unless a layout's class still serves if that axis has up to twice its size."""
+    """Return a layout's `Resizer`, or None if its class might not serve an outermost axis of up to twice the size."""
     if any(max(view.size, *map(abs, view.reach)) >= 2**30 for view in kernel.operands):  # The index might get wide.
         return None
     if isinstance(layout, Nest):
@@ -110,7 +112,7 @@ def _body(ir: IR) -> tuple[int, bool]:
 
 @lru_cache(maxsize=256)
 def _is_float32_chain(ir: IR) -> bool:
-    """Whether it computes several float32 functions. Each waits for the last, unless a block has many vectors."""
+    """Return whether it computes several float32 functions. Those wait for each other unless a block is long."""
     functions = {index for index, node in enumerate(ir.nodes) if node.is_approximate and node.dtype is DataType.FLOAT32}
     return len(functions - lookups(ir).keys()) > 1
 
@@ -120,7 +122,7 @@ def _runs_along(view: View, axis: int) -> bool:
 
 
 def _cross_axis(inputs: list[View]) -> int | None:
-    """An axis other than the last along which an input runs, if both are long enough for tiles."""
+    """Return an axis other than the last along which an input runs, if both are long enough for tiles."""
     for view in inputs:
         for axis, size in enumerate(view.shape[:-1]):
             if _runs_along(view, axis) and min(size, view.shape[-1]) >= _LEAST_TILED_AXIS:

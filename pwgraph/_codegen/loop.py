@@ -22,7 +22,7 @@ Resizer: TypeAlias = Callable[[int], tuple[int, int, bytes]]
 
 
 class Access(enum.StrEnum):
-    """See `include/loop.h`."""
+    """How a loop reaches an operand. `include/loop.h` describes each way."""
 
     DENSE = enum.auto()
     UNIFORM = enum.auto()
@@ -58,6 +58,8 @@ class LayoutClass(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """The loop of a kernel without reductions: its class, and the sizes and strides that the kernel takes."""
+
     kind: LayoutClass
     shape: Shape
     operands: list[View]
@@ -71,11 +73,11 @@ class Layout(NamedTuple):
         return ceil_div(math.prod(self.shape), self.kind.threads * self.kind.lanes)
 
     def launches(self) -> list[tuple[int, list[int]]]:
-        """The size of the grid and the words, for each launch on a GPU."""
+        """Return the size of the grid and the words, for each launch on a GPU."""
         return [(self.blocks, self.words())]
 
     def words(self) -> list[int]:
-        """The struct `Loop`, up to its fixed words."""
+        """Return the struct `Loop`, up to its fixed words."""
         words = [math.prod(self.shape)]
         for size, steps in zip(self.shape, self._steps() if self.kind.tile else self.shape, strict=True):
             words += size, *_divider(steps, self.kind.wide_index)
@@ -115,7 +117,10 @@ class Layout(NamedTuple):
 
 
 def _divider(divisor: int, is_wide: bool) -> tuple[int, int]:
-    """Granlund and Montgomery: n // divisor is (high_product(n, multiplier) + n) >> shift. Return those two."""
+    """Return the multiplier and shift with which a kernel divides, by Granlund and Montgomery's method.
+
+    `n // divisor` is `(high_product(n, multiplier) + n) >> shift`.
+    """
     if divisor <= 1:
         return 1, 0
     shift = (divisor - 1).bit_length()
@@ -147,6 +152,7 @@ def needs_wide_index(operands: Sequence[View]) -> bool:
 
 
 def access_of(view: View, width: int, whole_rows: bool) -> Access:
+    """Return the quickest way in which a loop can reach an operand, `width` elements at a time."""
     if not any(view.strides):
         return Access.UNIFORM
     chunk = min(width * view.dtype.itemsize, VECTOR_BYTES)

@@ -79,6 +79,8 @@ class NestClass(NamedTuple):
 
 
 class Nest(NamedTuple):
+    """The loops of a kernel with reductions: one over the rows, and one within a row."""
+
     kind: NestClass
     rows: Layout
     row: Layout
@@ -89,12 +91,12 @@ class Nest(NamedTuple):
     """How many elements ahead a GPU prefetches the streamed inputs, and the offset at which it stops."""
 
     def words(self, phase: int = 0) -> list[int]:
-        """The struct `Nest`, up to its fixed words."""
+        """Return the struct `Nest`, up to its fixed words."""
         counts = [phase, self.groups, self.chunks, ceil_div(self.steps, self.chunks), self.steps, *self.ahead]
         return [*counts, *self.rows.words(), 0, *self.row.words(), 0]
 
     def launches(self) -> list[tuple[int, list[int]]]:
-        """The size of the grid and the words, for each launch on a GPU."""
+        """Return the size of the grid and the words, for each launch on a GPU."""
         phases = range(4 if self.kind.splits else 1)
         return [(self.groups * (1 if phase % 2 else self.chunks), self.words(phase)) for phase in phases]
 
@@ -124,7 +126,7 @@ def levels(ir: IR) -> list[int]:
 
 
 def pass_count(ir: IR, per_row: Sequence[bool]) -> int:
-    """An output that spans the row is stored by a pass, so it may need one after the last reduction."""
+    """Return how many passes over a row a kernel makes. An output that spans the row is stored by one."""
     level, outputs = levels(ir), zip(ir.outputs, per_row[-len(ir.outputs) :], strict=True)
     return max(level[index] + (not is_per_row) for index, is_per_row in outputs)
 

@@ -17,6 +17,8 @@ from pwgraph._ops.index_maps import Concatenate, IndexMap, Permute, Reshape, Sli
 
 
 class Index(NamedTuple):
+    """An affine function of a loop's indices."""
+
     offset: int
     steps: tuple[int, ...]
     """One for each axis of the loop."""
@@ -101,6 +103,8 @@ class Piece(NamedTuple):
 
 
 class Refinement(Exception):
+    """A change to one axis of a loop that brings a placement closer to being affine."""
+
     def __init__(self, axis: int, size: int) -> None:
         self.axis, self.size = axis, size
 

@@ -33,6 +33,8 @@ _APPROXIMATE_COST, _REDUCTION_COST, _STORE_COST = 10, 64, 32
 
 
 class Use(NamedTuple):
+    """A node at one placement in a loop."""
+
     node: int
     placement: Placement
     may_reduce: bool
@@ -61,6 +63,8 @@ class _Obstacle(Exception):
 
 
 class Planner:
+    """Finds the regions of each stored node, and the other nodes that must be stored for those."""
+
     def __init__(self, whole: Kernel) -> None:
         self._nodes, self._shapes, self._on_host = whole.ir.nodes, whole.shapes, whole.device == HOST
         self.long_axes = [[axis for axis in range(-len(shape), 0) if shape[axis] != 1] for shape in whole.shapes]

@@ -45,6 +45,8 @@ class Stage(NamedTuple):
 
 
 class Schedule(NamedTuple):
+    """The kernels of one call in the order of their launches, and the arrays that pass between them."""
+
     stages: list[Stage]
     temporaries: list[View]
     counts: tuple[int, ...] = ()
@@ -150,7 +152,7 @@ def _sources(nodes: Sequence[Node], index: int) -> list[int]:
 
 @lru_cache(maxsize=256)
 def _partition(ir: IR, groups: tuple[_Group, ...]) -> list[_Part]:
-    """The answer holds for all sizes, so a new shape finds it here."""
+    """Cut the groups into parts that each fit a kernel. The answer holds for all sizes, so it is cached."""
     cutter = _Cutter(ir)
     return [part for position, group in enumerate(groups) for part in cutter.cut(position, group)]
 

@@ -19,17 +19,17 @@ _SHORT_GRAINS, _RECENT_SECONDS = 256, 0.001
 
 
 def _affinity() -> frozenset[int]:
-    """The CPUs that this thread may run on."""
+    """Return the CPUs that this thread may run on."""
     return frozenset(os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1))
 
 
 def allowed_cpus() -> int:
-    """Those of this thread's affinity, or fewer if the container's quota is less."""
+    """Return how many CPUs this thread may use, by its affinity and the container's quota."""
     return min(len(_affinity()), _quota())
 
 
 def allowed_threads(cpus: int) -> int:
-    """One for each of so many CPUs, unless the container's quota or `OMP_NUM_THREADS` is less."""
+    """Return how many threads to run on so many CPUs, within the container's quota and `OMP_NUM_THREADS`."""
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(cpus, _quota(), (asked.isdecimal() and int(asked)) or cpus)
 
@@ -66,7 +66,7 @@ class _Reading(threading.local):
 
 
 class _Pools:
-    """A process has one pool, unless its threads differ in affinity or the limit changes.
+    """The process's pools of threads. It has one, unless its threads differ in affinity or the limit changes.
 
     There is no lock for a fork to break. Threads that race may each make a pool, of which one is kept.
     """

@@ -79,6 +79,8 @@ class _FreeNames:
 
 
 class Draft:
+    """The inputs and nodes of a graph that can still be edited."""
+
     inferred: Inferred | None = None
     marked = 0
     """How many results are marked as outputs."""
@@ -253,7 +255,7 @@ class Draft:
 
 @functools.lru_cache(maxsize=256)
 def _named(spec: TensorSpec, name: str) -> TensorSpec:
-    """It is cached, as a graph that is built again is then compared with the earlier one mostly by identity."""
+    """Return a spec with a name. The cache lets a graph that is built again compare equal mostly by identity."""
     return spec._replace(name=name)
 
 

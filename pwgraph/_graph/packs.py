@@ -18,6 +18,8 @@ _LONGEST_SEARCH = 5000
 
 
 class PackReader:
+    """Reads the variant packs of one frozen graph."""
+
     def __init__(self, frozen: BoundProgram) -> None:
         self.frozen = frozen
         is_all_bound = len(frozen.arrays) == len(frozen.program.inputs)

@@ -15,7 +15,10 @@ class Batched(NamedTuple):
 
 
 def batched(ir: IR, mapped: Collection[int], rank: int) -> Batched:
-    """The inputs at the positions `mapped` come with `rank` axes: the batch, axes of size 1, and then their own."""
+    """Return the IR with a batch axis on the inputs at the positions `mapped`.
+
+    Those come with `rank` axes: the batch, axes of size 1, and then their own.
+    """
     builder = Builder(ir.fast_math)
     types = [ir.nodes[index].type for index in ir.inputs]
     with_batch = {ir.inputs[position] for position in mapped}

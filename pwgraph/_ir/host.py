@@ -59,7 +59,7 @@ class HostProgram:
         return bool(self._steps)
 
     def __call__(self, inputs: Sequence[Any]) -> list[int]:
-        """Most calls pass the very same numbers as the last one did, so a step with unchanged operands is skipped."""
+        """Return the words for a call. Most calls repeat the last one's numbers, so unchanged steps are skipped."""
         last, words = self._last
         for position in self._read:
             if inputs[position] is not last[position]:

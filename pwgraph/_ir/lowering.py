@@ -22,6 +22,8 @@ from pwgraph._ops.index_maps import Reshape
 
 
 class Lowered(NamedTuple):
+    """IR that reads only arrays and words, and the host's program that gives the words."""
+
     ir: IR
     arrays: tuple[int, ...]
     """For each of its inputs, the position among the inputs of the call."""
@@ -30,7 +32,10 @@ class Lowered(NamedTuple):
 
 
 def lower(ir: IR, by_value: Collection[int] = ()) -> Lowered:
-    """`by_value` has the positions of the inputs that are one element on the host, which are passed as scalars."""
+    """Return the IR as a backend takes it, and the host's work before each launch.
+
+    `by_value` has the positions of the inputs that are one element on the host, which are passed as scalars.
+    """
     return _Lowering(ir, by_value).run()
 
 
@@ -61,7 +66,7 @@ class _Lowering:
         return Lowered(self._builder.finish(list(arrays.values()), outputs), tuple(arrays), self._host)
 
     def _output(self, index: int) -> int:
-        """The scheduler may store a reshape in row-major order, which an output need not have."""
+        """Return an output's node. A reshape gets a copy, as the scheduler may store it in row-major order."""
         node = self._builder.nodes[index]
         if node.op is ops.REMAP and isinstance(node.attribute, Reshape):
             return self._builder.append(node._replace(op=ops.IDENTITY, args=(index,), attrs=()))

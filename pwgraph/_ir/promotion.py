@@ -22,6 +22,8 @@ _WITH_OWN_LOOPS = (ops.MOD, ops.FLOOR_MOD, ops.FLOOR_DIV, ops.BITWISE_LEFT_SHIFT
 
 
 class Promotion(ABC):
+    """One library's rules for the dtypes of results."""
+
     typed_scalars = True
     """NumPy's scalars take part in promotion, and are not plain numbers."""
     wraps_integers = False

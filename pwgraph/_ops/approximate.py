@@ -26,26 +26,26 @@ def in_long_double(function: Callable[..., Array]) -> Callable[..., Array]:
 
 
 def _scaled(x: Array, beta: Array) -> Any:
-    """`beta * x`, rounded in the attribute's type."""
+    """Return `beta * x`, rounded in the attribute's type."""
     if beta == 0:
         return np.where(np.isnan(x), x, 0.0)
     return (x.astype(beta.dtype) * beta).astype(np.float64)
 
 
 def _split_exp(z: Array) -> tuple[Any, Any]:
-    """Two factors of exp(z). Multiplying by the second one last keeps the digits of a product far in the tail."""
+    """Return two factors of exp(z). Multiplying by the second last keeps the digits of a product far in the tail."""
     tail = z < -512
     return np.exp(np.where(tail, z + 512, z)), np.where(tail, math.exp(-512), 1.0)
 
 
 def _gate(x: Array, z: Array) -> Any:
-    """x * sigmoid(z)."""
+    """Return x * sigmoid(z)."""
     e, scale = _split_exp(-np.abs(z))
     return np.where(z < 0, np.clip(x, -_LARGEST, _LARGEST) * e / (1 + e * scale) * scale, x / (1 + e * scale))
 
 
 def _gate_slope(z: Array, x_dz: Array) -> Any:
-    """The derivative of x * sigmoid(z), given x * dz/dx."""
+    """Return the derivative of x * sigmoid(z), given x * dz/dx."""
     return sigmoid(z) * (1 + np.clip(x_dz, -_LARGEST, _LARGEST) * sigmoid(-z))
 
 
@@ -88,7 +88,7 @@ def rsqrt(x: Array) -> Any:
 
 @in_long_double
 def logaddexp(x: Array, y: Array) -> Any:
-    """With what the subtraction loses put back: the exponential would magnify that."""
+    """Return log(exp(x) + exp(y)). What the subtraction loses is put back, as the exponential would magnify it."""
     high, low = np.maximum(x, y), np.minimum(x, y)
     gap = np.where(low == high, 0.0, low - high)
     taken = low - gap

@@ -50,7 +50,7 @@ def extreme(reduction: str) -> Derivative:
 
 
 def product(f: Any, g: Any, x: Any, axes: int) -> Partials:
-    """Each element gets the product of the others. It is written so that its own derivative is right at zeros too."""
+    """Give each element the product of the others, in a form whose own derivative is right at zeros too."""
     is_zero = x == 0.0
     zeros, rest = f.reduce_sum(is_zero, axes=axes), _where(f, is_zero, 1.0, x)
     zero = _where(f, is_zero, x, 0.0)

@@ -18,7 +18,7 @@ def add_square(a: Array, b: Array) -> Array:
 
 
 def divide(a: Array, b: Array) -> Array:
-    """IEEE 754 division; on integers, toward zero."""
+    """Divide as IEEE 754 does. Integers round toward zero."""
     quotient: Array = a / b if a.dtype.kind == "f" else np.floor_divide(a - np.fmod(a, b), b)
     return quotient
 
@@ -65,7 +65,7 @@ def next_after(x: Array, toward: Array) -> Array:
 
 
 def sign_bit(x: Array) -> Array:
-    """False for every NaN: which NaN an operation gives is not defined, so its sign must not show."""
+    """Return the sign bit, and False for every NaN: which NaN an operation gives is not defined."""
     result: Array = np.signbit(x) & (x == x)
     return result
 

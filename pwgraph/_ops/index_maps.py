@@ -19,6 +19,8 @@ Strides: TypeAlias = tuple[int, ...]
 
 
 class IndexMap(ABC):
+    """Says where each element of a result lies in the operands."""
+
     @property
     def value(self) -> Any:
         """A node holds it as an attribute, where others hold a `Number`."""
@@ -51,6 +53,8 @@ class ViewMap(IndexMap):
 
 @dataclass(frozen=True)
 class Slice(ViewMap):
+    """Takes `count` elements along an axis, from `start` on in steps of `step`."""
+
     axis: int
     start: int
     step: int
@@ -103,6 +107,8 @@ class Expand(ViewMap):
 
 @dataclass(frozen=True)
 class Permute(ViewMap):
+    """Reorders the last axes."""
+
     order: tuple[int, ...]
     """For each of the result's last axes, that of the operand."""
 
@@ -182,6 +188,8 @@ class Update(IndexMap):
 
 @dataclass(frozen=True)
 class Concatenate(IndexMap):
+    """Joins the operands along an axis, on which they have the sizes `counts`."""
+
     axis: int
     counts: tuple[int, ...]
 

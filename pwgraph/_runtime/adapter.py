@@ -92,6 +92,8 @@ class Adapter:
 
 
 class Description(NamedTuple):
+    """How an array lies in memory, and whether a kernel can use it there."""
+
     view: View
     addressable: bool = True
     """False where the memory does not hold the values as the view says: swapped bytes, a lazy negation, odd strides."""
@@ -146,7 +148,7 @@ class MemoryAdapter(Adapter, ABC):
         return None
 
     def list_guard(self, arrays: Sequence[Any]) -> Guard | None:
-        """Like `guard`, for hundreds of arrays of any alignment."""
+        """Return a guard for hundreds of arrays of any alignment, if the library has a quick one."""
         return None
 
     def stream_getter(self, device: Device) -> Callable[[], int]:

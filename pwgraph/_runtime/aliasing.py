@@ -17,6 +17,8 @@ InPlace: TypeAlias = Callable[[int, int], bool]
 
 
 class AliasCheck:
+    """Checks the addresses of a call's arrays for overlap, and remembers its verdicts."""
+
     def __init__(self, inputs: Sequence[View], outs: dict[int, tuple[str, View]], in_place: InPlace) -> None:
         """`outs` has each given output's label and view, by its position in the list of inputs and outputs."""
         self._views = dict(enumerate(inputs)) | {position: view for position, (_, view) in outs.items()}

@@ -45,7 +45,10 @@ def is_recorded(jobs: Sequence[Job]) -> bool:
 
 
 class Batch:
-    """It serves any arrays that have the signatures of those it was made with. `can_batch` must hold for those."""
+    """Runs several calls together, on any arrays that have the signatures of those it was made with.
+
+    `can_batch` must hold for those.
+    """
 
     def __init__(self, jobs: Sequence[Job], arrays: Sequence[Any]) -> None:
         self._count, self._modes = len(arrays), _watching_modes(jobs)
@@ -194,7 +197,7 @@ class _Memory:
         return not np.any(starts[1:] < np.where(is_written[1:], reached[:-1], reached_by_writes[:-1]))
 
     def _are_elements_apart(self, addresses: list[int]) -> bool:
-        """The columns of one matrix have ranges that meet."""
+        """Return whether no written element is shared, even where ranges meet, as those of a matrix's columns do."""
         groups = overlap_groups([(slot, addresses[slot], view) for slot, view in self._views.items() if view.size])
         return all(len(group) == 1 or self._written.isdisjoint(group) for group in groups)
 

@@ -58,6 +58,7 @@ def shortcut(prepared: Prepared, inputs: Sequence[Any]) -> Shortcut | None:
 
 
 def direct_call(prepared: Prepared, rerun: Call) -> Call:
+    """Return the call that launches on the arrays' own memory. It takes `rerun` if an out overlaps an input."""
     operands, lowered, kernel, plan = prepared
     adapter = operands.adapter
     launch = _across_streams(operands, plan.launch)

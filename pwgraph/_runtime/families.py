@@ -37,7 +37,7 @@ _HUGE = 1 << 40
 
 
 class Families:
-    """Those of one executable, the most recently used first."""
+    """The families of one executable, the most recently used first."""
 
     def __init__(self) -> None:
         self._families: list[Family] = []
@@ -89,6 +89,8 @@ class Families:
 
 
 class Family:
+    """The calls whose shapes and strides follow the same formulas of a few free sizes."""
+
     def __init__(
         self, signature: Signature, example: Prepared, free: dict[int, list[Place]], scheduler: Scheduler
     ) -> None:
@@ -255,7 +257,7 @@ def _with_shape(view: View, shape: Sequence[int]) -> View:
 
 
 def _without_scratch(schedule: Schedule) -> Schedule:
-    """Whether a kernel needs scratch memory, and how much, follows no formula. Its place is left with an empty view."""
+    """Return a schedule with empty views in place of its scratch memory, whose size follows no formula."""
     stages, temporaries = [], list(schedule.temporaries)
     first_temporary = max([array for stage in schedule.stages for array in stage.arrays]) + 1 - len(temporaries)
     for stage in schedule.stages:

@@ -30,6 +30,8 @@ class Form(enum.Enum):
 
 
 class Operand(NamedTuple):
+    """An input or an out, as its adapter describes it."""
+
     label: str
     form: Form
     adapter: MemoryAdapter
@@ -45,6 +47,8 @@ class Operand(NamedTuple):
 
 
 class Operands(NamedTuple):
+    """The arguments of one call, which have been checked to be on one device."""
+
     inputs: list[Operand]
     outs: list[Operand | None]
     device: Device
@@ -63,6 +67,7 @@ def out_labels(source: Source) -> list[str]:
 
 
 def examine(source: Source, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Operands:
+    """Describe a call's arguments, and check that its arrays are on one device."""
     given = [_input(spec, value) for spec, value in zip(source.input_specs, inputs, strict=True)]
     labels = out_labels(source)
     targets = [
@@ -112,6 +117,7 @@ def examine_array(label: str, value: Any) -> Operand:
 
 
 def check_out(out: Operand, expected: View) -> None:
+    """Raise unless a given output can be written, and has the expected shape and dtype."""
     view = out.view
     if view.shape != expected.shape:
         raise GraphError(f"{out.label} has shape {view.shape}, but the result has {expected.shape}. Pass that shape.")

@@ -18,6 +18,8 @@ SizedKernel: TypeAlias = tuple[Kernel, int | None]
 
 
 class Plan(NamedTuple):
+    """The launch of a whole call on one backend."""
+
     backend: Backend
     launch: Launch
     in_place: InPlace
@@ -89,7 +91,7 @@ class Wiring:
         return Plan(self._backend, launch, self._allows_in_place, None)
 
     def _allows_in_place(self, out: int, given: int) -> bool:
-        """No stage may read what has been overwritten."""
+        """Return whether an output may be exactly an input: no stage may read what has been overwritten."""
         write, last_read = self._first_use[out], self._last_use.get(given, -1)
         is_read_in_time = last_read < write or (last_read == write and self._stages[write].is_elementwise)
         return self._writes_in_place and is_read_in_time

@@ -60,7 +60,7 @@ def torch_is_too_old() -> bool:
 
 
 def _version_of(library: str) -> tuple[int, ...]:
-    """A pre-release counts as its release."""
+    """Return the major and minor version of an imported library. A pre-release counts as its release."""
     return tuple(map(int, re.findall(r"\d+", sys.modules[library].__version__)[:2]))
 
 

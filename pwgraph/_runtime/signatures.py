@@ -15,7 +15,7 @@ MAX_SIGNATURES = 1024
 
 
 def signature_of(inputs: Sequence[Any], outs: Sequence[Any] | None) -> Signature | None:
-    """Return None for a tensor that has no strides or no memory."""
+    """Return a call's signature, or None if a tensor has no strides or no memory."""
     try:
         return tuple([CALL_KEYS[type(value)](value) for value in (inputs if outs is None else (*inputs, *outs))])
     except RuntimeError:
@@ -23,7 +23,7 @@ def signature_of(inputs: Sequence[Any], outs: Sequence[Any] | None) -> Signature
 
 
 class SignatureCache(dict[Signature | None, V]):
-    """When it is full, a new entry replaces an arbitrary one.
+    """A bounded dictionary by signature. When it is full, a new entry replaces an arbitrary one.
 
     If it replaced the oldest, a program that cycles through one signature too many would never find any.
     """

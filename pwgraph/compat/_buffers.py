@@ -21,6 +21,8 @@ _DEVICE_MEMORY = (2, 3)  # cudaMemoryTypeDevice, cudaMemoryTypeManaged
 
 
 class Buffer(NamedTuple):
+    """The memory that a variant pack gives for one tensor."""
+
     array: Any
     """A NumPy or CuPy array of the declared layout."""
     device: Device

@@ -31,6 +31,8 @@ class Port(NamedTuple):
 
 
 class Executable:
+    """Runs a validated graph on variant packs, and keeps a `Repeat` for each signature of buffers."""
+
     def __init__(self, graph: pwgraph.Graph) -> None:
         self.graph = graph
         frozen = graph._frozen()

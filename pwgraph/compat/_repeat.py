@@ -16,7 +16,10 @@ Repeat: TypeAlias = Callable[[Sequence[Any], int | None], bool]
 def repeat_of(
     prepared: calls.Prepared, buffers: Sequence[Buffer], inputs: Sequence[Any], outs: Sequence[Any]
 ) -> Repeat | None:
-    """`inputs` and `outs` are the executable's arguments. Any that is no buffer's array is part of the graph."""
+    """Return what repeats a call, or None if its buffers must be checked each time.
+
+    `inputs` and `outs` are the executable's arguments. Any that is no buffer's array is part of the graph.
+    """
     operands, lowered, kernel, plan = prepared
     places = {id(buffer.array): n for n, buffer in enumerate(buffers)}
     arrays = [*[inputs[position] for position in lowered.arrays], *outs]

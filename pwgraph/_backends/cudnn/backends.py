@@ -34,6 +34,8 @@ class _BuildOptions(NamedTuple):
 
 
 class RawCudnnBackend(Backend):
+    """Runs whatever cuDNN builds, with cuDNN's own numerics."""
+
     name = "cudnn-raw"
     on_gpu = True
     measured = True
@@ -131,6 +133,8 @@ class RawCudnnBackend(Backend):
 
 
 class CudnnBackend(RawCudnnBackend):
+    """Runs a kernel on cuDNN only once its trials have kept the contract."""
+
     name = "cudnn"
     only_by_name = None
     oldest = 92600

@@ -58,6 +58,8 @@ class Blueprint(NamedTuple):
 
 
 class EnginePlan(NamedTuple):
+    """A blueprint that one of cuDNN's engines has built."""
+
     engine: int
     """cuDNN's index of the engine that runs it."""
     workspace_bytes: int

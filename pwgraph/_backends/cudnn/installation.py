@@ -30,6 +30,8 @@ def dotted(version: int) -> str:
 
 
 class Installation:
+    """A cuDNN that has loaded, with a handle for each GPU and a cache of plans."""
+
     def __init__(self, cudnn: Any, cupy: Any) -> None:
         self._cudnn, self._cupy = cudnn, cupy
         self.version: int = cudnn.backend_version()

@@ -45,6 +45,8 @@ PW_KERNEL void trial(VectorF32& x) { x = fma(x, x, sqrt(x)); }
 
 
 class Compiler(NamedTuple):
+    """A C++ compiler, with the flags that it builds kernels with."""
+
     command: tuple[str, ...]
     linking: tuple[str, ...] = _SYSTEM_LINKING
     identity: str = ""
@@ -116,6 +118,7 @@ def wheel_compiler(windows: bool = sys.platform == "win32") -> Compiler | None:
 
 @cache
 def _find(named: str, search_path: str) -> Compiler | str:
+    """Do the work of `find_compiler`. `search_path` is only part of the cache's key."""
     try:
         candidates = [_named(named)] if named.strip() else [*map(_named, _USUAL_NAMES), wheel_compiler()]
     except ValueError as error:
@@ -184,7 +187,7 @@ def _c_library() -> str:
 
 
 def _instruction_set() -> str:
-    """What "native" stands for here. Where the system does not say, kernels are kept for this host alone."""
+    """Return what "native" stands for here. Where the system does not say, kernels are kept for this host alone."""
     with contextlib.suppress(OSError), open("/proc/cpuinfo") as description:
         for line in description:
             if line.startswith(("flags", "Features")):

@@ -36,7 +36,7 @@ def _call(name: str, *arguments: object) -> None:
 
 @cache
 def version() -> str:
-    """hipRTC's own number rarely changes, so the name of its file, which holds ROCm's, goes with it."""
+    """Return hipRTC's version, which rarely changes, and the name of its file, which holds ROCm's."""
     major, minor = ctypes.c_int(), ctypes.c_int()
     _call("hiprtcVersion", ctypes.byref(major), ctypes.byref(minor))
     return f"{major.value}.{minor.value} ({Path(_library()._name).resolve().name})"

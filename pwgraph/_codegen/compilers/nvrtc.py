@@ -31,7 +31,7 @@ def version() -> str:
 
 
 def target(capability: int) -> tuple[int, Literal["CUBIN", "PTX"]]:
-    """A GPU that is newer than NVRTC gets PTX, which the driver finishes."""
+    """Return the architecture and the form to build. A GPU newer than NVRTC gets PTX, which the driver finishes."""
     known = [arch for arch in _call("nvrtcGetSupportedArchs") if arch <= capability]
     if not known:
         raise BackendError(f"NVRTC {version()} no longer builds for sm_{capability}. Install pwgraph[cuda12].")

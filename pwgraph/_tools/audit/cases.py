@@ -82,7 +82,7 @@ def _integer_pairs(generator: np.random.Generator, element: DataType, count: int
 
 
 def _has_one_answer(operation: Operation, element: DataType, a: Array, b: Array) -> Any:
-    """Leaves out the pairs on which libraries differ by design."""
+    """Return False for the pairs on which libraries differ by design."""
     if element.numpy.kind == "i":
         return (b != 0) & ~((a == np.iinfo(a.dtype).min) & (b == -1))
     if operation.answer is not answers.floor_div:
@@ -105,6 +105,6 @@ def _case(operation: Operation, data_type: str) -> Case:
 
 @cache
 def cases() -> list[Case]:
-    """The same on every run."""
+    """Return every operation in each of its types. The operands are the same on every run."""
     with np.errstate(all="ignore"):
         return [_case(operation, data_type) for operation in OPERATIONS for data_type in operation.data_types]

@@ -33,6 +33,8 @@ LIBRARIES: dict[str, Callable[[Device], peers.Peer]] = {
 
 @dataclass
 class Score(Attempt):
+    """How a library did on one case."""
+
     operation: str
     data_type: str
     wrong: dict[str, float] = field(default_factory=dict)
@@ -46,6 +48,8 @@ class Score(Attempt):
 
 @dataclass
 class Audit:
+    """How a library did on every case, on one device."""
+
     library: str
     device: str
     scores: list[Score] = field(default_factory=list)
@@ -61,12 +65,12 @@ class Audit:
 
 
 def _shown(value: Any) -> str:
-    """With just the digits that tell it from its neighbours."""
+    """Format a value with just the digits that tell it from its neighbours."""
     return str(np.float32(value) if value.dtype.kind == "V" else value)
 
 
 def _example(case: Case, actual: Array, wrong: Array) -> str:
-    """The shortest to read, from the first family that has a miss."""
+    """Describe the miss that is shortest to read, from the first family that has one."""
     family = np.arange(len(wrong)) * len(FAMILIES) // len(wrong)
     places = np.flatnonzero(wrong & (family == family[wrong.argmax()]))[:200]
 
@@ -92,7 +96,7 @@ def _fill(score: Score, case: Case, result: Any) -> None:
 
 
 def _results(peer: peers.Peer, group: Sequence[Case]) -> tuple[Any, ...]:
-    """The cases as one function of all their operands."""
+    """Run some cases as one function of all their operands."""
     formulas = [case.operation.formula for case in group]
     bounds = list(itertools.pairwise([0, *itertools.accumulate(len(case.operands) for case in group)]))
 
