@@ -165,7 +165,7 @@ def test_only_enough_work_is_shared_among_threads(monkeypatch, formula, size, is
 
 def test_it_releases_the_gil():
     [source] = sources(remainder(*operands(8)), Dialect.CPU)
-    assert not cpu_backend._function(find_compiler(), source)._flags_ & ctypes._FUNCFLAG_PYTHONAPI
+    assert not cpu_backend._entry_point(find_compiler(), source)._flags_ & ctypes._FUNCFLAG_PYTHONAPI
     # The kernel fills `out` from the front, so only a thread that runs meanwhile can see it partly written.
     a, b = np.full(1 << 22, 1e38, np.float32), np.full(1 << 22, 3e-38, np.float32)
     graph = Graph()

@@ -172,7 +172,7 @@ def test_unused_libraries_do_not_pile_up_between_collections(tmp_path, monkeypat
 def test_a_kernel_is_unloaded_when_nothing_uses_it(wrapped, tmp_path):
     def loaded():
         executable_for.cache_clear()
-        cpu_backend._function.cache_clear()
+        cpu_backend._entry_point.cache_clear()
         gc.collect()
         return mapped_under(tmp_path)
 

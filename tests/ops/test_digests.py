@@ -43,8 +43,8 @@ def test_every_mode_has_a_digest():
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++-19", marks=pytest.mark.inspector("clang"))])
 def test_the_cpu_gives_the_recorded_bits(compiler, option, absent_macro, monkeypatch):
     monkeypatch.setenv("CXX", f"{compiler} {option}")
-    used, load = set(), cpu_backend._function
-    monkeypatch.setattr(cpu_backend, "_function", lambda found, source: used.add(found) or load(found, source))
+    used, load = set(), cpu_backend._entry_point
+    monkeypatch.setattr(cpu_backend, "_entry_point", lambda found, source: used.add(found) or load(found, source))
     assert digests.computed("cpu") == digests.recorded()
     [found] = used
     assert Path(found.command[0]).name == compiler
