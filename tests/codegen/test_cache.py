@@ -18,6 +18,7 @@ import pytest
 from pwgraph import BackendError, Graph
 from pwgraph._codegen import cache
 from pwgraph._codegen.compilers import cxx, nvrtc
+from pwgraph._codegen.threads import POOLS
 from tests.support.bits import assert_same_bits
 
 BACKENDS = [pytest.param(name, marks=pytest.mark.needs(name)) for name in ("cpu", "cupy")]
@@ -70,6 +71,8 @@ def test_a_new_size_or_scalar_value_compiles_nothing(monkeypatch, backend):
         assert_same_bits(graph.execute({"n": number}, backend=backend), x % constant // number)
 
     check(100, 7, 3)
+    if backend == "cpu":  # The first long call would load the pool of threads, which is no kernel.
+        POOLS.load(cxx.find_compiler())
     monkeypatch.setattr(cache, "fetch", None)
     for size, constant, number in [(1, 5, 2), (101, -9, 4), (70_001, 2**40, -11)]:
         check(size, constant, number)
