@@ -1,7 +1,6 @@
 """Solves a kernel's layout: the order of the loop's axes, and how each operand is reached."""
 
-import math
-from functools import lru_cache, partial
+from functools import lru_cache
 
 from pwgraph._codegen.kernel import Axis, Kernel
 from pwgraph._codegen.loop import (
@@ -15,7 +14,6 @@ from pwgraph._codegen.loop import (
     access_of,
     needs_wide_index,
     over_axes,
-    packed,
 )
 from pwgraph._codegen.nest import Nest, cpu_nest, gpu_nest
 from pwgraph._codegen.tables import lookups
@@ -29,6 +27,7 @@ _LEAST_TILED_AXIS = 16
 
 
 def cpu_layout(kernel: Kernel) -> Layout | Nest:
+    """Return the loop that runs a scheduled kernel on a CPU."""
     if any(kernel.reduced):
         return cpu_nest(kernel)
     axes = _loop_axes(kernel)
@@ -41,6 +40,7 @@ def cpu_layout(kernel: Kernel) -> Layout | Nest:
 
 
 def gpu_layout(kernel: Kernel, may_tile: bool = True) -> Layout | Nest:
+    """Return the loop that runs a scheduled kernel on a GPU. With `may_tile`, transposed inputs get tiles."""
     if any(kernel.reduced):
         return gpu_nest(kernel)
     operands = over_axes(kernel.operands, _loop_axes(kernel))
@@ -91,22 +91,12 @@ def outer_axis(kernel: Kernel) -> tuple[int, object]:
 
 
 def resizer_of(kernel: Kernel, layout: Layout | Nest) -> Resizer | None:
-    """Return None unless a layout's class still serves if that axis has up to twice its size."""
+    """Return a layout's `Resizer`, or None if its class might not serve an outermost axis of up to twice the size."""
     if any(max(view.size, *map(abs, view.reach)) >= 2**30 for view in kernel.operands):  # The index might get wide.
         return None
     if isinstance(layout, Nest):
-        return partial(_resized_nest, layout) if layout.kind.along_rows and not layout.kind.splits else None
+        return layout.describe_resized if layout.kind.along_rows and not layout.kind.splits else None
     return None if layout.kind.tile else layout.resizer()
-
-
-def _resized_nest(nest: Nest, size: int) -> tuple[int, int, bytes]:
-    kind, rows, row, _, chunks, steps, (ahead, end) = nest
-    if end and kind.streamed:
-        end += (size - rows.shape[rows.outer_axis]) * rows.operands[kind.streamed[0]].strides[rows.outer_axis]
-    rows = rows.resized(size)
-    groups = -(-math.prod(rows.shape) // (kind.threads // kind.team))
-    words = Nest(kind, rows, row, groups, chunks, steps, (ahead, max(end, 0))).words()
-    return math.prod(rows.shape + row.shape), groups, packed(words)
 
 
 def _loop_axes(kernel: Kernel) -> list[Axis]:
@@ -122,7 +112,7 @@ def _body(ir: IR) -> tuple[int, bool]:
 
 @lru_cache(maxsize=256)
 def _is_float32_chain(ir: IR) -> bool:
-    """Whether it computes several float32 functions. Each waits for the last, unless a block has many vectors."""
+    """Return whether it computes several float32 functions. Those wait for each other unless a block is long."""
     functions = {index for index, node in enumerate(ir.nodes) if node.is_approximate and node.dtype is DataType.FLOAT32}
     return len(functions - lookups(ir).keys()) > 1
 
@@ -132,7 +122,7 @@ def _runs_along(view: View, axis: int) -> bool:
 
 
 def _cross_axis(inputs: list[View]) -> int | None:
-    """An axis other than the last along which an input runs, if both are long enough for tiles."""
+    """Return an axis other than the last along which an input runs, if both are long enough for tiles."""
     for view in inputs:
         for axis, size in enumerate(view.shape[:-1]):
             if _runs_along(view, axis) and min(size, view.shape[-1]) >= _LEAST_TILED_AXIS:

@@ -33,6 +33,8 @@ _APPROXIMATE_COST, _REDUCTION_COST, _STORE_COST = 10, 64, 32
 
 
 class Use(NamedTuple):
+    """A node at one placement in a loop."""
+
     node: int
     placement: Placement
     may_reduce: bool
@@ -61,6 +63,8 @@ class _Obstacle(Exception):
 
 
 class Planner:
+    """Finds the regions of each stored node, and the other nodes that must be stored for those."""
+
     def __init__(self, whole: Kernel) -> None:
         self._nodes, self._shapes, self._on_host = whole.ir.nodes, whole.shapes, whole.device == HOST
         self.long_axes = [[axis for axis in range(-len(shape), 0) if shape[axis] != 1] for shape in whole.shapes]
@@ -123,8 +127,7 @@ class Planner:
         return self._nodes[index].op is ops.REMAP and isinstance(self._nodes[index].attribute, Reshape)
 
     def _args(self, index: int) -> tuple[int, ...]:
-        node = self._nodes[index]
-        return node.args[: 0 if node.op is ops.COUNT else 1 if node.op is ops.BROADCAST else None]
+        return self._nodes[index].element_args
 
     def _sizes(self, index: int) -> Shape:
         return tuple([self._shapes[index][axis] for axis in self.long_axes[index]])
@@ -282,10 +285,8 @@ class Planner:
             return [Use(args[0], placement, not self._needs_chunks(domain))]
         if node.op.shape_rule and node.op is not ops.REMAP:
             return [use._replace(node=arg) for arg in args]
-        known, zero = (
-            dict(zip(self.long_axes[use.node], use.placement, strict=True)),
-            Index(0, (0,) * len(domain.sizes)),
-        )
+        known = dict(zip(self.long_axes[use.node], use.placement, strict=True))
+        zero = Index(0, (0,) * len(domain.sizes))
         indices = tuple([known.get(axis, zero) for axis in range(-len(self._shapes[use.node]), 0)])
         if node.op is ops.REMAP:
             port, indices = source_of(node.attribute, indices, domain.sizes)

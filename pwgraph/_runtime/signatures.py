@@ -1,9 +1,9 @@
 """A call's signature, which is all about its arguments but their values and addresses, and a cache by that."""
 
-import threading
 from collections.abc import Sequence
 from typing import Any, TypeAlias, TypeVar
 
+from pwgraph._core.caches import EVICTING
 from pwgraph._runtime.registry import CALL_KEYS
 
 V = TypeVar("V")
@@ -12,11 +12,10 @@ Signature: TypeAlias = tuple[Any, ...]
 """A key for each input and out. That of an array in memory starts with its dtype, shape and strides."""
 
 MAX_SIGNATURES = 1024
-_EVICTING = threading.Lock()
 
 
 def signature_of(inputs: Sequence[Any], outs: Sequence[Any] | None) -> Signature | None:
-    """Return None for a tensor that has no strides or no memory."""
+    """Return a call's signature, or None if a tensor has no strides or no memory."""
     try:
         return tuple([CALL_KEYS[type(value)](value) for value in (inputs if outs is None else (*inputs, *outs))])
     except RuntimeError:
@@ -24,7 +23,7 @@ def signature_of(inputs: Sequence[Any], outs: Sequence[Any] | None) -> Signature
 
 
 class SignatureCache(dict[Signature | None, V]):
-    """When it is full, a new entry replaces an arbitrary one.
+    """A bounded dictionary by signature. When it is full, a new entry replaces an arbitrary one.
 
     If it replaced the oldest, a program that cycles through one signature too many would never find any.
     """
@@ -36,7 +35,7 @@ class SignatureCache(dict[Signature | None, V]):
     def put(self, signature: Signature | None, value: V) -> None:
         if signature is None:
             return
-        with _EVICTING:
+        with EVICTING:
             count, self[signature] = len(self), value
             if len(self) == count:
                 return

@@ -31,6 +31,8 @@ class Port(NamedTuple):
 
 
 class Executable:
+    """Runs a validated graph on variant packs, and keeps a `Repeat` for each signature of buffers."""
+
     def __init__(self, graph: pwgraph.Graph) -> None:
         self.graph = graph
         frozen = graph._frozen()
@@ -78,8 +80,8 @@ class Executable:
         with _on_stream(buffers, stream):
             reader, executable = (self._without_dims if overrides else self.graph)._ready(AUTO)
             inputs, outs = reader.read(arrays)
-            prepared = executable.prepared(inputs, outs)
-            if isinstance(prepared, Prepared) and (repeat := repeat_of(prepared, buffers, inputs, outs or ())):
+            solution = executable.solution(inputs, outs)
+            if isinstance(solution, Prepared) and (repeat := repeat_of(solution, buffers, inputs, outs or ())):
                 self._repeats.put(key, repeat)
                 if repeat(given, stream):
                     return

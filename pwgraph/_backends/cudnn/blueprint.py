@@ -57,7 +57,9 @@ class Blueprint(NamedTuple):
         return "\n".join(lines)
 
 
-class Plan(NamedTuple):
+class EnginePlan(NamedTuple):
+    """A blueprint that one of cuDNN's engines has built."""
+
     engine: int
     """cuDNN's index of the engine that runs it."""
     workspace_bytes: int
