@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pwgraph._codegen.loop import Access, Layout, LayoutClass, packed
-from pwgraph._codegen.render import ENTRY, Code, Dialect, render
+from pwgraph._codegen.loop import Access, Layout, LayoutClass, ceil_div, packed
+from pwgraph._codegen.render import BATCH_MEMBER, ENTRY, Code, Dialect, render
 from pwgraph._core.dtypes import Array
 from pwgraph._ir import IR
 
-TABLE_WORDS = 496
+ARGUMENT_WORDS = 496
 """CUDA and HIP allow 512, of which HIP may take some for itself."""
 MOST_BATCHED = 1 << 22
 """In elements. Beside a longer loop, a launch of its own costs less than the search for its row."""
@@ -30,7 +30,7 @@ class BatchClass(NamedTuple):
     shares_scalars: bool
 
 
-class TableShape(NamedTuple):
+class ArgumentTableShape(NamedTuple):
     """How many words each part of a table has.
 
     The rows share the end of the struct `Loop`, and perhaps the scalars. Each row has its first block, the start of
@@ -44,13 +44,15 @@ class TableShape(NamedTuple):
     own_scalars: int
 
     @staticmethod
-    def of(code: Code, kind: BatchClass) -> "TableShape":
+    def of(code: Code, kind: BatchClass) -> "ArgumentTableShape":
         rank, accesses = kind.loop.rank, kind.loop.accesses
         loop, scalars = 1 + rank * (3 + len(accesses)), code.word_arguments - len(kind.columns)
         own_loop = 1 if rank == 1 and Access.STRIDED not in accesses else loop  # Only the count differs there.
         shared_loop = loop - own_loop + (len(code.fixed) or 1)
         shared_scalars = scalars if kind.shares_scalars else 0
-        return TableShape(shared_loop, shared_scalars, own_loop, max(kind.columns) + 1, scalars - shared_scalars)
+        return ArgumentTableShape(
+            shared_loop, shared_scalars, own_loop, max(kind.columns) + 1, scalars - shared_scalars
+        )
 
     @property
     def shared(self) -> int:
@@ -62,20 +64,14 @@ class TableShape(NamedTuple):
 
     @property
     def rows(self) -> int:
-        return (TABLE_WORDS - self.shared) // self.width
+        return (ARGUMENT_WORDS - self.shared) // self.width
 
 
 @lru_cache(maxsize=256)
 def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
-    """Make a function of the kernel for one loop, and add a kernel that calls it with the words of a row."""
-    code = render(ir, kind.loop, dialect)
-    shape, source = TableShape.of(code, kind), code.source
-    for old, new in [
-        (f"PW_KERNEL void {ENTRY}(", "PW_FN void one_loop(Index first, "),
-        ("at(loop);", "at(loop, first);"),
-    ]:
-        assert source.count(old) == 1
-        source = source.replace(old, new)
+    """Return the source of a kernel that finds its block's row, and calls the function for one loop with its words."""
+    code = render(ir, kind.loop, dialect, in_batch=True)
+    shape = ArgumentTableShape.of(code, kind)
     own = [f"table.row[row][{n}]" for n in range(1, shape.width)]
     shared = [f"table.shared[{n}]" for n in range(shape.shared)]
     loop = [f"{word}.number" for word in own[: shape.own_loop] + shared[: shape.shared_loop]]
@@ -100,21 +96,23 @@ def render_batch(ir: IR, kind: BatchClass, dialect: Dialect) -> Code:
         "  }",
         "  const Index block = block_index() - u32(table.row[row][0].number);",
         f"  const Loop loop = {{{', '.join(loop)}}};",
-        f"  one_loop(block * (PW_THREADS * N) + thread_index() * WIDTH, {', '.join(arguments)}, loop);",
+        f"  {BATCH_MEMBER}(block * (PW_THREADS * N) + thread_index() * WIDTH, {', '.join(arguments)}, loop);",
         "}",
         "}",
         "",
     ]
-    return code._replace(source=source + "\n".join(lines), word_arguments=0)
+    return code._replace(source=code.source + "\n".join(lines), word_arguments=0)
 
 
-class Tables:
-    """Writes the tables for some loops. Only addresses and scalars change from call to call."""
+class ArgumentTables:
+    """Writes the table of each launch for some loops. Only addresses and scalars change from call to call."""
 
-    def __init__(self, kind: BatchClass, shape: TableShape, layouts: Sequence[Layout], fixed: Sequence[int]) -> None:
+    def __init__(
+        self, kind: BatchClass, shape: ArgumentTableShape, layouts: Sequence[Layout], fixed: Sequence[int]
+    ) -> None:
         self._shape, self._count = shape, len(layouts)
         self._first_uses = [kind.columns.index(column) for column in range(shape.addresses)]
-        launches = -(-len(layouts) // shape.rows)
+        launches = ceil_div(len(layouts), shape.rows)
         blocks = np.zeros((launches, shape.rows), np.int64)
         blocks.flat[: self._count] = [layout.blocks for layout in layouts]
         self._grids = blocks.sum(axis=1).tolist()

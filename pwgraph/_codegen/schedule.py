@@ -45,6 +45,8 @@ class Stage(NamedTuple):
 
 
 class Schedule(NamedTuple):
+    """The kernels of one call in the order of their launches, and the arrays that pass between them."""
+
     stages: list[Stage]
     temporaries: list[View]
     counts: tuple[int, ...] = ()
@@ -141,7 +143,7 @@ def _costly_edges(ir: IR) -> list[tuple[int, int]]:
 def _sources(nodes: Sequence[Node], index: int) -> list[int]:
     """Return the nodes whose elements a node reads, looking through casts."""
     sources = []
-    for arg in nodes[index].args[: 1 if nodes[index].op is ops.BROADCAST else None]:
+    for arg in nodes[index].element_args:
         while nodes[arg].op is ops.CAST:
             [arg] = nodes[arg].args
         sources.append(arg)
@@ -150,7 +152,7 @@ def _sources(nodes: Sequence[Node], index: int) -> list[int]:
 
 @lru_cache(maxsize=256)
 def _partition(ir: IR, groups: tuple[_Group, ...]) -> list[_Part]:
-    """The answer holds for all sizes, so a new shape finds it here."""
+    """Cut the groups into parts that each fit a kernel. The answer holds for all sizes, so it is cached."""
     cutter = _Cutter(ir)
     return [part for position, group in enumerate(groups) for part in cutter.cut(position, group)]
 
@@ -211,8 +213,7 @@ class _Cutter:
             return None if is_computed else self._stored.get(index, self._shared.get(index))
 
         def args_of(index: int) -> tuple[int, ...]:
-            count = 0 if array_of(index) is not None else 1 if nodes[index].op is ops.BROADCAST else None
-            return nodes[index].args[:count]
+            return nodes[index].element_args if array_of(index) is None else ()
 
         moved: dict[int, int] = {}
         reads: dict[int, int] = {}

@@ -21,14 +21,15 @@ from pwgraph._runtime.adapter import MemoryAdapter
 from pwgraph._runtime.calls import Prepared
 from pwgraph._runtime.formulas import FreeSizes, NoFormula, formula, samples_around
 from pwgraph._runtime.operands import Form, Operand, Operands
-from pwgraph._runtime.plan import Loop, Wiring
+from pwgraph._runtime.plan import SizedKernel, Wiring
 from pwgraph._runtime.signatures import Signature
 
 Place: TypeAlias = tuple[int, int]
 """The position of an argument, and one of its axes."""
 Scheduler: TypeAlias = Callable[[Operands], tuple[Kernel, Schedule]]
 
-_MOST_FAMILIES = _EAGER_ATTEMPTS = 32
+_MOST_FAMILIES = 32
+_EAGER_ATTEMPTS = 32
 """After so many attempts, only every so many-th miss makes one: the calls seem to follow no formula."""
 _MOST_FREE_SIZES = 5
 _HUGE = 1 << 40
@@ -36,7 +37,7 @@ _HUGE = 1 << 40
 
 
 class Families:
-    """Those of one executable, the most recently used first."""
+    """The families of one executable, the most recently used first."""
 
     def __init__(self) -> None:
         self._families: list[Family] = []
@@ -88,6 +89,8 @@ class Families:
 
 
 class Family:
+    """The calls whose shapes and strides follow the same formulas of a few free sizes."""
+
     def __init__(
         self, signature: Signature, example: Prepared, free: dict[int, list[Place]], scheduler: Scheduler
     ) -> None:
@@ -170,14 +173,12 @@ class _StagePlanner:
         self._backend, self._adapter, self._example = backend, adapter, samples[0]
         self._views = formula(sizes, [(kernel.inputs, kernel.indices, kernel.outputs) for kernel in samples])
         lengths, rests = zip(*map(outer_axis, samples), strict=True)
-        self._rest, self._length = (
-            rests[0],
-            formula(sizes, lengths) if all(rest == rests[0] for rest in rests) else None,
-        )
+        self._rest = rests[0]
+        self._length = formula(sizes, lengths) if all(rest == self._rest for rest in rests) else None
         self._resizers: dict[int, tuple[Kernel, Callable[[int], Launch] | None]] = {}
         """By the bit length of that axis' size."""
 
-    def plan(self, sizes: Sequence[int]) -> tuple[Launch, Loop]:
+    def plan(self, sizes: Sequence[int]) -> tuple[Launch, SizedKernel]:
         if self._length:
             length = self._length(*sizes)
             if (known := self._resizers.get(length.bit_length())) is None:
@@ -256,7 +257,7 @@ def _with_shape(view: View, shape: Sequence[int]) -> View:
 
 
 def _without_scratch(schedule: Schedule) -> Schedule:
-    """Whether a kernel needs scratch memory, and how much, follows no formula. Its place is left with an empty view."""
+    """Return a schedule with empty views in place of its scratch memory, whose size follows no formula."""
     stages, temporaries = [], list(schedule.temporaries)
     first_temporary = max([array for stage in schedule.stages for array in stage.arrays]) + 1 - len(temporaries)
     for stage in schedule.stages:
