@@ -111,7 +111,7 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     fill = _fitted(fill_value, a)
-    return _within(a, formulas.full_like(a, fill, _dtype_or_none(dtype)), fill)
+    return _within(a, formulas.full_like(a, fill, _own_dtype(dtype)), fill)
 
 
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
@@ -137,7 +137,8 @@ def _within(like: Any, result: Any, *fills: Any) -> Any:
     return result
 
 
-def _dtype_or_none(dtype: Any) -> Any:
+def _own_dtype(dtype: Any) -> Any:
+    """Return the `DataType` for one of the library's dtypes, and None for None."""
     return None if dtype is None else current().promotion.from_native(dtype)
 
 
@@ -172,10 +173,8 @@ FUNCTIONS: dict[str, Operation] = {
     "copy": formulas.copy,
     "astype": astype,
     "nan_to_num": _nan_to_num,
-    **dict.fromkeys(
-        ("zeros_like", "empty_like"), lambda a, dtype=None: formulas.full_like(a, 0, _dtype_or_none(dtype))
-    ),
-    "ones_like": lambda a, dtype=None: formulas.full_like(a, 1, _dtype_or_none(dtype)),
+    **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: formulas.full_like(a, 0, _own_dtype(dtype))),
+    "ones_like": lambda a, dtype=None: formulas.full_like(a, 1, _own_dtype(dtype)),
     "full_like": _full_like,
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,
@@ -197,7 +196,7 @@ def _in_loop_types(ufunc: np.ufunc, operands: list[Any], dtype: Any, casting: An
     """Cast operands for the loop that a ufunc picks. `dtype=` names the result's type, and SciPy has fewer loops."""
     typed = [current().type_of(x) for x in operands]
     given = [type(sample_number(x)) if x.weak and x.dtype is not DataType.BOOL else x.dtype.numpy for x in typed]
-    wanted = (None,) * ufunc.nin + (None if dtype is None else _dtype_or_none(dtype).numpy,) * ufunc.nout
+    wanted = (None,) * ufunc.nin + (None if dtype is None else _own_dtype(dtype).numpy,) * ufunc.nout
     try:
         loop = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout), signature=wanted, casting=casting)
     except TypeError as error:

@@ -26,7 +26,7 @@ _CASTS = {
 }
 
 
-def _is_number(number: Any, constant: float) -> bool:
+def _equals(number: Any, constant: float) -> bool:
     return is_python_number(number) and number == constant
 
 
@@ -36,7 +36,7 @@ def _sum(op: Op) -> Operation:
         x, other = formulas.promoted(op, x, other)
         return apply(op, x, apply(ops.MUL, other, bool(alpha) if formulas.dtype_of(x) is DataType.BOOL else alpha))
 
-    return lambda x, other, *, alpha=1: apply(op, x, other) if _is_number(alpha, 1) else scaled(x, other, alpha)
+    return lambda x, other, *, alpha=1: apply(op, x, other) if _equals(alpha, 1) else scaled(x, other, alpha)
 
 
 def _scaled_sum(op: Op) -> Operation:
@@ -79,9 +79,7 @@ def _gelu(x: Any, approximate: str = "none") -> Any:
 def _elu(x: Any, alpha: Any = 1.0, scale: float = 1.0, input_scale: Any = 1.0) -> Any:
     # The other branch sees no large x: its infinite slope would turn a zero gradient into NaN.
     negative = where(x <= 0, x, 0)
-    result = where(
-        x <= 0, apply(ops.EXPM1, negative if _is_number(input_scale, 1) else negative * input_scale) * alpha, x
-    )
+    result = where(x <= 0, apply(ops.EXPM1, negative if _equals(input_scale, 1) else negative * input_scale) * alpha, x)
     return result if scale == 1 else result * scale
 
 

@@ -63,9 +63,8 @@ def _spread(function: Operation, name: str) -> Operation:
     def spread(x: Any, dim: Any = None, unbiased: Any = True, keepdim: Any = False, *, correction: Any = None) -> Any:
         if isinstance(dim, bool):
             dim, unbiased = None, dim
-        return function(
-            require_float(x, name), _axes(x, dim), keepdim, int(unbiased) if correction is None else correction
-        )
+        correction = int(unbiased) if correction is None else correction
+        return function(require_float(x, name), _axes(x, dim), keepdim, correction)
 
     return spread
 

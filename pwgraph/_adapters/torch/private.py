@@ -1,4 +1,4 @@
-"""Every private name of torch that pwgraph uses. Each has a public fallback, or a clear error if it is missing."""
+"""Every private name of torch that pwgraph uses. Most have a fallback, or a clear error if they are missing."""
 
 import contextlib
 import operator
@@ -187,9 +187,7 @@ def break_graph_unless_constant(value: Any) -> None:
 
 def _check_constant(tracer: Any) -> None:
     if not tracer.get_local("value").is_python_constant():
-        tracer.graph_break(
-            "A fused function is passed a function or a flag that depends on the compiled code's values."
-        )
+        tracer.graph_break("A fused function is passed a function or a flag that depends on traced values.")
 
 
 def guard_on_identity(value: Any) -> None:
