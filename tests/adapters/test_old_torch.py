@@ -36,7 +36,7 @@ for call in calls * 2:
     with pytest.raises(pwgraph.NotSupportedError, match="is too old: 2.11 or later is needed") as refusal:
         call(torch.Tensor())
     assert f"torch {torch.__version__} " in str(refusal.value)
-assert {x.rpartition(".")[2] for x in sys.modules if x.startswith("pwgraph._adapters.torch.")} == {"dynamo"}
+assert {x.rpartition(".")[2] for x in sys.modules if x.startswith("pwgraph._adapters.torch.")} == {"dynamo", "nested"}
 """
 
 

@@ -1,4 +1,4 @@
-"""Walks arguments that are nested in tuples, lists and dicts. torch.compile's tracer follows this code."""
+"""Walks arguments that are nested in tuples, lists and dicts. It loads no torch, and torch.compile follows it."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
