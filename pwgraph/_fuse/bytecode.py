@@ -11,7 +11,7 @@ ARRAY_LIBRARIES = frozenset({"numpy", "torch", "cupy", "jax", "scipy", "pandas",
 CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 STORES_ITEM, REBINDS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"
-DIVIDES, NAMES_INT = "x / y", "int(x)"
+DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
 """`names_in` counts these pieces of syntax among the names."""
 CONTAINER_UPDATES = frozenset(
     {STORES_ITEM, "append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update"}
@@ -20,6 +20,7 @@ CONTAINER_UPDATES = frozenset(
 _ENDS_OF_EXPRESSIONS = ("RAISE", "STORE", "RETURN", "JUMP", "POP", "YIELD")
 _WRITING_NAMES = frozenset(
     {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc", "backward"}
+    | {"byteswap", "choose", "compress", "cumprod", "cumsum", "dot", "setfield", "take", "trace"}
 )
 
 
@@ -82,6 +83,8 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(TESTS_IDENTITY)
             elif step.opname == "IS_OP" and type(previous.argval) is bool:
                 names.add(TESTS_FLAG)
+            elif step.opname == "CONTAINS_OP":
+                names.add(TESTS_MEMBERSHIP)
             elif step.opname == "MATCH_CLASS":
                 names.add(MATCHES_CLASS)
             elif _may_format(step) and not _leads_to_raise(steps, index):

@@ -104,6 +104,8 @@ class Call(Writes):
         except BaseException as error:
             if self.refusal is None and not isinstance(error, Error):
                 explain_foreign_complaint(error)
+                error.args = self._with_arrays(error.args)
+                vars(error).update(self._with_arrays(vars(error)))
                 if self.makes_writes:
                     self.finish(self._outcome(None, False), None)
                 else:
@@ -113,6 +115,14 @@ class Call(Writes):
         if self.refusal:
             raise self.refusal
         return returned
+
+    def _with_arrays(self, value: Any, depth: int = 0) -> Any:
+        """Return a part of the body's exception, with arrays for the stand-ins in it."""
+        if type(value) in STAND_IN_CLASSES and value._recording is self:
+            return self.computed(value) if self.makes_writes else value
+        items = items_of(value) if depth < MOST_NESTED else None
+        parts = [(x, self._with_arrays(x, depth + 1)) for _, x in items or ()]
+        return value if all(old is new for old, new in parts) else rebuilt(value, [new for _, new in parts])
 
     def finish(self, outcome: Outcome, out: Any) -> Any:
         """Launch, in the grad mode that the call started in."""

@@ -101,8 +101,14 @@ def set_item(x: Any, index: Any, value: Any) -> None:
 def bit_cast(x: Any, dtype: Any) -> Any:
     recording = current()
     recording.check_remap(x._value)
-    own, target = formulas.dtype_of(x), recording.promotion.from_native(dtype)
     position = recording.leaf_position(x)
+    is_numpy = x._value.kind is np.ndarray
+    keeps_width = is_numpy and np.dtype(dtype).itemsize == formulas.dtype_of(x).itemsize
+    if keeps_width and recording.leaves.ask(_any_is_swapped, *sorted(x._value.leaves)):
+        raise GraphError("a bit cast cannot be fused on data that is not in the machine's byte order. Do it outside.")
+    if position is not None and is_numpy and not np.dtype(dtype).isnative:
+        return recording.leaf_view(position, _viewed_as, dtype, f".view({np.dtype(dtype).str!r})")
+    own, target = formulas.dtype_of(x), recording.promotion.from_native(dtype)
     if own is target:
         return indexing.detach(x) if hasattr(x._value.kind, "detach") else recording.unchanged(x)
     if position is not None:
@@ -115,6 +121,10 @@ def bit_cast(x: Any, dtype: Any) -> Any:
     result = recording.as_array(recording.new(recording.memo[Memo.bitcast, recording.value(source), target]), like=x)
     recording.may_share(result, x)
     return result
+
+
+def _any_is_swapped(*arrays: Any) -> bool:
+    return any(isinstance(x, np.ndarray) and not x.dtype.isnative for x in arrays)
 
 
 def _viewed_as(array: Any, dtype: Any) -> Any:

@@ -223,7 +223,7 @@ class Dispatcher:
             x if key in analysis.objects else writer.tracked(x, text)
             for x, key, text in zip(values, keys, expressions, strict=True)
         ]
-        is_tracking = bool(writer.numbers) and site.can_track and not analysis.calls_type
+        is_tracking = bool(writer.numbers) and site.can_track and not analysis.inspects_numbers
         if not is_tracking:
             for number in writer.numbers:
                 number.pinned()

@@ -76,6 +76,8 @@ def _mask(result: Any, condition: Any) -> None:
 def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
     if op is ops.MUL and any(issubclass(type(x), list | tuple) for x in operands):
         _check_not_repetition(*operands)
+    if op is ops.POW and _is_bool_scalar(operands[0]):  # Only an array's power takes the short cut of `square`.
+        operands = formulas.converted(operands[0], formulas.common_dtype(op, *operands)), operands[1]
     if len(operands) == 2 and mixing.torch_leaves_to_numpy(*operands):
         return mixing.operator_by_numpy(op, *operands)
     if not current().has_own_operators:
@@ -97,6 +99,10 @@ def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
     if op is ops.POW or (op in (ops.DIV, ops.FLOOR_DIV) and not in_place):
         _mask(result, apply(ops.LOGICAL_NOT, apply(ops.ISFINITE, result)))
     return result
+
+
+def _is_bool_scalar(x: Any) -> bool:
+    return formulas.is_symbolic(x) and current().is_scalar(x) and formulas.dtype_of(x) is DataType.BOOL
 
 
 def _check_not_repetition(*operands: Any) -> None:

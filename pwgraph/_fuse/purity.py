@@ -42,7 +42,7 @@ _OPERANDS_BEFORE_OUT: dict[Any, int] = {
     **dict.fromkeys((np.round, np.around, np.max, np.min, np.amax, np.amin, np.ptp), 2),
     **dict.fromkeys((np.any, np.all, np.argmax, np.argmin), 2),
     **dict.fromkeys((np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd), 3),
-    **dict.fromkeys((np.nanmax, np.nanmin), 2),
+    **dict.fromkeys((np.nanmax, np.nanmin, np.concatenate, np.stack, np.outer), 2),
     **dict.fromkeys((np.nan_to_num, np.fix, np.isposinf, np.isneginf), 1),
 }
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
@@ -69,8 +69,8 @@ class Analysis(NamedTuple):
     sets_attributes: bool
     reads_items: bool
     """It reads an item of a list or dict that it finds by name."""
-    calls_type: bool
-    """It may apply `type` to a number, which would show that the number is tracked."""
+    inspects_numbers: bool
+    """It may apply `type` to a number, or compare it with a literal by `is`. Either shows that it is tracked."""
 
 
 class _OpaqueError(Exception):
@@ -103,7 +103,7 @@ class _Analyzer:
         self._seen: set[Any] = set()
         self._wrappers: list[Any] = []
         self._names: set[str] = set()
-        self._reads_containers = self._reads_items = self._calls_type = False
+        self._reads_containers = self._reads_items = self._inspects_numbers = False
         self._may_write = self._uses_torch = False
         self._stores = self._followed_stores = 0
         self._may_pass_out = False
@@ -129,7 +129,7 @@ class _Analyzer:
             updates,
             self._stores > 0,
             self._reads_items,
-            self._calls_type,
+            self._inspects_numbers,
         )
 
     def _fixed(self, expression: str, value: Any) -> str:
@@ -171,7 +171,7 @@ class _Analyzer:
             self._wrappers.append(function)
             self.callee(wrapped, roots)
         elif is_stateless(function):
-            self._calls_type |= function is type
+            self._inspects_numbers |= function is type
             self._may_write |= is_in_place_operator(function)
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
             if roots:
@@ -229,6 +229,10 @@ class _Analyzer:
                 if not _is_harmless(step.argval):
                     raise _OpaqueError
                 self._may_pass_out |= _is_method_with_out(steps, index)
+            elif opname == "IS_OP":
+                self._inspects_numbers |= (
+                    type(steps[index - 1].argval) in (int, float) and steps[index - 1].opname in CONSTANT_LOADS
+                )
             elif opname == "LOAD_GLOBAL":
                 self._path(self._global(function, step.argval), steps, index, _is_torchs(function))
             elif "DEREF" in opname and step.argval in cells:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from pwgraph._fuse.arguments import KEYS, MOST_NESTED, items_of, rebuilt, takes_stand_in
-from pwgraph._fuse.bytecode import TESTS_IDENTITY
+from pwgraph._fuse.bytecode import TESTS_IDENTITY, TESTS_MEMBERSHIP
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.leaves import (
     Guard,
@@ -52,7 +52,8 @@ class ReplayWriter:
         self._closed_over: dict[int, str] = {}
         self.numbers: list[Tracked] = []
         self._sentinels: list[tuple[str, Any]] = []
-        """The numbers among the data that the body may compare an argument with by identity, as `in` does a NaN."""
+        """The numbers that the body may compare an argument with by identity, as `in` does a NaN."""
+        self._names = analysis.names
         for setting in settings:
             script.require(f"{script.constant(setting)}() == {script.constant(setting())}")
         for expression, value in zip(analysis.expressions, data, strict=True):
@@ -89,15 +90,23 @@ class ReplayWriter:
     def tracked(self, value: Any, expression: str) -> Any:
         """Return an argument with its numbers tracked."""
         if is_trackable(value):
-            for other, sentinel in self._sentinels:
-                self._script.require(f"{expression} {'is' if value is sentinel else 'is not'} {other}")
-            if any(value is sentinel for _, sentinel in self._sentinels):
-                return value
-            self.numbers.append(Tracked(self._script, expression, value))
-            return self.numbers[-1]
+            return self._tracked_number(value, expression)
         if (items := items_of(value)) is not None:
             return rebuilt(value, [self.tracked(x, f"{expression}[{self._script.constant(key)}]") for key, x in items])
         return value
+
+    def _tracked_number(self, value: Any, expression: str) -> Any:
+        """Numbers that are one object stay one, where the body could tell."""
+        for other, sentinel in self._sentinels:
+            self._script.require(f"{expression} {'is' if value is sentinel else 'is not'} {other}")
+        if any(value is sentinel for _, sentinel in self._sentinels):
+            return next((x for x in self.numbers if x.value is value), value)
+        if TESTS_MEMBERSHIP in self._names:
+            self._script.require(f"{expression} {'!=' if value != value else '=='} {expression}")
+        if TESTS_IDENTITY in self._names or (TESTS_MEMBERSHIP in self._names and value != value):
+            self._sentinels.append((expression, value))
+        self.numbers.append(Tracked(self._script, expression, value))
+        return self.numbers[-1]
 
     def finish(self, call: Call, outcome: Outcome, has_out: bool) -> Replay:
         script, leaves, plan = self._script, list(self._arrays), outcome.plan

@@ -80,13 +80,7 @@ def _needs_values(what: str, way_out: str) -> Callable[..., NoReturn]:
 
 
 def _computed(x: Any) -> Any:
-    """Return the array that the plain function has here, for its text."""
-    recording = indexing.current()
-    recording.is_repeatable = False
-    x._value.check_whole("the text of")
-    if not recording.written and (position := recording.leaf_position(x)) is not None:
-        return recording.leaves[position]
-    return recording.evaluate(x)[()] if recording.is_scalar(x) else recording.evaluate(x)
+    return indexing.current().computed(x)
 
 
 class StandIn(Symbolic):

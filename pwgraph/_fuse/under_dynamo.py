@@ -111,7 +111,7 @@ class _Whole:
         self._fixes_numbers = bool(_TESTS_CLASS & names)
         # torch takes `int(a / b)` of its symbols for `a // b`, which differs below 0.
         truncates = DIVIDES in names and (NAMES_INT in names or names >= {"math", "trunc"})
-        tests_integer = analysis.calls_type or names >= {"isinstance", "int"} or bool(_TESTS_NUMBER & names)
+        tests_integer = analysis.inspects_numbers or names >= {"isinstance", "int"} or bool(_TESTS_NUMBER & names)
         self._fixes_integers = truncates or bool(_SHOWS_INTEGERS & names)
         self._fixes_sizes = self._fixes_integers or tests_integer
         self._reads_sizes = bool(_SIZES & names)

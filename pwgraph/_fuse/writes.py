@@ -120,6 +120,14 @@ class Writes(Viewing):
     def evaluate(self, stand_in: Any) -> Any:
         """Compute a stand-in's array before the body goes on."""
 
+    def computed(self, stand_in: Any) -> Any:
+        """Return what the plain function has here, for its text or for an exception to hold."""
+        self.is_repeatable = False
+        stand_in._value.check_whole("showing")
+        if not self.written and (position := self.leaf_position(stand_in)) is not None:
+            return self.leaves[position]
+        return self.evaluate(stand_in)[()] if self.is_scalar(stand_in) else self.evaluate(stand_in)
+
     def _check_fits(self, value: Value, target: Value) -> None:
         if value.is_pointwise and target.is_pointwise:
             fits = self.leaves.ask(Fits(len(target.leaves)), *target.leaves, *value.leaves)

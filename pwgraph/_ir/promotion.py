@@ -102,7 +102,10 @@ class NumpyPromotion(Promotion):
             return as_dtype((np.where(True, *samples) if op is ops.BINARY_SELECT else np.add(*samples)).dtype)
 
     def from_native(self, dtype: Any) -> DataType:
-        return as_dtype(np.dtype(dtype) if isinstance(dtype, str) else dtype)  # To NumPy, "i8" and "float" are 64 bits.
+        dtype = np.dtype(dtype) if isinstance(dtype, str) else dtype  # To NumPy, "i8" and "float" are 64 bits.
+        if isinstance(dtype, np.dtype) and not dtype.isnative:
+            raise GraphError(f"results have the machine's byte order, and {dtype.str} has not. Convert outside.")
+        return as_dtype(dtype)
 
 
 GRAPH_PROMOTION = GraphPromotion()

@@ -12,7 +12,7 @@ import torch
 import xarray as xr
 
 import pwgraph
-from tests.fuse.support import described, runs_body
+from tests.fuse.support import described, function_with_body, runs_body
 
 fuse = functools.partial(pwgraph.fuse, backend="numpy")
 ROWS, TRAINS = fuse(lambda w: w.shape[0]), fuse(lambda w: w.requires_grad)
@@ -367,3 +367,47 @@ def test_a_nan_is_no_bound_to_a_series_of_integers():
 def test_a_reshape_of_a_pandas_index_is_refused():
     with pytest.raises(pwgraph.GraphError, match="pandas"):
         fuse(lambda x: x.ravel() * 2)(pd.Index([1.0, 2.0]))
+
+
+@pytest.mark.parametrize(
+    "write", ["s.cumsum(0, None, s)", "s.byteswap(True)", "np.concatenate([s[1:], s[:1] * 1], 0, s)"]
+)
+def test_a_write_by_position_to_a_closed_over_array_comes_after_an_earlier_read(write):
+    plain = function_with_body("x", f"s = state\n y = x * s\n {write}\n return y", state=floats(), np=np)
+    assert described(fuse(plain)(np.ones(3, "f4"))) == described(floats())
+
+
+def test_a_view_of_an_argument_in_the_other_byte_order_swaps_its_bytes():
+    assert_agrees(lambda x: x.view(">u2") + 0, lambda: np.array([1, 2], "<u2"))
+
+
+@pytest.mark.parametrize(
+    ("plain", "dtype"),
+    [
+        (lambda x: (x * 2).astype(">i2"), "<i2"),
+        (lambda x: (x & 7).view(">u2") + 0, "<u2"),
+        (lambda x: np.zeros_like(x, dtype=">f4"), "<u2"),
+        (lambda x: x.view("<i2") + 0, ">i2"),
+        (lambda x: x.copy().view("<u2") + 0, ">i2"),
+    ],
+)
+def test_other_uses_of_the_other_byte_order_are_refused(plain, dtype):
+    with pytest.raises(pwgraph.GraphError, match="byte order"):
+        fuse(plain)(np.array([1, 2], dtype))
+
+
+def test_an_exception_of_the_body_holds_arrays():
+    def plain(x):
+        error = ValueError("bad", x * 2)
+        error.parts = {"whole": x}
+        raise error
+
+    x = floats()
+    with pytest.raises(ValueError, match="bad") as raised:
+        fuse(plain)(x)
+    assert described(raised.value.args[1]) == described(x * 2)
+    assert raised.value.parts["whole"] is x
+
+
+def test_the_square_of_a_bool_scalar_has_numpys_type():
+    assert_agrees(lambda x: (x[0] ** 2, x**2), lambda: np.array([True, False]))

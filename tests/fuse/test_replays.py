@@ -1,6 +1,8 @@
 """Which bodies are skipped on a repeated call, and what a replay may keep."""
 
+import contextlib
 import functools
+import inspect
 import operator
 
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 import torch
 
 import pwgraph
+from pwgraph._fuse import numpy_views, purity
+from pwgraph._spellings import numpy as numpy_spellings
 from tests.fuse.support import described, runs_body
 
 
@@ -150,3 +154,29 @@ def test_state_that_is_equal_but_differs_is_told_apart():
         assert not runs_body(lambda: fused(x))
         change()
         assert described(fused(x)) == described(plain(x))
+
+
+@pytest.mark.parametrize(
+    ("plain", "calls"),
+    [
+        (lambda x, v, missing: x * 0 if v in missing else x + v, [(3.0, (np.nan, -9.0)), (np.nan, (np.nan, -9.0))]),
+        (lambda x, v, missing: x * 0 if v in missing else x + v, [(3.0, (1.0, -9.0)), (np.nan, (np.nan, -9.0))]),
+        (lambda x, a, b: x * 2 if a is b else x * a, [(3, 1), (1, 1), (4, 4), (5, 1)]),
+    ],
+)
+def test_a_replay_follows_which_numbers_are_one_object(plain, calls):
+    fused = pwgraph.fuse(plain, backend="numpy")
+    for arguments in calls * 2:
+        assert described(fused(np.ones(1), *arguments)) == described(plain(np.ones(1), *arguments))
+
+
+def test_every_fusable_function_of_numpy_that_takes_out_by_position_is_known_to_write():
+    checked = 0
+    for name in [*numpy_spellings.FUNCTIONS, *numpy_views.FUNCTIONS]:
+        function = getattr(np, name, None) or getattr(np.linalg, name)
+        with contextlib.suppress(ValueError):  # Before NumPy 2.4, compiled functions have no signature.
+            positional = [x.name for x in inspect.signature(function).parameters.values() if x.kind < x.VAR_POSITIONAL]
+            if "out" in positional:
+                assert purity._OPERANDS_BEFORE_OUT.get(function) == positional.index("out"), name
+                checked += 1
+    assert checked > 20
