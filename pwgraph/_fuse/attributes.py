@@ -13,17 +13,16 @@ import numpy as np
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shown_sizes import SHOWN_SIZE
 from pwgraph._core.walk import dependencies
-from pwgraph._fuse import indexing, libraries, rearranging
+from pwgraph._fuse import indexing, labelled_methods, rearranging
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.leaves import memory_overlap
 from pwgraph._fuse.numpy_views import METHODS as NUMPY_METHODS
 from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_views import FUNCTIONS as TORCH
-from pwgraph._fuse.values import Labels
 from pwgraph._ir.gradient import gradient_args
 from pwgraph._runtime import is_array
-from pwgraph._spellings import formulas, numpy_formulas
+from pwgraph._spellings import formulas, kinds, numpy_formulas
 from pwgraph._spellings.symbolic import method_named
 
 _CHANGED_BY_WRITES = frozenset({"mask", "_mask", "grad_fn", "is_leaf", "_version"})
@@ -76,7 +75,7 @@ def _requires_grad(x: Any) -> bool:
         return gradient_args(nodes[index]) if "float" in nodes[index].dtype.value else ()
 
     positions = [memo.inputs[n][0] for n in dependencies([recording.value(x).node], passes_to) if n in memo.inputs]
-    return any(recording.leaves.ask(lambda leaf: getattr(leaf, "requires_grad", False), n) for n in positions)
+    return any(recording.leaves.ask(any_requires_grad, n) for n in positions)
 
 
 def deep_copy(x: Any) -> Any:
@@ -95,7 +94,7 @@ def shallow_copy(x: Any) -> Any:
     """The copy of a tensor or of a labelled array shares its memory."""
     if x._value.is_tensor and _requires_grad(x):
         raise GraphError(_NEW_LEAF)
-    shares = x._value.is_tensor or Labels.are_on(x._value.kind)
+    shares = x._value.is_tensor or kinds.has_labels(x._value.kind)
     return indexing.view(x, (...,)) if shares else current().copy(x)
 
 
@@ -119,7 +118,7 @@ def set_data(x: Any, value: Any) -> None:
     lifted = recording.lift(value)
     if recording.type_of(value) != recording.type_of(x) or recording.shape(lifted) != recording.shape(x):
         raise GraphError("assigning to .data cannot change a tensor's type, shape or device here. Do it outside.")
-    recording.rebind(x, indexing.data(value) if lifted is value else value.data)
+    recording.assign_data(x, indexing.data(value) if lifted is value else value.data)
 
 
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
@@ -127,7 +126,7 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "device": _device,
     "is_cuda": lambda x: x._value.type.on_gpu,
     "is_cpu": lambda x: _device(x).type == "cpu",
-    "ndim": lambda x: len(_shape(x)) if hasattr(x._value.kind, "dims") else rank_of(x),
+    "ndim": lambda x: len(_shape(x)) if kinds.is_xarray(x._value.kind) else rank_of(x),
     "itemsize": lambda x: x._value.type.dtype.itemsize,
     "shape": _shape,
     "size": _size,
@@ -147,7 +146,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "element_size": _PROPERTIES["itemsize"],
     "is_floating_point": formulas.is_float,
     "is_complex": lambda x: False,
-    "where": libraries.where,
+    "where": labelled_methods.where,
 }
 OWN_NAMES = {*_PROPERTIES, *_METHODS, *TORCH}
 
@@ -157,10 +156,10 @@ def _getter(kind: Any, name: str) -> Callable[[Any], Any] | None:
     """Return what answers an attribute of a class of array, if the class has it and it can be fused."""
     if not hasattr(kind, name):
         return None
-    is_tensor = hasattr(kind, "requires_grad")
+    is_tensor = kinds.is_tensor(kind)
     method = _METHODS.get(name) or (TORCH if is_tensor else NUMPY_METHODS).get(name) or method_named(name, is_tensor)
-    if name == "clip" and Labels.are_on(kind):  # pandas and xarray have a clip of their own.
-        method = libraries.clip
+    if name == "clip" and kinds.has_labels(kind):  # pandas and xarray have a clip of their own.
+        method = labelled_methods.clip
     if method is None or name in _PROPERTIES:
         return _PROPERTIES.get(name)
     return lambda x: partial(x._recording.run, formulas.call, name, method, x)
@@ -185,7 +184,7 @@ def attribute(x: Any, name: str) -> Any:
         return lambda *args, **kwargs: recording.refuse(formulas.not_pointwise(f".{name}"))
     if not hasattr(kind, name):  # An instance may have it, and another instance may not.
         recording.is_repeatable = False
-        inherits = position is not None or hasattr(kind, "attrs") or hasattr(kind, "mask")
+        inherits = position is not None or hasattr(kind, "attrs") or kinds.is_masked(kind)
         if not (inherits and any(hasattr(array, name) for array in arrays)):
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     if name.startswith("__") or position is None or (recording.written and name in _CHANGED_BY_WRITES):
@@ -199,12 +198,13 @@ def attribute(x: Any, name: str) -> Any:
 def _checked(answer: Any, name: str, array: Any) -> Any:
     """Return an argument's own attribute, unless the body could read or write the elements through it."""
     is_metadata = name in (*_LAYOUT_METHODS, "layout", "grad_fn") or is_immutable(answer) or isinstance(answer, dict)
-    if is_metadata and not (hasattr(array, "iloc") and current().written):  # pandas has properties such as `hasnans`.
+    # pandas has properties that read the elements, such as `hasnans`.
+    if is_metadata and not (kinds.is_pandas(type(array)) and current().written):
         return answer
     if isinstance(answer, np.ndarray) and name in ("mask", "_mask"):
         return np.broadcast_to(answer, answer.shape)  # This view is read-only.
     is_other_array = name in ("grad", "index", "columns") or not hasattr(type(array), name)
-    if is_other_array and is_array(answer) and not hasattr(answer, "iloc") and not memory_overlap(answer, array):
+    if is_other_array and is_array(answer) and not kinds.is_pandas(type(answer)) and not memory_overlap(answer, array):
         current().may_write = True  # No analysis has seen this array.
         return answer
     raise formulas.not_pointwise(f".{name}")

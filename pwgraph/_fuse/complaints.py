@@ -1,10 +1,8 @@
 """Tells another library's failure on a stand-in from an error that the plain function would raise too."""
 
-import dis
 import re
 import sys
 import traceback
-from types import FrameType
 
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.pools import STAND_IN_CLASSES
@@ -49,11 +47,3 @@ def _is_from_transform(error: BaseException) -> bool:
         return False
     held = [x for frame in theirs for x in frame.f_locals.values()]
     return any(type(x) in STAND_IN_CLASSES for each in held for x in (each if type(each) in (list, tuple) else [each]))
-
-
-def is_calling(frame: FrameType, name: str) -> bool:
-    """Return whether a frame is in a call of a global name. In the source, a call starts where its callee does."""
-    steps = list(dis.get_instructions(frame.f_code))
-    starts = [step.positions and (step.positions.lineno, step.positions.col_offset) for step in steps]
-    here = starts[sum(step.offset <= frame.f_lasti for step in steps) - 1]
-    return any(step.argval == name and start == here for step, start in zip(steps, starts, strict=True))

@@ -110,7 +110,7 @@ def bit_cast(x: Any, dtype: Any) -> Any:
         return recording.leaf_view(position, _viewed_as, dtype, f".view({np.dtype(dtype).str!r})")
     own, target = formulas.dtype_of(x), recording.promotion.from_native(dtype)
     if own is target:
-        return indexing.detach(x) if hasattr(x._value.kind, "detach") else recording.unchanged(x)
+        return indexing.detach(x) if x._value.is_tensor else recording.unchanged(x)
     if position is not None:
         return recording.leaf_view(position, _viewed_as, dtype, f".view({target})")
     if own.itemsize != target.itemsize or KIND[target] is Kind.BOOL:

@@ -24,7 +24,6 @@ from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.reach import Reach, attached_arrays
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
-from pwgraph._fuse.returns import ReturningCall
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_foreach import NeedsWholeLists
 from pwgraph._fuse.tracked import with_tracked_math
@@ -176,7 +175,7 @@ class Dispatcher:
         return Containers(is_named, is_shared)
 
     def _new_call(self, site: _Site, values: Sequence[Any], containers: Containers | None) -> tuple[Call, list[Any]]:
-        call, given = ReturningCall(self._memo, self._name, self._settings.backend), list(values)
+        call, given = Call(self._memo, self._name, self._settings.backend), list(values)
         call.gives_scalars = self._settings.gives_scalars
         call.least_float, call.containers = self._settings.compute_data_type, containers
         for n in site.passed:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -16,7 +17,7 @@ from pwgraph._fuse.values import Selection
 from pwgraph._fuse.viewing import copies_on_write
 from pwgraph._fuse.writes import Writes
 from pwgraph._runtime import is_array
-from pwgraph._spellings import context, formulas
+from pwgraph._spellings import context, formulas, kinds
 from pwgraph._spellings.formulas import axis_among
 
 WHOLE = slice(None)
@@ -28,6 +29,11 @@ def current() -> Writes:
 
 def rank_of(x: Any) -> int:
     return current().rank_of(x)
+
+
+def any_of_kind(test: Callable[[Any], bool], operands: Iterable[Any]) -> bool:
+    """Return whether the class that some operand has in the plain function passes a test."""
+    return any(map(test, map(current().kind_of, operands)))
 
 
 def size_along(x: Any, axis: Any) -> int:
@@ -55,7 +61,7 @@ def view(x: Any, index: tuple[Any, ...], is_target: bool = False) -> Any:
     is_whole = len(parts) <= max(rank_of(x), 1) + (... in parts) and all(part in (..., WHOLE) for part in parts)
     if is_whole and (is_target or not (recording.may_rebind and recording.is_torch)):
         return recording.copy(x) if copies_on_write(x._value.kind) and not is_target else recording.without_history(x)
-    if hasattr(x._value.kind, "requires_grad") and any(type(part) is slice and (part.step or 0) < 0 for part in parts):
+    if x._value.is_tensor and any(type(part) is slice and (part.step or 0) < 0 for part in parts):
         raise GraphError("torch has no slices with a negative step. Use .flip().")
     text = f"[{', '.join(map(_shown, parts))}]"
     with_ellipsis = parts if ... in parts else (*parts, ...)  # Without one, NumPy gives a scalar for one element.
@@ -112,7 +118,7 @@ def _refuse_array_index() -> NoReturn:
 
 def set_item(x: Any, index: Any, value: Any) -> None:
     parts = index if isinstance(index, tuple) else (index,)
-    if hasattr(x._value.kind, "at") and not hasattr(x._value.kind, "iloc"):
+    if kinds.is_jax(x._value.kind):
         raise GraphError("a JAX array's items cannot be assigned. Use where, or concatenate the parts.")
     if any(map(_is_mask, parts)):
         _set_selected(x, parts, value)
@@ -142,11 +148,11 @@ def _set_selected(x: Any, parts: tuple[Any, ...], value: Any) -> None:
 def _check_assignable(target: Any, value: Any, mask: Any) -> None:
     """Refuse an assignment that the library would reject, or that would change the array's dtype or its mask."""
     kind, dtype = target._value.kind, formulas.dtype_of(target)
-    if hasattr(kind, "mask") and not hasattr(kind, "iloc") and _would_unmask(target, value, mask):
+    if kinds.is_masked(kind) and _would_unmask(target, value, mask):
         raise GraphError("assigning to masked elements would unmask them, which cannot be fused. Do it outside.")
     if KIND[formulas.dtype_of(value)] > KIND[dtype] or not formulas.is_symbolic(value):
         is_number = isinstance(value, int | float | np.number) and not formulas.is_symbolic(value)
-        if hasattr(kind, "iloc") and KIND[dtype] is not Kind.FLOAT and not (is_number and holds_exactly(dtype, value)):
+        if kinds.is_pandas(kind) and KIND[dtype] is not Kind.FLOAT and not (is_number and holds_exactly(dtype, value)):
             raise GraphError(f"pandas does not convert this value to {dtype} when it is assigned. Cast it first.")
         if is_number and KIND[dtype] is Kind.INTEGER and not (math.isfinite(value) and _wraps_or_fits(value, dtype)):
             raise GraphError(f"{value!r} cannot be assigned to an array of {dtype}. Cast the array first.")

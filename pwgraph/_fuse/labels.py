@@ -13,11 +13,12 @@ from pwgraph._fuse.plan import Plan
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.values import Labels, Value
 from pwgraph._runtime.registry import required_adapter
+from pwgraph._spellings import kinds
 
 
 def named_after_first(recording: Recording, result: Any, operands: Sequence[Any], is_named: bool = True) -> Any:
     """Note that a new result meets its operands from left to right, and `is_named` by the first that can name it."""
-    values = [recording.value(x) for x in operands if Labels.are_on(recording.kind_of(x))]
+    values = [recording.value(x) for x in operands if kinds.has_labels(recording.kind_of(x))]
     if len(values) > 1:
         result._value = recording.memo[_named_after_first, result._value, is_named, *values]
     return result
@@ -46,7 +47,7 @@ class LabelledPlan(Plan):
         for position, labels in self._relabelled:
             result = outputs[position]
             is_out = any(result is x for x in (out if isinstance(out, tuple | list) else [out]))
-            if not is_out and Labels.are_on(type(result)):
+            if not is_out and kinds.has_labels(type(result)):
                 adapter: Any = required_adapter(result, "it")
                 outputs[position] = adapter.relabelled(result, *[[leaves[n] for n in each] for each in labels])
         return outputs

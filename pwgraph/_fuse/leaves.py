@@ -13,6 +13,7 @@ from pwgraph._core.shapes import Shape
 from pwgraph._core.views import View, array_at, packed_strides
 from pwgraph._fuse.views import INDEX_MAPS, data_of, detached, indexed, permuted, strides_of
 from pwgraph._runtime.registry import adapter_of, required_adapter
+from pwgraph._spellings import kinds
 
 
 class Origin(NamedTuple):
@@ -102,8 +103,8 @@ class Leaves(list[Any]):
 
 
 def has_repeated_elements(array: Any) -> bool:
-    array = array.data if hasattr(array, "dims") else array
-    if not (hasattr(array, "strides") or hasattr(array, "stride")):
+    array = array.data if kinds.is_xarray(type(array)) else array
+    if not kinds.has_strides(type(array)):
         return False
     return overlaps_itself(View(DataType.UINT8, tuple(map(int, array.shape)), tuple(map(int, strides_of(array)))))
 
@@ -123,7 +124,8 @@ def memory_overlap(first: Any, second: Any) -> str | None:
     if not (a and b and a[1].device == b[1].device and may_share(*a, *b)):
         return None
     are_alike = type(first) is type(second) or (ours is theirs and ours.modes is not None)  # A parameter is a tensor.
-    is_plain = are_alike and not hasattr(first, "dims") and not hasattr(first, "mask")
+    kind = type(first)
+    is_plain = are_alike and not (kinds.is_xarray(kind) or kinds.is_pandas(kind) or kinds.is_masked(kind))
     return "same" if is_plain and a[0] == b[0] and a[1][:2] == b[1][:2] and same_elements(a[1], b[1]) else "partial"
 
 
@@ -131,9 +133,9 @@ def viewable_parts(value: Any) -> list[Any]:
     """Return arrays that take the same memory as an array or a buffer, in forms that `memory_overlap` can judge."""
     if isinstance(value, np.ndarray):
         return [value if value.dtype.kind in "biuf" else _as_bytes(value)]
-    if hasattr(type(value), "is_conj"):
+    if kinds.is_tensor(type(value)):
         return [value.real, (value.conj() if value.is_conj() else value).imag] if value.dtype.is_complex else [value]
-    if hasattr(type(value), "iloc"):
+    if kinds.is_pandas(type(value)):
         columns = [column for _, column in value.items()] if value.ndim == 2 else [value]
         return [value, *(column.to_numpy() for column in columns if isinstance(column.dtype, np.dtype))]
     if adapter_of(value):
@@ -154,9 +156,18 @@ def shape_of(array: Any) -> Shape:
     return tuple(array.shape) if hasattr(array, "shape") else required_adapter(array, "it").dtype_and_shape(array)[1]
 
 
+def dims_of(array: Any) -> tuple[Any, ...]:
+    """Return the names of an xarray object's dimensions. Any other array has none."""
+    return array.dims if kinds.is_xarray(type(array)) else ()
+
+
+def have_different_dims(*arrays: Any) -> bool:
+    return len(set(map(dims_of, arrays)) - {()}) > 1
+
+
 def joint_shape(*arrays: Any) -> Shape:
     """Return the shape of a result of these arrays."""
-    if len({x.dims for x in arrays if hasattr(x, "dims")} - {()}) > 1:
+    if have_different_dims(*arrays):
         raise GraphError(
             "the shape of a result of xarray objects with different dimensions is not known within a fused function. "
             "Take the sizes of the arguments."

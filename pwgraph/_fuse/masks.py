@@ -13,6 +13,7 @@ from pwgraph._fuse.tracked import Tracked, exact_key
 from pwgraph._fuse.values import Selection, Value
 from pwgraph._ops import ops
 from pwgraph._runtime.registry import required_adapter
+from pwgraph._spellings import kinds
 
 
 def selection_of(recording: Recording, x: Any, mask: Any, trailing: int) -> Selection:
@@ -28,7 +29,7 @@ def selection_of(recording: Recording, x: Any, mask: Any, trailing: int) -> Sele
 
     if not is_alike and not recording.ask_shapes(lambda own, other: covered(own) == other, x, mask):
         raise GraphError(f"expected a mask of shape {covered(recording.shape(x))}, got {recording.shape(mask)}.")
-    if hasattr(value.kind, "filled") and hasattr(x._value.kind, "filled"):
+    if kinds.is_masked(value.kind) and kinds.is_masked(x._value.kind):
         _check_masked_index(recording, x, mask)
     met = recording.notes.setdefault("masks", [])
     value = next((other for other in met if _are_equal(recording, other, value)), value)

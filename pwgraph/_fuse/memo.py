@@ -18,6 +18,7 @@ from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
 from pwgraph._ops import Op, ops
 from pwgraph._ops.index_maps import Expand, IndexMap, Permute, Reshape
 from pwgraph._runtime.registry import adapter_of_class
+from pwgraph._spellings import kinds
 
 _KEEP_BOOLS = frozenset({ops.ABS, ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND, ops.SIGN})
 
@@ -46,7 +47,7 @@ class Memo(dict[Any, Value]):
         node = self.builder.input(of, label)
         self.inputs[node] = position, None
         own = frozenset({position})
-        labels = Labels((position,), (position,)) if Labels.are_on(kind) else None
+        labels = Labels((position,), (position,)) if kinds.has_labels(kind) else None
         is_numpys = getattr(adapter_of_class(kind), "promotion", None) is NUMPY_PROMOTION
         return Value(of, node, own, kind, order=own, models=own, labels=labels, is_numpys=is_numpys)
 

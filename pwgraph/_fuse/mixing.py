@@ -1,6 +1,6 @@
 """Where NumPy does the work on a torch tensor or a JAX array, so that its types apply and not theirs."""
 
-import dis
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from pwgraph._fuse.bytecode import callee_names
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.values import Value
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
-from pwgraph._spellings import formulas
+from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings import torch as torch_spellings
 
 _OF_OPERATORS = frozenset(
@@ -32,14 +33,14 @@ _CALL_METHODS = frozenset(
 
 
 def torch_leaves_to_numpy(*operands: Any) -> bool:
-    """A tensor's operators do not take a NumPy array, so Python goes on to the array's."""
+    """Return whether a tensor meets a NumPy array. Its operators take none, so Python goes on to the array's."""
     recording = current()
     return recording.is_torch and recording.is_mixed and recording.has_numpy_array(operands)
 
 
 def operator_by_numpy(op: Op, a: Any, b: Any) -> Any:
     """Apply an operator to a tensor and a NumPy array."""
-    if op is ops.DIV and hasattr(current().kind_of(b), "requires_grad") and not current().has_numpy_array([b]):
+    if op is ops.DIV and kinds.is_tensor(current().kind_of(b)) and not current().has_numpy_array([b]):
         b = formulas.to_float(b)  # torch takes the reciprocal, and NumPy multiplies.
     with current().promoting_as_numpy([a, b]):
         return formulas.power(a, b) if op is ops.POW else formulas.apply(op, a, b)
@@ -55,9 +56,16 @@ def comes_from_operator(ufunc: np.ufunc, inputs: Sequence[Any], caller: FrameTyp
     """Return whether the operator of a NumPy array or scalar has called a ufunc. It would defer to a real operand."""
     if ufunc not in _OF_OPERATORS or type(inputs[0]) in STAND_IN_CLASSES:
         return False
-    code = caller.f_code
-    is_named = ufunc.__name__ in code.co_names and dis.opname[code.co_code[caller.f_lasti]].startswith("CALL")
-    return isinstance(inputs[0], np.ndarray | np.generic) and not is_named
+    return isinstance(inputs[0], np.ndarray | np.generic) and not _is_calling(caller, ufunc)
+
+
+def _is_calling(frame: FrameType, ufunc: np.ufunc) -> bool:
+    """Return whether a frame calls a ufunc itself, under any name, and not through a function such as `pow`."""
+    names = callee_names(frame.f_code, frame.f_lasti)
+    if not names:
+        return False
+    first = frame.f_locals.get(names[0], frame.f_globals.get(names[0]))
+    return first is ufunc or (len(names) > 1 and first is not operator and vars(np).get(names[-1]) is ufunc)
 
 
 def by_ufunc(work: Callable[[], Any], inputs: Sequence[Any], is_operator: bool) -> Any:

@@ -17,6 +17,7 @@ from pwgraph._fuse.views import detached
 from pwgraph._ir import Function, TensorSpec
 from pwgraph._ir.gradient import gradient_args
 from pwgraph._runtime import executable_for
+from pwgraph._spellings import kinds
 
 
 class Write(NamedTuple):
@@ -118,7 +119,7 @@ class Plan:
 
 def _masked_where(array: Any, condition: Any) -> Any:
     """Mask more of a masked array in place, or of a Dask array's chunks when they are computed."""
-    if hasattr(array, "dask"):
+    if kinds.is_dask(type(array)):
         return sys.modules["dask.array.core"].elemwise(_masked_chunk, array, condition, dtype=array.dtype)
     array.mask = np.ma.getmaskarray(array) | np.asarray(condition)
     return array

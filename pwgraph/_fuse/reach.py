@@ -20,6 +20,7 @@ from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, IMPORTS, is_library, names_i
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime import is_array
+from pwgraph._spellings import kinds
 
 _OPENED_PACKAGES = ARRAY_LIBRARIES | {"builtins", "collections", "functools", "itertools", "queue", "_thread"}
 """Their code is not read, so their objects may use all that they hold."""
@@ -173,7 +174,7 @@ def attached_arrays(arrays: Iterable[Any], with_gradients: bool) -> list[Any]:
             continue
         for attribute in getattr(x, "__dict__", {}).values():
             held += attribute.values() if type(attribute) is dict else [attribute]
-        if with_gradients and hasattr(type(x), "retains_grad") and (x.is_leaf or x.retains_grad) and x.grad is not None:
+        if with_gradients and kinds.is_tensor(type(x)) and (x.is_leaf or x.retains_grad) and x.grad is not None:
             held.append(x.grad)
     return held and [x for x in held if is_array(x) and not is_immutable(x)]
 

@@ -27,6 +27,7 @@ from pwgraph._ops.index_maps import IndexMap
 from pwgraph._runtime import adapter_of
 from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._runtime.registry import not_an_array, required_adapter
+from pwgraph._spellings import kinds
 from pwgraph._spellings.context import CURRENT
 from pwgraph._spellings.torch import plain_op
 
@@ -335,7 +336,7 @@ class Recording(Rules):
 
     def can_remap(self, value: Value) -> bool:
         """Return whether a value is a plain array. An index map would lose labels and masks."""
-        return not any(hasattr(value.kind, name) for name in ("iloc", "get_loc", "dims", "filled"))
+        return not (kinds.has_labels(value.kind) or kinds.is_masked(value.kind))
 
     def check_remap(self, value: Value) -> None:
         value.check_whole("a view or a concatenation of")
@@ -403,4 +404,4 @@ class Recording(Rules):
 
 
 def any_requires_grad(*arrays: Any) -> bool:
-    return any(getattr(x, "requires_grad", False) for x in arrays)
+    return any(kinds.is_tensor(type(x)) and x.requires_grad for x in arrays)

@@ -98,12 +98,14 @@ def _adapter_of_array(operand: Any) -> Adapter | None:
 
 
 def _arrays(operands: Iterable[Any]) -> Iterator[Any]:
-    """Yield the stand-ins and the arrays among some operands, and in those that are lists or tuples."""
+    """Yield the stand-ins and the arrays among some operands, and in those that are lists, tuples or dicts."""
     for x in operands:
         if type(x) in STAND_IN_CLASSES or _adapter_of_array(x):
             yield x
         elif issubclass(type(x), list | tuple):
             yield from _arrays(x)
+        elif issubclass(type(x), dict):
+            yield from _arrays(x.values())
 
 
 def _adapter(array: Any) -> Adapter:

@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
-from pwgraph._fuse import attributes, conversions, indexing, libraries, mixing, rearranging
-from pwgraph._fuse.complaints import is_calling
+from pwgraph._fuse import attributes, conversions, indexing, mixing, numpy_calls, operators, rearranging
+from pwgraph._fuse.bytecode import callee_names
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.values import Value
 from pwgraph._ops import Op, ops
-from pwgraph._spellings import formulas
+from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings.context import CURRENT
 from pwgraph._spellings.symbolic import Symbolic
 
@@ -60,7 +60,7 @@ def _equality(op: Op) -> Callable[[StandIn, Any], Any]:
     def method(self: StandIn, other: Any) -> Any:
         is_operand = other is not None and not issubclass(type(other), str)
         return (
-            self._operator(op, self, other) if is_operand else self._recording.run(libraries.equality, op, self, other)
+            self._operator(op, self, other) if is_operand else self._recording.run(operators.equality, op, self, other)
         )
 
     return method
@@ -69,7 +69,7 @@ def _equality(op: Op) -> Callable[[StandIn, Any], Any]:
 def _in_place(op: Op) -> Callable[[StandIn, Any], Any]:
     def method(self: StandIn, other: Any) -> Any:
         self._recording.meet(other)
-        return self._recording.run(libraries.in_place, op, self, other)
+        return self._recording.run(operators.in_place, op, self, other)
 
     return method
 
@@ -94,15 +94,18 @@ class StandIn(Symbolic):
     def _operator(self, op: Op, *operands: Any) -> Any:
         for operand in operands:
             self._recording.meet(operand)
-        return self._recording.run(libraries.operator, op, *operands)
+        return self._recording.run(operators.operator, op, *operands)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         is_operator = mixing.comes_from_operator(ufunc, inputs, sys._getframe(1))
-        self._recording.meet(inputs[0])
-        return self._recording.run(libraries.call_ufunc, ufunc, method, inputs, options, is_operator)
+        for operand in inputs:
+            self._recording.meet(operand)
+        return self._recording.run(numpy_calls.call_ufunc, ufunc, method, inputs, options, is_operator)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._recording.run(libraries.call_function, function, args, kwargs)
+        for operand in (*args, *kwargs.values()):
+            self._recording.meet(operand)
+        return self._recording.run(numpy_calls.call_function, function, args, kwargs)
 
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None) -> Any:
@@ -125,7 +128,7 @@ class StandIn(Symbolic):
     __ilshift__, __irshift__ = _in_place(ops.BITWISE_LEFT_SHIFT), _in_place(ops.BITWISE_RIGHT_SHIFT)
 
     def __bool__(self) -> bool:
-        answer: bool | None = self._recording.run(libraries.known_truth, self)
+        answer: bool | None = self._recording.run(operators.known_truth, self)
         return self._refuse_truth() if answer is None else answer
 
     _refuse_truth = _needs_values(
@@ -148,7 +151,7 @@ class StandIn(Symbolic):
     __rmatmul__ = __imatmul__ = __matmul__
 
     def __pos__(self) -> Any:
-        is_itself = self._value.is_tensor or hasattr(self._value.kind, "dask")
+        is_itself = self._value.is_tensor or kinds.is_dask(self._value.kind)
         return self if is_itself else self._operator(ops.IDENTITY, self)
 
     def __divmod__(self, other: Any) -> Any:
@@ -159,13 +162,13 @@ class StandIn(Symbolic):
 
     def _meets_masks(self, other: Any) -> bool:
         """numpy.ma has its own `//`, but leaves `divmod` to the ufunc."""
-        return bool(self._recording.run(libraries.is_masked, self, other))
+        return bool(self._recording.run(indexing.any_of_kind, kinds.is_masked, (self, other)))
 
     def __round__(self, decimals: int | None = None) -> Any:
         if decimals is None and self._recording.is_scalar(self):
             return int(self)
         rounded = self.round(decimals=decimals or 0)
-        return rounded.astype(int) if decimals is None and hasattr(self._value.kind, "weak_type") else rounded
+        return rounded.astype(int) if decimals is None and kinds.is_jax(self._value.kind) else rounded
 
     def __deepcopy__(self, memo: object) -> Any:
         return self._recording.run(attributes.deep_copy, self)
@@ -181,7 +184,8 @@ class StandIn(Symbolic):
 
     def __len__(self) -> int:
         if not self._value.type.rank:
-            if self._value.is_tensor and not is_calling(sys._getframe(1), "len"):
+            caller = sys._getframe(1)
+            if self._value.is_tensor and "len" not in callee_names(caller.f_code, caller.f_lasti):
                 self._recording.refuse(GraphError(_TENSOR_OF_LIST))  # torch takes a stand-in for a sequence.
             raise TypeError("a 0-d array has no length")
         return int(self._recording.run(indexing.size_along, self, 0))

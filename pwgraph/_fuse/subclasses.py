@@ -48,9 +48,9 @@ def lost(kind: Any, name: str) -> NotSupportedError:
     )
 
 
-def check_function(function: Any, kinds: Iterable[Any]) -> None:
+def check_function(function: Any, classes: Iterable[Any]) -> None:
     """A library's function that is written in Python may call a method of its argument, as `np.sum` does."""
-    for kind in kinds:
+    for kind in classes:
         if names := overridden(kind):
             code = getattr(inspect.unwrap(function), "__code__", None)
             for name in names & {"__array_function__", *(names_in(code) if code else ())}:

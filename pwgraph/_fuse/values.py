@@ -15,6 +15,7 @@ from pwgraph._ir.node import as_written
 from pwgraph._ir.promotion import Promotion
 from pwgraph._ops import Op
 from pwgraph._runtime.registry import outermost
+from pwgraph._spellings import kinds
 
 
 class Selection(NamedTuple):
@@ -33,10 +34,6 @@ class Labels(NamedTuple):
     """In the order in which their dimensions are met."""
     namers: tuple[int, ...]
     """Those that have a say in its name and attributes."""
-
-    @staticmethod
-    def are_on(kind: Any) -> bool:
-        return hasattr(kind, "dims") or hasattr(kind, "iloc") or hasattr(kind, "get_loc")
 
     @staticmethod
     def joined(parts: Sequence[Labels]) -> Labels:
@@ -72,7 +69,7 @@ class Value:
 
     @property
     def is_tensor(self) -> bool:
-        return hasattr(self.kind, "requires_grad")
+        return kinds.is_tensor(self.kind)
 
     def type_under(self, promotion: Promotion) -> ValueType:
         """Return the type that a library sees. To torch, one of NumPy's scalars is a plain number."""

@@ -23,16 +23,16 @@ from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._ops import ops
 from pwgraph._ops.index_maps import Strides, ViewMap, reshaped_strides
 from pwgraph._runtime.registry import required_adapter
+from pwgraph._spellings import kinds
 
 
 def _has_views(kind: Any) -> bool:
-    """Return whether a class of array shares memory with its views. Those of JAX and Dask are values."""
-    return kind is None or hasattr(kind, "strides") or hasattr(kind, "stride")
+    return kind is None or kinds.has_strides(kind)
 
 
 def copies_on_write(kind: Any) -> bool:
     """Return whether no object of a class shows a write to another, as in pandas from version 3 on."""
-    return hasattr(kind, "iloc") and int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
+    return kinds.is_pandas(kind) and int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
 
 
 class Viewing(Aliases):
@@ -57,7 +57,7 @@ class Viewing(Aliases):
     def leaf_view(self, position: int, function: Callable[[Any, Any], Any], selector: Any, text: str) -> Any:
         """Return the stand-in for a view of a leaf. One view has one stand-in, so that a write to it is seen again."""
         array, key = self.leaves[position], ("view", position, text)
-        if hasattr(array, "iloc") and function in views.INDEX_MAPS:
+        if kinds.is_pandas(type(array)) and function in views.INDEX_MAPS:
             raise GraphError(f"{self.labels[position]!r} is a pandas object, indexed by label. Select outside.")
         if key not in self.notes or not self.keeps_views:
             if self.is_grad_enabled() == self.started_with_grad:
@@ -80,11 +80,7 @@ class Viewing(Aliases):
 
     def without_history(self, base: Any) -> Any:
         """Return what to take a view of. One that is taken with gradients turned off has none later either."""
-        if (
-            self.is_grad_enabled() != self.started_with_grad
-            and self._stops_gradient()
-            and hasattr(base._value.kind, "detach")
-        ):
+        if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient() and base._value.is_tensor:
             return self.detached(base, views.detached, " (without gradients)")
         return base
 
@@ -131,7 +127,7 @@ class Viewing(Aliases):
         """Return a view if the strides allow one, and otherwise a copy. With `must_share`, a copy is refused."""
         base = self.lift(self.without_history(base))
         position = self.leaf_position(base)
-        if hasattr(base._value.kind, "dask") and not self.index_maps(base, views.reshaped, sizes):
+        if kinds.is_dask(base._value.kind) and not self.index_maps(base, views.reshaped, sizes):
             return base
         if position is None or self._copies_views(position):
             sharing = Sharing.ALWAYS if must_share else Sharing.IF_STRIDES_ALLOW
@@ -145,7 +141,7 @@ class Viewing(Aliases):
 
     def unchanged(self, operand: Any) -> Any:
         kind = self.kind_of(operand)
-        return self.copy(operand) if hasattr(kind, "dask") or copies_on_write(kind) else operand
+        return self.copy(operand) if kinds.is_dask(kind) or copies_on_write(kind) else operand
 
     def keeps_memory(self, operand: Any, memory_format: Any) -> bool | None:
         position = self.leaf_position(operand)

@@ -10,6 +10,7 @@ import numpy as np
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape
 from pwgraph._ops.index_maps import Expand, Permute, Reshape, Slice, ViewMap
+from pwgraph._spellings import kinds
 
 
 class LazyShape(NamedTuple):
@@ -75,9 +76,9 @@ def _index_maps(index: tuple[Any, ...], shape: LazyShape) -> list[ViewMap]:
 
 
 def permuted(array: Any, axes: tuple[int, ...]) -> Any:
-    if hasattr(array, "dims"):
+    if kinds.is_xarray(type(array)):
         return array.transpose(*[array.dims[axis] for axis in axes])
-    return array.permute(axes) if hasattr(array, "permute") else array.transpose(axes)
+    return array.permute(axes) if kinds.is_tensor(type(array)) else array.transpose(axes)
 
 
 def _permute_maps(axes: tuple[int, ...], shape: LazyShape) -> list[ViewMap]:
@@ -116,7 +117,7 @@ def _reshape_maps(sizes: Shape, shape: LazyShape) -> list[ViewMap]:
 
 
 def expanded(array: Any, sizes: Shape) -> Any:
-    if hasattr(array, "expand"):
+    if kinds.is_tensor(type(array)):
         return _checked(array, array.expand(sizes))
     return _namespace(array).broadcast_to(array, sizes)
 
@@ -141,12 +142,12 @@ def _expand_maps(sizes: Shape, shape: LazyShape) -> list[ViewMap]:
 
 
 def detached(array: Any, _: object = None) -> Any:
-    return array.detach() if hasattr(array, "detach") else array
+    return array.detach() if kinds.is_tensor(type(array)) else array
 
 
 def data_of(array: Any, _: object = None) -> Any:
     """Return `.data`. Unlike a write to `detach()`, one to this moves no version counter."""
-    return array.data if hasattr(array, "detach") else array
+    return array.data if kinds.is_tensor(type(array)) else array
 
 
 INDEX_MAPS: dict[Callable[..., Any], Callable[[Any, LazyShape], list[ViewMap]]] = {
@@ -161,11 +162,11 @@ INDEX_MAPS: dict[Callable[..., Any], Callable[[Any, LazyShape], list[ViewMap]]] 
 
 def strides_of(array: Any) -> tuple[int, ...]:
     """Return an array's strides in the unit that its library has."""
-    return tuple(array.stride() if hasattr(array, "stride") else array.strides)
+    return tuple(array.stride() if kinds.is_tensor(type(array)) else array.strides)
 
 
 def is_contiguous(array: Any) -> bool:
-    return bool(array.is_contiguous() if hasattr(array, "is_contiguous") else array.flags.c_contiguous)
+    return bool(array.is_contiguous() if kinds.is_tensor(type(array)) else array.flags.c_contiguous)
 
 
 def are_row_major(*arrays: Any) -> bool:

@@ -6,12 +6,13 @@ from typing import Any
 from pwgraph._core.dtypes import KIND, Kind
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.aliases import Link
-from pwgraph._fuse.leaves import broadcast, joint_shape
+from pwgraph._fuse.leaves import broadcast, dims_of, joint_shape
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.viewing import Viewing
+from pwgraph._spellings import kinds
 
 
 class Writes(Viewing):
@@ -40,7 +41,7 @@ class Writes(Viewing):
             raise GraphError(
                 f"a result with {value.type.rank} axes cannot be written to an array with {old.type.rank}."
             )
-        if hasattr(value.kind, "filled") and not hasattr(old.kind, "filled"):
+        if kinds.is_masked(value.kind) and not kinds.is_masked(old.kind):
             raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
         if not old.selection:
             value.check_whole("a write to a whole array from")
@@ -109,7 +110,7 @@ class Writes(Viewing):
             )
 
     @abstractmethod
-    def rebind(self, stand_in: Any, data: Any) -> None:
+    def assign_data(self, stand_in: Any, data: Any) -> None:
         """Make a tensor share the memory of `data`, a detached stand-in or tensor."""
 
     @abstractmethod
@@ -145,7 +146,7 @@ class Fits:
         self._count = count
 
     def __call__(self, *arrays: Any) -> bool:
-        if any(hasattr(x, "dims") for x in arrays[: self._count]):
-            dims = [set(getattr(x, "dims", ())) for x in arrays]
+        if any(kinds.is_xarray(type(x)) for x in arrays[: self._count]):
+            dims = [set(dims_of(x)) for x in arrays]
             return set().union(*dims) == set().union(*dims[: self._count])
         return joint_shape(*arrays) == joint_shape(*arrays[: self._count])

@@ -10,7 +10,7 @@ from pwgraph._core.dtypes import DataType, scalar_dtype
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._ir.promotion import sample_number
 from pwgraph._ops import BY_NAME, ops
-from pwgraph._spellings import formulas, jax_kinks, numpy_formulas, numpy_reductions, special
+from pwgraph._spellings import formulas, jax_kinks, kinds, numpy_formulas, numpy_reductions, special
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, of, where
 
@@ -80,7 +80,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
         bounds[1] = None if high.__class__ is int and high > np.iinfo(dtype).max else high
     if current().is_jax:
         return _into(out, jax_kinks.clip(a, *bounds))
-    return _into(out, formulas.clip(a, *bounds, nan_is_no_bound=hasattr(current().kind_of(a), "iloc")))
+    return _into(out, formulas.clip(a, *bounds, nan_is_no_bound=kinds.is_pandas(current().kind_of(a))))
 
 
 def _where(condition: Any, *choices: Any) -> Any:
@@ -156,7 +156,7 @@ def _giving_array(function: Operation) -> Operation:
 
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     context, target = current(), current().promotion.from_native(dtype)
-    is_dask = hasattr(context.kind_of(x), "dask")  # It returns its operand whatever `copy` says.
+    is_dask = kinds.is_dask(context.kind_of(x))  # It returns its operand whatever `copy` says.
     if (is_dask or not copy) and formulas.dtype_of(x) is target:
         return x if is_dask else context.unchanged(x)
     return context.as_array(formulas.astype(x, target), like=x)

@@ -8,7 +8,7 @@ import numpy as np
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._ops import ops
-from pwgraph._spellings import formulas, special, terms
+from pwgraph._spellings import formulas, kinds, special, terms
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, astype, dtype_of, where
 
@@ -85,7 +85,7 @@ def _polyval(p: Any, x: Any) -> Any:
 
 
 def imag(x: Any) -> Any:
-    if hasattr(current().kind_of(x), "requires_grad"):
+    if kinds.is_tensor(current().kind_of(x)):
         raise GraphError("torch has no imaginary part for a real tensor. Use torch.zeros_like.")
     return current().as_array(formulas.full_like(x, 0), like=x)
 

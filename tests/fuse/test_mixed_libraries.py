@@ -1,6 +1,7 @@
 """Each operation has the type that it has in the plain function, where the arrays are of several libraries."""
 
 import itertools
+import operator
 
 import numpy as np
 import pytest
@@ -22,6 +23,11 @@ BODIES = [
     "return a * pwgraph.divide(b, 3)",
     "return np.sqrt(a) * np.float64(0.1) + b",
     "return np.multiply(b, a)",
+    "return np.multiply(b, a) / 3",
+    "return np.true_divide(b, a)",
+    "return np.mod(b, a)",
+    "add = np.add; return add(b, a)",
+    "return np.clip(b, a, 3) / 3",
     "return np.maximum(a, np.float64(1.1)) + b",
     "return np.where(a > 1, a, 0.1) + b",
     "return np.clip(a, b, 3)",
@@ -87,3 +93,26 @@ def test_dividing_by_a_closed_over_masked_array_masks_its_zeros():
 def test_rounding_a_jax_array_without_decimals_gives_integers():
     x = pytest.importorskip("jax").numpy.array([1.6, -2.5])
     assert bits(pwgraph.fuse(lambda x: round(x), backend="numpy")(x)) == bits(round(x))
+
+
+def test_rounding_a_jax_tracer_without_decimals_gives_integers():
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.array([1.6, -2.5])
+    assert bits(jax.jit(pwgraph.fuse(lambda x: round(x), backend="numpy"))(x)) == bits(round(x))
+
+
+@pytest.mark.parametrize("body", ["return operator.add(b, a)", "return divmod(b, a)[1]", "return pow(b, a)"])
+def test_a_function_that_applies_an_operator_leaves_the_work_to_jax(body):
+    a = pytest.importorskip("jax").numpy.array([1, 2], "int32")
+    plain = function_with_body("a", body, operator=operator, b=np.float16([4, 3]))
+    assert bits(pwgraph.fuse(plain, backend="numpy")(a)) == bits(plain(a))
+
+
+def test_an_inner_fused_function_follows_the_library_of_the_arrays_in_a_dict(convert):
+    x, third = convert(np.int32([1, 2])), pwgraph.fuse(lambda arrays: arrays["x"] / 3)
+    assert bits(pwgraph.fuse(lambda x: third({"x": x}), backend="numpy")(x)) == bits(x / 3)
+
+
+def test_a_column_named_dims_does_not_make_a_frame_an_xarray_object():
+    frame = pytest.importorskip("pandas").DataFrame({"dims": [1.0, 2.0]})
+    assert bits(pwgraph.fuse(lambda x: x * (x + 1).shape[0], backend="numpy")(frame)) == bits(frame * 2)
