@@ -111,10 +111,8 @@ def set_data(x: Any, value: Any) -> None:
         raise GraphError(f"only a tensor can be assigned to .data, got {value.__class__.__name__}.")
     own = recording.notes.get(("view", recording.positions.get(id(x)), ".data"))
     is_own = value is x or value is own or recording.notes.get(("base", id(value))) is x
-    if (
-        is_own and recording.keeps_views and ("shares", id(x)) not in recording.notes
-    ):  # `x.data -= y` has written already.
-        return
+    if is_own and recording.keeps_views and ("shares", id(x)) not in recording.notes:
+        return  # `x.data -= y` has written already.
     lifted = recording.lift(value)
     if recording.type_of(value) != recording.type_of(x) or recording.shape(lifted) != recording.shape(x):
         raise GraphError("assigning to .data cannot change a tensor's type, shape or device here. Do it outside.")

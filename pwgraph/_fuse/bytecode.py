@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 ARRAY_LIBRARIES = frozenset({"numpy", "torch", "cupy", "jax", "scipy", "pandas", "xarray", "dask"})
 CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
-STORES_ITEM, REBINDS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
+STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"
 DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
 """`names_in` counts these pieces of syntax among the names."""
@@ -78,7 +78,7 @@ def names_in(code: types.CodeType) -> frozenset[str]:
             if step.opname in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"):
                 names.add(STORES_ITEM)
             elif (step.opname, step.argval) == ("STORE_ATTR", "data") and previous.opname != "SWAP":
-                names.add(REBINDS_DATA)
+                names.add(ASSIGNS_DATA)
             elif step.opname == "IS_OP" and previous.opname not in CONSTANT_LOADS:
                 names.add(TESTS_IDENTITY)
             elif step.opname == "IS_OP" and type(previous.argval) is bool:

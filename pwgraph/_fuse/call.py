@@ -16,14 +16,14 @@ from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.returns import Returns
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._runtime.registry import required_adapter
-from pwgraph._spellings.context import CURRENT
+from pwgraph._spellings.context import CALL_HAS_ENDED, CURRENT
 
 
 class _Ended:
     """What a stand-in has for a recording once its call is over."""
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise GraphError("this value belongs to a fused call that has ended. Return it from the function.")
+        raise GraphError(CALL_HAS_ENDED)
 
 
 _ENDED = _Ended()
@@ -121,19 +121,19 @@ class Call(Returns):
         if self.containers:
             self.containers.undo(self)
 
-    def find_aliases(self, rebinds: bool) -> None:
+    def find_aliases(self, assigns_data: bool) -> None:
         """Find the arguments whose memory the body can also reach by name. It may then read or write that directly.
 
-        All count as such if one does and the body `rebinds` a tensor's `.data`, which may give it another's memory,
+        All count as such if one does and the body assigns to a tensor's `.data`, which may give it another's memory,
         or if autograd records, as an early kernel then saves its inputs and a later one must not write to those.
         """
         leaves, named = self.leaves, [part for x in self.named for part in viewable_parts(x)]
         aliased = [x for x in leaves if any(memory_overlap(x, other) for other in named)]
         if aliased:
-            if rebinds or (self.started_with_grad and any_requires_grad(*leaves)):
+            if assigns_data or (self.started_with_grad and any_requires_grad(*leaves)):
                 aliased = leaves
             self.aliased = frozenset(n for n, x in enumerate(leaves) if any(memory_overlap(x, y) for y in aliased))
-            self.is_tangled, self.is_repeatable, self.keeps_views = True, False, not rebinds
+            self.is_tangled, self.is_repeatable, self.keeps_views = True, False, not assigns_data
 
     def _release(self) -> None:
         """Return the stand-ins to their pools. One that is still referred to has been stored outside the call."""

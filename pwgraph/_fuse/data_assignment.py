@@ -26,12 +26,12 @@ class DataAssignment(Launching):
         if position in self.aliased:
             self._assign_now(stand_in, position, data)
             return
-        if "rebinds" not in notes:
+        if "new data" not in notes:
             arguments = [n for n in self.labels if n not in self.leaves.views and self.is_callers(n)]
             notes["repeated"] = [arguments[n] for n in self.leaves.ask(_repeated, *arguments)]
         if position in notes["repeated"]:
             raise GraphError(f"{self.labels[position]!r} is passed twice, and its .data is assigned. Pass it once.")
-        notes["shares", id(stand_in)] = notes.setdefault("rebinds", {})[position] = data
+        notes["shares", id(stand_in)] = notes.setdefault("new data", {})[position] = data
 
     def _assign_to_result(self, stand_in: Any, data: Any) -> None:
         """The aliases that were taken of it so far keep its old elements."""

@@ -14,7 +14,7 @@ from pwgraph._core.caches import BoundedDict
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, others_in, takes_stand_in
-from pwgraph._fuse.bytecode import CONTAINER_UPDATES, REBINDS_DATA, TESTS_IDENTITY
+from pwgraph._fuse.bytecode import ASSIGNS_DATA, CONTAINER_UPDATES, TESTS_IDENTITY
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.containers import Containers
 from pwgraph._fuse.leaves import Leaves, shape_of
@@ -107,7 +107,7 @@ class Dispatcher:
         containers = self._containers(site, values, analysis, found) if site.containers else None
         call, given = self._new_call(site, values, containers)
         call.makes_writes, call.is_trial = makes_writes, is_trial
-        call.may_rebind = REBINDS_DATA in (analysis.names if analysis else found.names if found else ())
+        call.may_assign_data = ASSIGNS_DATA in (analysis.names if analysis else found.names if found else ())
         if analysis and not (arrays or (analysis.may_write and attached_arrays(call.leaves, "grad" in analysis.names))):
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
@@ -121,7 +121,7 @@ class Dispatcher:
                 call.named = list(call.leaves)
             if call.may_write and makes_writes:
                 call.named = [*call.named, *attached_arrays(call.leaves, "grad" in names)]
-                call.find_aliases(REBINDS_DATA in names)
+                call.find_aliases(ASSIGNS_DATA in names)
             if call.modes:
                 call.watch_arguments()
         outcome = _run_body(self.rebound(self._function) if site.converts else self._function, call, given, kwargs, out)
@@ -229,7 +229,7 @@ class Dispatcher:
         if is_tracking or arrays or (call.containers and call.containers.has_stand_ins):
             again, given = self._new_call(site, tracked if is_tracking else values, call.containers and Containers())
             again.may_write, again.makes_writes, again.has_constants = call.may_write, False, call.has_constants
-            again.may_rebind = call.may_rebind
+            again.may_assign_data = call.may_assign_data
             function = self.rebound(with_tracked_math(self._function) if is_tracking else self._function)
             with modes.NativeUses(arrays, again.leaves) if modes and arrays else contextlib.nullcontext() as uses:
                 try:

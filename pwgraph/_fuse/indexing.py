@@ -59,7 +59,7 @@ def view(x: Any, index: tuple[Any, ...], is_target: bool = False) -> Any:
     """Return the view that a basic index takes. `is_target` says that it is to be assigned to."""
     recording, parts = current(), tuple(map(as_index, index))
     is_whole = len(parts) <= max(rank_of(x), 1) + (... in parts) and all(part in (..., WHOLE) for part in parts)
-    if is_whole and (is_target or not (recording.may_rebind and recording.is_torch)):
+    if is_whole and (is_target or not (recording.may_assign_data and recording.is_torch)):
         return recording.copy(x) if copies_on_write(x._value.kind) and not is_target else recording.without_history(x)
     if x._value.is_tensor and any(type(part) is slice and (part.step or 0) < 0 for part in parts):
         raise GraphError("torch has no slices with a negative step. Use .flip().")

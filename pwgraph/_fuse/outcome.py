@@ -23,6 +23,12 @@ class Leaf(NamedTuple):
     position: int
 
 
+class Constant(NamedTuple):
+    """In a template, it stands for any other object."""
+
+    value: Any
+
+
 FIRST_OUTPUT = Output(0)
 
 
@@ -34,7 +40,7 @@ class Outcome(NamedTuple):
     """What the function returns, with an `Output` or a `Leaf` for each array."""
     edits: Sequence[Edit] = ()
     """The changes to lists and dicts among the arguments, with a template for each item."""
-    rebinds: Sequence[tuple[int, Any]] = ()
+    new_data: Sequence[tuple[int, Any]] = ()
     """The position of each tensor whose `.data` the body assigned, with a template of the new one."""
     scalars: Sequence[int] = ()
     """The outputs that are NumPy scalars in the plain function."""
@@ -42,14 +48,14 @@ class Outcome(NamedTuple):
     @dynamo.never_traced
     def run(self, leaves: Sequence[Any], out: Any) -> Any:
         inputs = leaves
-        if self.rebinds:  # The backward pass must find the old memory, which a view keeps.
+        if self.new_data:  # The backward pass must find the old memory, which a view keeps.
             inputs = list(leaves)
-            for position, _ in self.rebinds:
+            for position, _ in self.new_data:
                 inputs[position] = leaves[position][...] if leaves[position].requires_grad else leaves[position]
         outputs = self.plan.run(inputs, out) if self.plan else outs_of(out, 0)
         if self.scalars:
             outputs = self._with_scalars(outputs)
-        for position, template in self.rebinds:
+        for position, template in self.new_data:
             leaves[position].data = _filled(template, leaves, outputs)
         for container, items, clears in self.edits:
             Edit(container, [(key, _filled(template, leaves, outputs)) for key, template in items], clears).make()
@@ -76,9 +82,3 @@ def _filled(template: Any, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any
     if type(template) is Constant:
         return template.value
     return rebuilt(template, [_filled(item, leaves, outputs) for _, item in items_of(template)])
-
-
-class Constant(NamedTuple):
-    """In a template, it stands for any other object."""
-
-    value: Any

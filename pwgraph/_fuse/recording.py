@@ -57,7 +57,7 @@ class Recording(Rules):
     """The arguments that the body can also reach by name. Each read takes a copy, and each write is made at once."""
     keeps_views = True
     """A view that is taken twice has one stand-in. That ends once an aliased tensor may be given other memory."""
-    may_rebind = False
+    may_assign_data = False
     """The body may assign to a tensor's `.data`, which its earlier views do not follow."""
     refusal: Error | None = None
     _in_formula = False

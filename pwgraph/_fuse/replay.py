@@ -132,7 +132,7 @@ class ReplayWriter:
             plan
             and plan.is_direct
             and outcome.template is FIRST_OUTPUT
-            and not (has_out or outcome.rebinds or outcome.scalars or without_views)
+            and not (has_out or outcome.new_data or outcome.scalars or without_views)
         ):
             direct, leaves = plan.executable.run, [leaves[position] for position in plan.positions]
             for n, *bounds, promotion, dtype in plan.coercions:
@@ -151,7 +151,7 @@ class ReplayWriter:
     def _without_views(self, call: Call, outcome: Outcome) -> Gather | None:
         """Return the quicker `gather` of `ByOffsets`, if the body has many views and they are all that it needs."""
         views, count = call.leaves.views, len(self._arrays)
-        if len(views) < MANY_VIEWS or len(call.labels) != count + len(views) or not outcome.plan or outcome.rebinds:
+        if len(views) < MANY_VIEWS or len(call.labels) != count + len(views) or not outcome.plan or outcome.new_data:
             return None
         if any(view.function not in (indexed, permuted, detached) for view in views.values()) or outcome.plan.has_masks:
             return None
@@ -181,5 +181,5 @@ def agree(real: Call, outcome: Outcome, tracked: Call, tracked_outcome: Outcome)
         return [exact_key(x) if is_immutable(x) else None for x in values]
 
     alike = outcome.plan is tracked_outcome.plan and exact_key(outcome.template) == exact_key(tracked_outcome.template)
-    alike &= exact_key(tuple(outcome.rebinds)) == exact_key(tuple(tracked_outcome.rebinds))
+    alike &= exact_key(tuple(outcome.new_data)) == exact_key(tuple(tracked_outcome.new_data))
     return alike and numbers(real) == numbers(tracked) and real.leaves.views == tracked.leaves.views

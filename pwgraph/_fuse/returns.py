@@ -37,13 +37,13 @@ class Returns(DataAssignment):
             template = self._template(returned, results, None if has_out else {})
         if self.containers and self.containers.has_stand_ins:
             self.is_repeatable &= self.containers.is_unchanged()
-        rebinds: Sequence[tuple[int, Any]] = ()
-        if has_out and (edits or "rebinds" in self.notes):
+        new_data: Sequence[tuple[int, Any]] = ()
+        if has_out and (edits or "new data" in self.notes):
             raise GraphError("out= cannot be used with a function that assigns to an argument's items or its .data.")
-        if "rebinds" in self.notes:
-            rebinds = [
+        if "new data" in self.notes:
+            new_data = [
                 (position, self._template(self.notes.get(("base", id(data)), data), results, {}))
-                for position, data in self.notes["rebinds"].items()
+                for position, data in self.notes["new data"].items()
             ]
         if edits:
             self.is_repeatable = False
@@ -62,7 +62,7 @@ class Returns(DataAssignment):
                 )
         if self.switched_grad:
             self.modes.check_switch(self.started_with_grad, self.leaves)
-        outcome = Outcome(self._plan(tuple(results), writes) if results or writes else None, template, edits, rebinds)
+        outcome = Outcome(self._plan(tuple(results), writes) if results or writes else None, template, edits, new_data)
         if "histories apart" in self.notes and not has_out:
             self._check_histories(outcome)
         if not self.gives_scalars or self.is_torch or has_out:

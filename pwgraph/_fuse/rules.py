@@ -109,7 +109,7 @@ def _arrays(operands: Iterable[Any]) -> Iterator[Any]:
 
 
 def _adapter(array: Any) -> Adapter:
-    adapter = adapter_of_class(array._value.kind or np.ndarray if type(array) in STAND_IN_CLASSES else type(array))
+    adapter = adapter_of_class((array._value.kind or np.ndarray) if type(array) in STAND_IN_CLASSES else type(array))
     assert adapter is not None
     return adapter
 

@@ -25,9 +25,8 @@ def exact_key(value: Any) -> Any:
     """Return a key that tells 1 from 1.0 and 0.0 from -0.0, and under which a NaN equals itself."""
     if isinstance(value, tuple):
         return type(value), *map(exact_key, value)
-    return type(value), repr(value) if isinstance(
-        value, float | complex | np.inexact | np.timedelta64 | range
-    ) else value
+    by_text = isinstance(value, float | complex | np.inexact | np.timedelta64 | range)
+    return type(value), repr(value) if by_text else value
 
 
 def is_trackable(value: Any) -> bool:

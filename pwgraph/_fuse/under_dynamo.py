@@ -16,13 +16,13 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._adapters.torch.nested import map_leaves, parts_of, would_lose_class
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.tokens import BY_TOKEN, new_token
-from pwgraph._fuse.bytecode import CATCHES, DIVIDES, FORMATS, MATCHES_CLASS, NAMES_INT, REBINDS_DATA, TESTS_FLAG
+from pwgraph._fuse.bytecode import ASSIGNS_DATA, CATCHES, DIVIDES, FORMATS, MATCHES_CLASS, NAMES_INT, TESTS_FLAG
 from pwgraph._fuse.outlines import Outline, likeness_of, names_of, outline_of
 from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.script import Script
 from pwgraph._fuse.stateless import has_no_behaviour, is_immutable
 
-_LOST_IN_TRACING = frozenset({"grad", "grad_fn", "is_leaf", "retains_grad", "_base", "_version", REBINDS_DATA})
+_LOST_IN_TRACING = frozenset({"grad", "grad_fn", "is_leaf", "retains_grad", "_base", "_version", ASSIGNS_DATA})
 """The tensors that torch.compile traces with do not have the real ones' answers to these."""
 _TESTS_NUMBER = frozenset({"Number", "Real", "Integral", "isscalar", MATCHES_CLASS})
 _TESTS_CLASS = _TESTS_NUMBER | {"isinstance", "type", "hasattr", CATCHES}

@@ -13,6 +13,7 @@ from pwgraph._ir.promotion import Promotion
 from pwgraph._ops import Op
 
 CURRENT: ContextVar["Context"] = ContextVar("pwgraph.context")
+CALL_HAS_ENDED = "this value belongs to a fused call that has ended. Return it from the function."
 _NO_MEMORY_FORMAT = "a graph's tensors have no memory format. Declare the output's strides with set_stride."
 
 
@@ -22,6 +23,7 @@ class Context(ABC):
     """Results have the dtypes and the short cuts of the arrays' own library. A graph has rules of its own."""
     is_torch = is_jax = False
     least_float: DataType | None = None
+    """Floating nodes compute in this dtype at least, and keep their results in it."""
 
     @abstractmethod
     def apply(self, op: Op, operands: Sequence[Any]) -> Any: ...
@@ -170,5 +172,5 @@ class Context(ABC):
 def current() -> Context:
     context = CURRENT.get(None)
     if context is None:
-        raise GraphError("this value belongs to a fused call that has ended. Return it from the function.")
+        raise GraphError(CALL_HAS_ENDED)
     return context

@@ -83,9 +83,9 @@ class Slab(Sample):
         self.share = count / size
 
     def of(self, array: Any) -> Array:
-        array = array.detach() if hasattr(array, "detach") else array
+        is_torch = hasattr(array, "detach")
+        array = array.detach() if is_torch else array
         if self._axis is not None and array.ndim == 2:
-            is_torch = hasattr(array, "detach")
             array = array[(*[slice(None)] * self._axis, self._positions.tolist() if is_torch else self._positions)]
         adapter = None if type(array).__module__.startswith("jax") else adapter_of(array)
         return adapter.to_numpy(array).copy() if adapter else np.asarray(array)

@@ -95,16 +95,18 @@ def per_call(device: Device, backend: str) -> list[Latency]:
         "execute again": lambda: partial(built().execute, backend=backend),
         "build and execute": lambda: lambda: built().execute(backend=backend),
     }
-    peers = dict.fromkeys(list(makers)[1:], eager)
+    baselines = dict.fromkeys(list(makers)[1:], eager)
     for name, (function, arguments) in _bodies(a, b).items():
         makers[f"plain {name}"] = partial(_bound, function, arguments)
         makers[f"fused {name}"] = partial(_bound, pwgraph.fuse(function, backend=backend), arguments)
-        peers[f"fused {name}"] = f"plain {name}"
-    return timed(device, makers, peers)
+        baselines[f"fused {name}"] = f"plain {name}"
+    return timed(device, makers, baselines)
 
 
-def timed(device: Device, makers: dict[str, Callable[[], Call]], peers: dict[str, str], cost: int = 1) -> list[Latency]:
-    """Time some calls in turn. `peers` names what each is compared with, and a round has `cost` times fewer calls."""
+def timed(
+    device: Device, makers: dict[str, Callable[[], Call]], baselines: dict[str, str], cost: int = 1
+) -> list[Latency]:
+    """Time some calls in turn, and compare each with its baseline. A round has `cost` times fewer calls."""
     count = -(-CALLS // cost)
     found = {name: Latency(name) for name in makers}
     calls = {}
@@ -126,9 +128,9 @@ def timed(device: Device, makers: dict[str, Callable[[], Call]], peers: dict[str
             timings[name].append((time.perf_counter() - start) / count)
     for name, seconds in timings.items():
         found[name].seconds = statistics.median(seconds)
-        if peers.get(name) in timings:
-            found[name].ratio = statistics.median(seconds) / statistics.median(timings[peers[name]])
-            found[name].relative_to = peers[name]
+        if baselines.get(name) in timings:
+            found[name].ratio = statistics.median(seconds) / statistics.median(timings[baselines[name]])
+            found[name].relative_to = baselines[name]
     return list(found.values())
 
 
