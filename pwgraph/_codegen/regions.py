@@ -240,7 +240,8 @@ class Planner:
                 try:
                     reads[use] = operands = self._operands(use, domain)
                 except Refinement as refinement:
-                    raise _Obstacle(node, refinement if may_refine else None) from None
+                    # A traceback would tie the callers' frames, and so their arrays, into a cycle.
+                    raise _Obstacle(node, refinement.with_traceback(None) if may_refine else None) from None
                 for operand in operands:
                     if operand.node not in waiting:
                         heapq.heappush(queue, -operand.node)

@@ -126,6 +126,11 @@ def optional_dtype(spec: TypeLike) -> DataType | None:
     raise GraphError(f"unknown data type {spec!r}.{near} The types are {', '.join(known)}.")
 
 
+def is_swapped(dtype: object) -> bool:
+    """Return whether something names one of NumPy's dtypes that is not in the machine's byte order."""
+    return not np.dtype(dtype).isnative if isinstance(dtype, np.dtype | str) else False
+
+
 def as_dtype(spec: TypeLike) -> DataType:
     """Return the dtype that `spec` names."""
     found = optional_dtype(spec)

@@ -17,7 +17,7 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape
 from pwgraph._core.walk import dependencies
 from pwgraph._fuse import views
-from pwgraph._fuse.leaves import shape_of
+from pwgraph._fuse.leaves import memory_overlap, shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.overlaps import Overlaps
 from pwgraph._fuse.recording import any_requires_grad
@@ -26,6 +26,7 @@ from pwgraph._ir.gradient import gradient_args
 from pwgraph._ops import ops
 from pwgraph._ops.index_maps import Expand, Permute, Reshape, Slice, Update, ViewMap
 from pwgraph._runtime.registry import required_adapter
+from pwgraph._spellings import kinds
 
 
 class Sharing(enum.Enum):
@@ -212,6 +213,14 @@ class Aliases(Overlaps):
             self.notes["is viewed", key] = True
         self.is_tangled = True
 
+    def copies_may_share(self, first: Any, second: Any) -> bool:
+        """Return whether one deep copy of both keeps them tied: they are one array, or views of one tensor."""
+        owners = [self._owner(x) for x in (first, second)]
+        positions = [self.positions[id(x)] for x in owners if id(x) in self.positions]
+        if len(positions) < 2:
+            return owners[0] is owners[1] and bool(first._value.is_tensor)
+        return bool(self.leaves.ask(_are_tied, *positions))
+
     def _owner(self, stand_in: Any) -> Any:
         """Return the stand-in that another is a view or a detached alias of."""
         stand_in = self.notes.get(("base", id(stand_in)), stand_in)
@@ -227,3 +236,7 @@ class Aliases(Overlaps):
 
 def _may_have_gradient(modes: Any, *arrays: Any) -> bool:
     return bool(modes.has_tangents() or any_requires_grad(*arrays))
+
+
+def _are_tied(first: Any, second: Any) -> bool:
+    return first is second or (kinds.is_tensor(type(first)) and bool(memory_overlap(first, second)))

@@ -28,6 +28,8 @@ from pwgraph._spellings.symbolic import method_named
 _CHANGED_BY_WRITES = frozenset({"mask", "_mask", "grad_fn", "is_leaf", "_version"})
 _LAYOUT_METHODS = frozenset({"stride", "is_contiguous", "storage_offset", "get_device"})
 """These read no element, so an argument answers them itself."""
+_COPIED = object()
+"""In the memo of `deepcopy`, it is the key of each stand-in so far with its copy."""
 _NEW_LEAF = "this copy of a tensor that requires grad is a new leaf, which cannot be fused. Use .detach().clone()."
 
 
@@ -51,7 +53,9 @@ def _size(x: Any) -> Any:
 
 def _dtype(x: Any) -> Any:
     dtype = x._value.type.dtype
-    return getattr(sys.modules["torch"], dtype.value) if x._value.is_tensor else dtype.numpy
+    if x._value.is_tensor:
+        return getattr(sys.modules["torch"], dtype.value)
+    return dtype.numpy.newbyteorder() if x._value.is_swapped else dtype.numpy
 
 
 def _device(x: Any) -> Any:
@@ -78,16 +82,21 @@ def _requires_grad(x: Any) -> bool:
     return any(recording.leaves.ask(any_requires_grad, n) for n in positions)
 
 
-def deep_copy(x: Any) -> Any:
-    """torch's copy of a tensor that requires grad is a new leaf, which no kernel's result can be."""
+def deep_copy(x: Any, memo: dict[Any, Any]) -> Any:
+    """Return a deep copy. That of a tensor that requires grad is a new leaf, which no kernel's result can be."""
     recording = current()
     position = recording.positions.get(id(x))
     if position is None or not recording.leaves.ask(any_requires_grad, position):
-        return recording.copy(x)
+        result = recording.copy(x)
+        for earlier, its_copy in memo.setdefault(_COPIED, []):
+            if recording.copies_may_share(earlier, x):
+                recording.may_share(its_copy, result)
+        memo[_COPIED].append((x, result))
+        return result
     if recording.written or recording.aliased or recording.is_trial:
         raise GraphError(_NEW_LEAF)
     recording.is_repeatable, recording.may_write = False, True
-    return copy.deepcopy(recording.leaves[position])
+    return copy.deepcopy(recording.leaves[position], memo)
 
 
 def shallow_copy(x: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._core.dtypes import KIND, DataType, Kind
+from pwgraph._core.dtypes import KIND, DataType, Kind, is_swapped
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse import indexing, joining
 from pwgraph._fuse.indexing import current, rank_of
@@ -14,6 +14,7 @@ from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import Operation
+from pwgraph._spellings.numpy import has_dtype
 
 
 def _array(
@@ -29,8 +30,8 @@ def _array(
     if type(object) not in STAND_IN_CLASSES:
         given = joining.stack([_array(x, dtype) if _holds_stand_in(x) else np.asarray(x, dtype) for x in object])
     x = as_ndarray(given, subok)
-    if dtype is not None:
-        x = formulas.converted(x, recording.promotion.from_native(dtype))
+    if dtype is not None and not has_dtype(x, dtype):
+        x = recording.in_byte_order(formulas.astype(x, recording.promotion.from_native(dtype)), is_swapped(dtype))
     if copy is False and (x is not object or order == "C"):
         raise formulas.not_pointwise("copy=False, where a copy may be needed,")
     if copy or recording.is_scalar(x):
@@ -102,17 +103,13 @@ def bit_cast(x: Any, dtype: Any) -> Any:
     recording = current()
     recording.check_remap(x._value)
     position = recording.leaf_position(x)
-    is_numpy = x._value.kind is np.ndarray
-    keeps_width = is_numpy and np.dtype(dtype).itemsize == formulas.dtype_of(x).itemsize
-    if keeps_width and recording.leaves.ask(_any_is_swapped, *sorted(x._value.leaves)):
-        raise GraphError("a bit cast cannot be fused on data that is not in the machine's byte order. Do it outside.")
-    if position is not None and is_numpy and not np.dtype(dtype).isnative:
-        return recording.leaf_view(position, _viewed_as, dtype, f".view({np.dtype(dtype).str!r})")
     own, target = formulas.dtype_of(x), recording.promotion.from_native(dtype)
-    if own is target:
+    if has_dtype(x, dtype):
         return indexing.detach(x) if x._value.is_tensor else recording.unchanged(x)
     if position is not None:
-        return recording.leaf_view(position, _viewed_as, dtype, f".view({target})")
+        return recording.leaf_view(position, _viewed_as, dtype, f".view({'swapped ' * is_swapped(dtype)}{target})")
+    if x._value.is_swapped or is_swapped(dtype):
+        raise GraphError("a result can be viewed as another type only in the machine's byte order. Do it outside.")
     if own.itemsize != target.itemsize or KIND[target] is Kind.BOOL:
         raise GraphError(
             f"a result of {own} cannot be viewed as {target}. Take a type of the same width, but not bool."
@@ -121,10 +118,6 @@ def bit_cast(x: Any, dtype: Any) -> Any:
     result = recording.as_array(recording.new(recording.memo[Memo.bitcast, recording.value(source), target]), like=x)
     recording.may_share(result, x)
     return result
-
-
-def _any_is_swapped(*arrays: Any) -> bool:
-    return any(isinstance(x, np.ndarray) and not x.dtype.isnative for x in arrays)
 
 
 def _viewed_as(array: Any, dtype: Any) -> Any:

@@ -210,7 +210,7 @@ class Dispatcher:
             return
         if modes and own and not modes.can_keep(own):
             return
-        settings = modes.settings(call.switched_grad, bool(own)) if modes else []
+        settings = modes.settings(call.switched_grad, bool(own) or "device" in analysis.names) if modes else []
         writer = ReplayWriter(
             analysis, data, settings + [call.state] * (call.state() is not None and not call.is_torch)
         )

@@ -105,7 +105,7 @@ class ForEach:
         except SymbolicArgument:
             return None
         plan = outcome.plan
-        if plan is None or plan.has_masks or outcome.new_data or outcome.edits:
+        if plan is None or not plan.ends_with_launch or outcome.new_data or outcome.edits:
             return None
         inputs, outs = (leaves, None) if replay and replay.direct else plan.arguments(leaves, out)
         return _Pending(position, outcome, leaves, inputs, outs, replay)

@@ -16,7 +16,7 @@ from pwgraph._fuse.values import Labels, Selection, Value, result_of
 from pwgraph._ir import Builder, Node, ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
 from pwgraph._ops import Op, ops
-from pwgraph._ops.index_maps import Expand, IndexMap, Permute, Reshape
+from pwgraph._ops.index_maps import Concatenate, Expand, IndexMap, Permute, Reshape
 from pwgraph._runtime.registry import adapter_of_class
 from pwgraph._spellings import kinds
 
@@ -111,6 +111,9 @@ class Memo(dict[Any, Value]):
         """Return what an array holds after a write: the new value, with the array's own type, class and layout."""
         return replace(target, node=value.node, leaves=value.leaves, is_pointwise=value.is_pointwise)
 
+    def in_byte_order(self, value: Value, is_swapped: bool) -> Value:
+        return replace(value, is_swapped=is_swapped)
+
     def retyped(self, value: Value, dtype: DataType) -> Value:
         """Return a value that the body sees in a narrower dtype than the IR holds it in."""
         return replace(value, type=value.type._replace(dtype=dtype))
@@ -130,7 +133,8 @@ class Memo(dict[Any, Value]):
         of = found.type._replace(weakly_typed=all(x.type.weakly_typed for x in values))
         order = None if isinstance(index_map, Permute | Expand) else found.order
         models = frozenset() if isinstance(index_map, Permute | Reshape) else found.models
-        return replace(found, type=of, order=order, models=models)
+        is_swapped = values[0].is_swapped and not isinstance(index_map, Concatenate)
+        return replace(found, type=of, order=order, models=models, is_swapped=is_swapped)
 
     def bitcast(self, value: Value, dtype: DataType) -> Value:
         """Which NaN an op gives differs between devices, so each has the bits of NumPy's `nan` here."""

@@ -75,9 +75,12 @@ class Plan:
         specs += [TensorSpec(f"mask {n}") for n in range(len(self._masks))]
         function = Function.of(builder.finish(inputs, outputs), name, (), specs)
         self.executable = executable_for(function, requested(backend))
-        self.is_direct = not (writes or self._masks or self._unwatched)
+        self._swapped = [n for n, result in enumerate(results) if result.is_swapped]
+        self._masked_writes = [write.position for write in writes if kinds.is_masked(write.value.kind)]
+        self.ends_with_launch = not (self._masks or self._swapped or self._masked_writes)
+        """`run` does nothing to the executable's outputs."""
+        self.is_direct = self.ends_with_launch and not (writes or self._unwatched)
         """The executable takes the leaves at `positions`, after `coercions`, and gives nothing but the results."""
-        self.has_masks = bool(self._masks)
         outs = [*[None] * len(results), *[write.position for write in writes]] if writes else []
         self.leaf_positions: list[int | None] = [*self.positions, *outs]
         """For each of the executable's inputs and outs in a call without `out=`, the leaf that it is."""
@@ -111,9 +114,18 @@ class Plan:
         return inputs, outs + [None] * len(self._masks)
 
     def run(self, leaves: Sequence[Any], out: Any) -> list[Any]:
-        outputs = self.executable.run(*self.arguments(leaves, out))
+        if self.ends_with_launch:
+            return self.executable.run(*self.arguments(leaves, out))
+        before = [(leaves[n], leaves[n].data.copy()) for n in self._masked_writes]
+        inputs, outs = self.arguments(leaves, out)
+        outputs = self.executable.run(inputs, outs)
         for position, condition in self._masks:
             outputs[position] = _masked_where(outputs[position], outputs[condition])
+        for array, data in before:  # As with numpy.ma's `+=`, the data beneath a mask stays as it was.
+            np.copyto(array.data, data, where=array.mask)
+        for n in self._swapped:
+            if not outs or outs[n] is None:
+                outputs[n] = outputs[n].astype(outputs[n].dtype.newbyteorder())
         return outputs
 
 

@@ -132,8 +132,14 @@ def array_split(x: Any, sections: Any, axis: Any = 0, must_divide: bool = False)
     return cut_into(x, axis, [size // count + (n < size % count) for n in range(count)])
 
 
-def unbind(x: Any, dim: Any = 0) -> tuple[Any, ...]:
-    size, before = int(size_along(x, dim)), [WHOLE] * axis_among(dim, rank_of(x))
+def unpacked_size(x: Any, dim: Any = 0) -> int:
+    """Return the size of an axis whose entries each get their own nodes."""
+    size = int(size_along(x, dim))
     if size > _MOST_UNPACKED:
         raise formulas.not_pointwise(f"a loop over the {size} entries of an axis")
+    return size
+
+
+def unbind(x: Any, dim: Any = 0) -> tuple[Any, ...]:
+    size, before = unpacked_size(x, dim), [WHOLE] * axis_among(dim, rank_of(x))
     return tuple(get_item(x, (*before, n)) for n in range(size))

@@ -103,6 +103,8 @@ class Recording(Rules):
             value = self.memo[_array, len(leaves), label, adapter.value_type(array), type(array)]
         except Error as error:
             raise type(error)(f"{label if label is CLOSED_OVER else f'argument {label!r}'}: {error}") from None
+        if adapter.is_swapped(array):
+            value = self.memo[Memo.in_byte_order, value, True]
         self.labels[len(leaves)] = label
         leaves.append(array)
         return value
@@ -276,6 +278,14 @@ class Recording(Rules):
     def as_array(self, result: Any, like: Any = None) -> Any:
         if like is None or (type(like) in STAND_IN_CLASSES and not self.is_scalar(like)):
             self.notes["0-d", id(result)] = True
+        return result
+
+    def is_swapped(self, operand: Any) -> bool:
+        return bool(self.value(operand).is_swapped)
+
+    def in_byte_order(self, result: Any, is_swapped: bool) -> Any:
+        if is_swapped and kinds.has_byte_order(result._value.kind):
+            result._value = self.memo[Memo.in_byte_order, result._value, True]
         return result
 
     def is_scalar(self, stand_in: Any) -> bool:

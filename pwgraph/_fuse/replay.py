@@ -151,9 +151,11 @@ class ReplayWriter:
     def _without_views(self, call: Call, outcome: Outcome) -> Gather | None:
         """Return the quicker `gather` of `ByOffsets`, if the body has many views and they are all that it needs."""
         views, count = call.leaves.views, len(self._arrays)
-        if len(views) < MANY_VIEWS or len(call.labels) != count + len(views) or not outcome.plan or outcome.new_data:
+        if len(views) < MANY_VIEWS or len(call.labels) != count + len(views) or outcome.new_data:
             return None
-        if any(view.function not in (indexed, permuted, detached) for view in views.values()) or outcome.plan.has_masks:
+        if not (outcome.plan and outcome.plan.ends_with_launch):
+            return None
+        if any(view.function not in (indexed, permuted, detached) for view in views.values()):
             return None
         if not (
             all(map(_follows_from_signatures, call.leaves.guards))

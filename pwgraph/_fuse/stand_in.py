@@ -170,8 +170,8 @@ class StandIn(Symbolic):
         rounded = self.round(decimals=decimals or 0)
         return rounded.astype(int) if decimals is None and kinds.is_jax(self._value.kind) else rounded
 
-    def __deepcopy__(self, memo: object) -> Any:
-        return self._recording.run(attributes.deep_copy, self)
+    def __deepcopy__(self, memo: dict[Any, Any]) -> Any:
+        return self._recording.run(attributes.deep_copy, self, memo)
 
     def __copy__(self) -> Any:
         return self._recording.run(attributes.shallow_copy, self)
@@ -193,7 +193,10 @@ class StandIn(Symbolic):
     def __iter__(self) -> Iterator[Any]:
         if not self._value.type.rank:
             raise TypeError("a 0-d array cannot be iterated over")
-        return iter(tuple(self._recording.run(rearranging.unbind, self)))
+        if self._value.is_tensor:
+            return iter(tuple(self._recording.run(rearranging.unbind, self)))
+        count = self._recording.run(rearranging.unpacked_size, self)
+        return map(self.__getitem__, range(count))  # An element is read only when the loop reaches it.
 
     def __hash__(self) -> int:
         """Hash as the array does. A lookup that would find the array then compares values, which is refused."""

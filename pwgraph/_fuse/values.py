@@ -64,6 +64,8 @@ class Value:
     """How it lies in memory if it is returned, where the body has asked for that."""
     selection: Selection | None = None
     labels: Labels | None = None
+    is_swapped: bool = False
+    """Its dtype has the other byte order than the machine's. The IR holds only its values."""
     is_numpys: bool = False
     """The plain function has a NumPy array here. Its `kind` may differ, as for `np.exp` of a JAX array."""
 

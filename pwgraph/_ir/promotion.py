@@ -102,10 +102,7 @@ class NumpyPromotion(Promotion):
             return as_dtype((np.where(True, *samples) if op is ops.BINARY_SELECT else np.add(*samples)).dtype)
 
     def from_native(self, dtype: Any) -> DataType:
-        dtype = np.dtype(dtype) if isinstance(dtype, str) else dtype  # To NumPy, "i8" and "float" are 64 bits.
-        if isinstance(dtype, np.dtype) and not dtype.isnative:
-            raise GraphError(f"results have the machine's byte order, and {dtype.str} has not. Convert outside.")
-        return as_dtype(dtype)
+        return as_dtype(np.dtype(dtype) if isinstance(dtype, str) else dtype)  # To NumPy, "i8" and "float" are 64 bits.
 
 
 GRAPH_PROMOTION = GraphPromotion()

@@ -41,6 +41,10 @@ class Adapter:
         dtype, shape = self.dtype_and_shape(array)
         return ValueType(dtype, len(shape))
 
+    def is_swapped(self, array: Any) -> bool:
+        """Return whether the array's dtype has the other byte order than the machine's."""
+        return not getattr(getattr(array, "dtype", None), "isnative", True)
+
     def type_key(self, array: Any) -> Callable[[Any], Any]:
         """Return a quick function whose results are equal only for arrays of one class and `value_type`."""
         if isinstance(getattr(array, "dtype", []), Hashable) and hasattr(array, "ndim"):

@@ -135,6 +135,14 @@ class Context(ABC):
         """Note that a result without axes is a 0-d array and not a NumPy scalar, unless `like` is a scalar."""
         return result
 
+    def is_swapped(self, operand: Any) -> bool:
+        """Return whether an operand has the other byte order than the machine's in the plain function."""
+        return False
+
+    def in_byte_order(self, result: Any, is_swapped: bool) -> Any:
+        """Return a new result, after noting if it has that other byte order."""
+        return result
+
     def rounded(self, operand: Any) -> Any:
         """Return a value that was computed within `widening` in its own dtype."""
         return operand

@@ -40,6 +40,11 @@ def has_labels(kind: Any) -> bool:
     return is_xarray(kind) or is_pandas(kind) or is_pandas_index(kind)
 
 
+def has_byte_order(kind: Any) -> bool:
+    """Return whether a class's arrays can hold their elements with the bytes swapped."""
+    return not (is_tensor(kind) or is_jax(kind))
+
+
 def has_strides(kind: Any) -> bool:
     """Return whether a class's arrays share memory with their views. Those of JAX and Dask are values."""
     return hasattr(kind, "strides") or is_tensor(kind)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._core.dtypes import DataType, scalar_dtype
+from pwgraph._core.dtypes import DataType, is_swapped, scalar_dtype
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._ir.promotion import sample_number
 from pwgraph._ops import BY_NAME, ops
@@ -111,7 +111,9 @@ def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     fill = _fitted(fill_value, a)
-    return _within(a, formulas.full_like(a, fill, _own_dtype(dtype)), fill)
+    result = formulas.full_like(a, fill, _own_dtype(dtype))
+    has_other_order = current().is_swapped(a) if dtype is None else is_swapped(dtype)
+    return _within(a, current().in_byte_order(result, has_other_order), fill)
 
 
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
@@ -157,9 +159,14 @@ def _giving_array(function: Operation) -> Operation:
 def astype(x: Any, dtype: Any, copy: bool = True) -> Any:
     context, target = current(), current().promotion.from_native(dtype)
     is_dask = kinds.is_dask(context.kind_of(x))  # It returns its operand whatever `copy` says.
-    if (is_dask or not copy) and formulas.dtype_of(x) is target:
+    if (is_dask or not copy) and has_dtype(x, dtype):
         return x if is_dask else context.unchanged(x)
-    return context.as_array(formulas.astype(x, target), like=x)
+    return context.as_array(context.in_byte_order(formulas.astype(x, target), is_swapped(dtype)), like=x)
+
+
+def has_dtype(x: Any, dtype: Any) -> bool:
+    """Return whether an operand has one of the library's dtypes, byte order included."""
+    return formulas.dtype_of(x) is _own_dtype(dtype) and current().is_swapped(x) == is_swapped(dtype)
 
 
 FUNCTIONS: dict[str, Operation] = {
@@ -173,8 +180,8 @@ FUNCTIONS: dict[str, Operation] = {
     "copy": formulas.copy,
     "astype": astype,
     "nan_to_num": _nan_to_num,
-    **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: formulas.full_like(a, 0, _own_dtype(dtype))),
-    "ones_like": lambda a, dtype=None: formulas.full_like(a, 1, _own_dtype(dtype)),
+    **dict.fromkeys(("zeros_like", "empty_like"), lambda a, dtype=None: _full_like(a, 0, dtype)),
+    "ones_like": lambda a, dtype=None: _full_like(a, 1, dtype),
     "full_like": _full_like,
     "shape": lambda a: a.shape,
     "ndim": lambda a: a.ndim,

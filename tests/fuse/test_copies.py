@@ -41,3 +41,16 @@ def test_a_write_to_a_copy_reaches_the_argument_only_if_it_does_so_plainly(make,
     plain(theirs)
     pwgraph.fuse(plain, backend="numpy")(ours)
     assert [float(x) for x in ours] == [float(x) for x in theirs]
+
+
+@pytest.mark.parametrize("x", [np.ones(2), torch.ones(2)])
+def test_deep_copies_that_would_share_memory_cannot_be_written(x):
+    def plain(weights):
+        copies = copy.deepcopy(weights)
+        copies[0] += 1
+        return copies[1] * 1
+
+    fused = pwgraph.fuse(plain, backend="numpy")
+    assert fused([x, x + 0]).tolist() == [1, 1]
+    with pytest.raises(pwgraph.GraphError, match="share"):
+        fused([x, x])

@@ -377,23 +377,46 @@ def test_a_write_by_position_to_a_closed_over_array_comes_after_an_earlier_read(
     assert described(fuse(plain)(np.ones(3, "f4"))) == described(floats())
 
 
-def test_a_view_of_an_argument_in_the_other_byte_order_swaps_its_bytes():
-    assert_agrees(lambda x: x.view(">u2") + 0, lambda: np.array([1, 2], "<u2"))
-
-
+@pytest.mark.parametrize("dtype", ["<i2", ">i2"])
 @pytest.mark.parametrize(
-    ("plain", "dtype"),
+    "body",
     [
-        (lambda x: (x * 2).astype(">i2"), "<i2"),
-        (lambda x: (x & 7).view(">u2") + 0, "<u2"),
-        (lambda x: np.zeros_like(x, dtype=">f4"), "<u2"),
-        (lambda x: x.view("<i2") + 0, ">i2"),
-        (lambda x: x.copy().view("<u2") + 0, ">i2"),
+        "return x.view('>u2') + 0, x.view('<i2') + 0, x.view(x.dtype.newbyteorder()) + 0",
+        "return (x * 2).astype('>i2'), (x * 2).astype(x.dtype), x.dtype.isnative",
+        "return np.zeros_like(x), np.ones_like(x, dtype='>f4'), x.copy(), x.copy()[::-1], np.concatenate([x, x])",
+        "y = np.asarray(x, np.int16); y -= 1; return y",
+        "y = x.astype(x.dtype, copy=False); y -= 1; return y",
     ],
 )
-def test_other_uses_of_the_other_byte_order_are_refused(plain, dtype):
+def test_byte_orders_are_numpys(body, dtype):
+    assert_agrees(function_with_body("x", body, np=np), lambda: np.array([1, 2], dtype))
+
+
+@pytest.mark.parametrize("plain", [lambda x: (x & 7).view(">u2") + 0, lambda x: x.astype(">u2").view("<u2")])
+def test_a_bit_cast_of_a_result_in_the_other_byte_order_is_refused(plain):
     with pytest.raises(pwgraph.GraphError, match="byte order"):
-        fuse(plain)(np.array([1, 2], dtype))
+        fuse(plain)(np.array([1, 2], "<u2"))
+
+
+def test_a_loop_over_an_array_sees_the_writes_that_it_makes():
+    def scan(x):
+        for n, value in enumerate(x[:-1]):
+            x[n + 1] += value
+
+    assert_agrees(scan, floats)
+    assert_agrees(scan, tensor)
+
+
+def test_a_write_leaves_the_data_beneath_a_mask():
+    def scale(x, y):
+        x *= y
+
+    found = []
+    for function in (scale, fuse(scale)):
+        data = np.array([1.0, -999, 5])
+        function(np.ma.masked_equal(data, -999, copy=False), np.ma.array([2.0, 2, 2], mask=[0, 0, 1]))
+        found.append(data.tolist())
+    assert found == [[2, -999, 5]] * 2
 
 
 def test_an_exception_of_the_body_holds_arrays():

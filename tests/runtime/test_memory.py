@@ -3,9 +3,12 @@
 import gc
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
+import pytest
 
+import pwgraph
 from tests.support.growth import chain
 from tests.support.modes import traced
 from tests.support.targets import CPU, ONE_PER_BACKEND, on
@@ -58,3 +61,17 @@ def test_numpy_frees_intermediates_as_it_goes():
 def test_a_fused_loop_makes_no_temporaries(target):
     x = np.ones(1 << 17, np.int32)
     assert peak_bytes(chain(40).compile(target.backend), x, out=x) < x.nbytes / 20
+
+
+@pytest.mark.needs("cpu")
+def test_a_first_call_leaves_no_cycle_that_holds_its_arrays():
+    fused = pwgraph.fuse(lambda x: np.concatenate([-x[:, 2:], x[:, :2]], axis=1) * x, backend="cpu")
+    x = np.ones((3, 4), np.float32)
+    watched = weakref.ref(x)
+    gc.disable()
+    try:
+        fused(x)
+        del x
+        assert watched() is None
+    finally:
+        gc.enable()
