@@ -87,7 +87,7 @@ def deep_copy(x: Any, memo: dict[Any, Any]) -> Any:
     recording = current()
     position = recording.positions.get(id(x))
     if position is None or not recording.leaves.ask(any_requires_grad, position):
-        result = recording.copy(x)
+        result = recording.as_array(recording.copy(x), like=x)
         for earlier, its_copy in memo.setdefault(_COPIED, []):
             if recording.copies_may_share(earlier, x):
                 recording.may_share(its_copy, result)
@@ -104,7 +104,7 @@ def shallow_copy(x: Any) -> Any:
     if x._value.is_tensor and _requires_grad(x):
         raise GraphError(_NEW_LEAF)
     shares = x._value.is_tensor or kinds.has_labels(x._value.kind)
-    return indexing.view(x, (...,)) if shares else current().copy(x)
+    return indexing.view(x, (...,)) if shares else current().as_array(current().copy(x), like=x)
 
 
 def _data(x: Any) -> Any:

@@ -170,7 +170,7 @@ class FusedFunction:
                 return name
             # cloudpickle must get a script's function by value, and pickle must find it by a name of its own.
             self.__wrapped__.__qualname__ = f"{name}.__wrapped__"
-        return FusedFunction, (self.__wrapped__, self._settings)
+        return _fused, (self.__wrapped__, self._settings)
 
     def __repr__(self) -> str:
         return f"<fused {getattr(self, '__qualname__', self.__wrapped__)}>"
@@ -193,6 +193,25 @@ class FusedFunction:
             result = context.rounded(results[position]) if widen else results[position]
             results[position] = result if target is None else context.write(target, result)
         return rebuilt(returned, results) if several else results[0]
+
+
+def _fused(function: Callable[..., Any], settings: Settings) -> FusedFunction:
+    if isinstance(function, getattr(modules.get("torch.nn"), "Module", ())):
+        return _module_class()(function, settings)
+    return FusedFunction(function, settings)
+
+
+@functools.cache
+def _module_class() -> type[FusedFunction]:
+    """Return the class of a fused torch module. It is made on first use, as it needs torch."""
+    from pwgraph._adapters.torch.module_proxy import ModuleProxy
+
+    class FusedModule(FusedFunction, ModuleProxy):
+        def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+            super().__init__(function, settings)
+            self.start_forwarding()
+
+    return FusedModule
 
 
 def _users_attributes(function: Any) -> dict[str, Any]:
@@ -265,6 +284,6 @@ def fuse(
     def decorate(function: Callable[..., Any]) -> FusedFunction:
         if not callable(function):
             raise GraphError(f"fuse takes a function, got {function!r}. Options go by keyword: backend='cpu'.")
-        return FusedFunction(function, settings)
+        return _fused(function, settings)
 
     return decorate if function is None else decorate(function)

@@ -52,6 +52,8 @@ def get_item(x: Any, index: Any) -> Any:
     found, kind = view(x, parts), x._value.kind or np.ndarray
     # One element of a NumPy array is a scalar, which shares no memory.
     is_element = issubclass(kind, np.ndarray) and not rank_of(found) and not any(part is ... for part in parts)
+    if is_element and found._value.is_swapped:
+        return formulas.astype(found, formulas.dtype_of(found))  # A scalar has the machine's byte order.
     return formulas.copy(found) if is_element else found
 
 

@@ -20,9 +20,12 @@ def keeps_name() -> bool:
     return bool(current().leaves.ask(lambda: sys.modules["xarray"].get_options()["keep_attrs"] is not False))
 
 
-def where(x: Any, condition: Any, other: Any = np.nan) -> Any:
+def where(x: Any, condition: Any, other: Any = None) -> Any:
     """Return `x` where the condition holds, as the method of torch, pandas and xarray does."""
     dtype = formulas.dtype_of(x)
+    if other is None:
+        is_small = KIND[dtype] is Kind.INTEGER and dtype.itemsize <= 2
+        other = np.float32("nan") if is_small and kinds.is_xarray(current().kind_of(x)) else np.nan
     if kinds.is_pandas(current().kind_of(x)):
         if rank_of(x) == 2 and 1 in (rank_of(condition), rank_of(other)):
             raise GraphError("DataFrame.where runs a Series along the rows, which cannot be fused. Pass a DataFrame.")

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from pwgraph._backends.choice import requested
+from pwgraph._core.errors import GraphError
 from pwgraph._fuse.labels import LabelledPlan
+from pwgraph._fuse.leaves import meet_alike_by_position
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.plan import Plan, Write
 from pwgraph._fuse.values import Value
@@ -15,6 +17,11 @@ from pwgraph._fuse.views import detached
 from pwgraph._fuse.writes import Writes
 from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings import kinds
+
+_BY_POSITION = (
+    "numpy.where, or another of NumPy's functions that gives a plain array, ignores the names of xarray's dimensions. "
+    "Use pwgraph.where or x.where(), or give all the operands the same dimensions."
+)
 
 
 class Launching(Writes):
@@ -41,6 +48,9 @@ class Launching(Writes):
         return self._plan((self.value(stand_in),), ()).run(self.leaves, None)[0]
 
     def _plan(self, results: tuple[Value, ...], writes: tuple[Write, ...]) -> Plan:
+        for value in (*results, *[write.value for write in writes]) if writes else results:
+            if value.is_unwrapped and not self.leaves.ask(meet_alike_by_position, *sorted(value.leaves)):
+                raise GraphError(_BY_POSITION)
         key = results, writes, tuple(self.notes.get("invalid", ()))
         plan: Plan | None = self.memo.plans.get(key)
         if plan is None:

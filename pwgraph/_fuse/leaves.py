@@ -165,6 +165,12 @@ def have_different_dims(*arrays: Any) -> bool:
     return len(set(map(dims_of, arrays)) - {()}) > 1
 
 
+def meet_alike_by_position(*arrays: Any) -> bool:
+    """Return whether matching the arrays' last axes also matches the names of xarray's dimensions."""
+    longest = max(map(dims_of, arrays), key=len, default=())
+    return all(own == longest[len(longest) - len(own) :] for own in map(dims_of, arrays))
+
+
 def joint_shape(*arrays: Any) -> Shape:
     """Return the shape of a result of these arrays."""
     if have_different_dims(*arrays):

@@ -1,4 +1,4 @@
-"""Where NumPy does the work on a torch tensor or a JAX array, so that its types apply and not theirs."""
+"""Where NumPy converts another library's array and does the work itself, so that NumPy's rules apply from there on."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -30,6 +30,10 @@ _CALL_METHODS = frozenset(
     | {np.repeat, np.flip, np.split, np.array_split}
 )
 """These leave the work to their operand's own methods. NumPy's other functions convert it first."""
+_DROP_MASKS = frozenset({np.where, np.select, np.copy, np.sinc, np.iscomplex})
+_DROP_LABELS = _DROP_MASKS | {np.isclose, np.nan_to_num, np.polyval, np.angle}
+_DROP_LABELS |= {np.zeros_like, np.empty_like, np.ones_like, np.full_like}
+"""These give a plain array for a masked one, and for one of pandas or xarray."""
 
 
 def torch_leaves_to_numpy(*operands: Any) -> bool:
@@ -79,7 +83,12 @@ def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any])
     """Do the work of one of NumPy's other functions."""
     if function in _CALL_METHODS:
         return work()
-    return _by_numpy(work, operands, gives_tensor=function in (np.clip, np.fix) and current().is_torch)
+    result = _by_numpy(work, operands, gives_tensor=function in (np.clip, np.fix) and current().is_torch)
+    if function in _DROP_LABELS and type(result) in STAND_IN_CLASSES:
+        kind = result._value.kind
+        if kinds.has_labels(kind) or (kinds.is_masked(kind) and function in _DROP_MASKS):
+            return _changed(result, _unwrapped)
+    return result
 
 
 def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bool) -> Any:
@@ -89,12 +98,36 @@ def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bo
         returned = work()
         if gives_tensor or recording.promotion is not NUMPY_PROMOTION or (is_native and not recording.is_mixed):
             return returned
-    for result in returned if isinstance(returned, tuple | list) else [returned]:
+
+    def converted(result: Any) -> Any:
         is_new = type(result) in STAND_IN_CLASSES and id(result) not in recording.positions
-        if is_new and all(result is not x for x in operands):
-            result._value, recording.is_mixed = recording.memo[_as_numpys, result._value], True
-    return returned
+        if not is_new or any(result is x for x in operands):
+            return result
+        recording.is_mixed = True
+        return _changed(result, _as_numpys)
+
+    return type(returned)(map(converted, returned)) if type(returned) in (tuple, list) else converted(returned)
+
+
+def _changed(result: Any, change: Callable[[Memo, Value], Value]) -> Any:
+    """Return a new result with another value. One of another kind needs a stand-in of another class."""
+    recording = current()
+    value = recording.memo[change, result._value]
+    if value.kind is result._value.kind:
+        result._value = value
+        return result
+    other = recording.new(value)
+    return recording.as_array(other) if ("0-d", id(result)) in recording.notes else other
 
 
 def _as_numpys(memo: Memo, value: Value) -> Value:
-    return value if value.is_numpys else replace(value, is_numpys=True)
+    """A tensor stays one, so that torch's methods work on it where NumPy could not have read it, as on a GPU."""
+    if value.is_numpys:
+        return value
+    return replace(value, is_numpys=True, kind=value.kind if value.is_tensor else np.ndarray)
+
+
+def _unwrapped(memo: Memo, value: Value) -> Value:
+    """A plain array has no say in a later result's name."""
+    labels = value.labels and value.labels._replace(namers=())
+    return replace(value, kind=np.ndarray, labels=labels, is_unwrapped=True)

@@ -49,8 +49,6 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 
 def _call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     recording = current()
-    if function in (np.where, np.select) and any_of_kind(kinds.is_xarray, args) and _differ_in_dims(args):
-        raise GraphError("numpy.where ignores the names of xarray's dimensions. Use pwgraph.where or x.where().")
     name = function.__name__
     check_function(function, [recording.kind_of(x) for x in (*args[:1], kwargs.get("a"))])
     if function is np.clip and args and any_of_kind(kinds.is_xarray, (*args[1:], *kwargs.values())):

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._core.dtypes import scalar_dtype
+from pwgraph._core.dtypes import is_swapped, scalar_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse import conversions, joining, rearranging
 from pwgraph._fuse.indexing import WHOLE, current, rank_of, view
@@ -70,7 +70,7 @@ def _joined(rank: int, axis: int) -> Operation:
 def _concatenate(arrays: Sequence[Any], /, axis: Any = 0, *, dtype: Any = None) -> Any:
     if any(scalar_dtype(x) for x in arrays if not formulas.is_symbolic(x)):
         raise GraphError("concatenate cannot be fused with a bare Python number. Put it in a list, or use append.")
-    return joining.concatenate([*map(plain, arrays)], axis, dtype=dtype)
+    return current().in_byte_order(joining.concatenate([*map(plain, arrays)], axis, dtype=dtype), is_swapped(dtype))
 
 
 def _copy(a: Any) -> Any:

@@ -75,7 +75,7 @@ class Plan:
         specs += [TensorSpec(f"mask {n}") for n in range(len(self._masks))]
         function = Function.of(builder.finish(inputs, outputs), name, (), specs)
         self.executable = executable_for(function, requested(backend))
-        self._swapped = [n for n, result in enumerate(results) if result.is_swapped]
+        self._swapped = [(n, x.type.dtype.numpy.newbyteorder()) for n, x in enumerate(results) if x.is_swapped]
         self._masked_writes = [write.position for write in writes if kinds.is_masked(write.value.kind)]
         self.ends_with_launch = not (self._masks or self._swapped or self._masked_writes)
         """`run` does nothing to the executable's outputs."""
@@ -123,9 +123,9 @@ class Plan:
             outputs[position] = _masked_where(outputs[position], outputs[condition])
         for array, data in before:  # As with numpy.ma's `+=`, the data beneath a mask stays as it was.
             np.copyto(array.data, data, where=array.mask)
-        for n in self._swapped:
-            if not outs or outs[n] is None:
-                outputs[n] = outputs[n].astype(outputs[n].dtype.newbyteorder())
+        for n, dtype in self._swapped:
+            if (not outs or outs[n] is None) and kinds.has_byte_order(type(outputs[n])):
+                outputs[n] = outputs[n].astype(dtype)
         return outputs
 
 

@@ -346,7 +346,7 @@ class Recording(Rules):
 
     def can_remap(self, value: Value) -> bool:
         """Return whether a value is a plain array. An index map would lose labels and masks."""
-        return not (kinds.has_labels(value.kind) or kinds.is_masked(value.kind))
+        return not (kinds.has_labels(value.kind) or kinds.is_masked(value.kind) or value.is_unwrapped)
 
     def check_remap(self, value: Value) -> None:
         value.check_whole("a view or a concatenation of")

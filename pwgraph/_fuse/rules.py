@@ -39,7 +39,7 @@ class Rules(Context):
         self._first = self._first or adapter
         self.is_mixed |= adapter.promotion is not self._first.promotion
         if is_argument and self.promotion is NUMPY_PROMOTION:
-            self._follow(adapter, adapter.promotion)
+            self._follow(adapter)
         self.has_own_operators |= adapter.has_own_operators
         if adapter.modes and not self.modes:
             self.modes, self.is_grad_enabled = adapter.modes, adapter.modes.is_grad_enabled
@@ -50,19 +50,18 @@ class Rules(Context):
         if type(operand) not in STAND_IN_CLASSES and (adapter := _adapter_of_array(operand)):
             self.adopt(adapter, is_argument=False)
 
-    def _follow(self, adapter: Adapter | None, promotion: Promotion) -> None:
-        self.promotion, self.state = promotion, promotion.state
+    def _follow(self, adapter: Adapter | None) -> None:
+        self.promotion = adapter.promotion if adapter else NUMPY_PROMOTION
+        self.state = self.promotion.state
         self.is_torch = adapter is not None and adapter.modes is not None
-        self.is_jax = adapter is not None and not self.is_torch and adapter.promotion is not NUMPY_PROMOTION
+        self.is_jax = not self.is_torch and self.promotion is not NUMPY_PROMOTION
 
     @contextmanager
     def following(self, operands: Iterable[Any], is_settled: bool = False) -> Iterator[None]:
         """Follow the first of some operands that has rules of its own, or else NumPy."""
         before = self.promotion, self.state, self.is_torch, self.is_jax, self.is_settled
-        found = [(x, own) for x in _arrays(operands) if (own := _adapter(x)).promotion is not NUMPY_PROMOTION]
-        # torch's functions take a tensor that NumPy has worked on, and only its operators tell it from others.
-        promotions = (own.promotion for x, own in found if own.modes or not _is_numpys(x))
-        self._follow(found[0][1] if found else None, next(promotions, NUMPY_PROMOTION))
+        adapter = next((x for x in map(_adapter, _arrays(operands)) if x.promotion is not NUMPY_PROMOTION), None)
+        self._follow(adapter)
         self.is_settled |= is_settled
         try:
             yield

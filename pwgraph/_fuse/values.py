@@ -67,7 +67,9 @@ class Value:
     is_swapped: bool = False
     """Its dtype has the other byte order than the machine's. The IR holds only its values."""
     is_numpys: bool = False
-    """The plain function has a NumPy array here. Its `kind` may differ, as for `np.exp` of a JAX array."""
+    """The plain function has a NumPy array here. Its `kind` may still be a tensor's, as for `np.where`."""
+    is_unwrapped: bool = False
+    """It comes from labelled or masked arrays through a function that gives a plain one. The launch still has those."""
 
     @property
     def is_tensor(self) -> bool:
@@ -104,5 +106,6 @@ def result_of(
         memory_format=next(x.memory_format for x in operands if x.type.rank == rank),
         selection=next((x.selection for x in operands if x.selection), None),
         labels=Labels.joined(labels) if labels else None,
+        is_unwrapped=any(x.is_unwrapped for x in operands),
         is_numpys=all(x.is_numpys for x in operands if x.kind),
     )

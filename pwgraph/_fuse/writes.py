@@ -1,7 +1,10 @@
 """Records a write to an argument or to a result."""
 
+import operator
 from abc import abstractmethod
 from typing import Any
+
+import numpy as np
 
 from pwgraph._core.dtypes import KIND, Kind
 from pwgraph._core.errors import GraphError
@@ -50,7 +53,9 @@ class Writes(Viewing):
             self._check_fits(value, old)
         is_pointwise = old.is_pointwise and value.is_pointwise
         has_shape = self.sources(old) <= self.sources(value) if is_pointwise else memo.spans(value, old)
-        if old.selection or not (self.least_float and value.type.dtype is old.type.dtype and has_shape):
+        if kinds.is_masked(old.kind) and not (has_shape or link) and self._replaces_mask(value, old):
+            value = memo[Memo.cast, value, old.type.dtype, self.promotion]
+        elif old.selection or not (self.least_float and value.type.dtype is old.type.dtype and has_shape):
             value = memo[Memo.broadcast, memo[Memo.cast, value, old.type.dtype, self.promotion], old]
         is_watched = self.is_grad_enabled() == self.started_with_grad or not self._stops_gradient()
         if is_watched and self.modes:
@@ -87,6 +92,14 @@ class Writes(Viewing):
             if is_recorded:
                 self.notes["recorded", position] = True
         return target
+
+    def _replaces_mask(self, value: Value, target: Value) -> bool:
+        """Return whether a value can be written without reading the target, whose mask would otherwise stay."""
+        if value.leaves and operator.eq(*[self.leaves.ask(*self._shape_question_of(x)) for x in (target, value)]):
+            return True
+        if any(self.leaves.ask(np.ma.is_masked, position) for position in target.leaves):
+            raise GraphError("writing a smaller array to masked elements would unmask them. Broadcast it outside.")
+        return False
 
     def _keep_own_history(self, target: Any, value: Value, link: Link | None) -> None:
         """A write to a detached tensor gives that a history, and leaves alone that of the tensor that it came from."""

@@ -54,3 +54,13 @@ def test_deep_copies_that_would_share_memory_cannot_be_written(x):
     assert fused([x, x + 0]).tolist() == [1, 1]
     with pytest.raises(pwgraph.GraphError, match="share"):
         fused([x, x])
+
+
+@pytest.mark.parametrize("duplicate", [copy.copy, copy.deepcopy])
+def test_a_copy_of_an_array_without_axes_is_an_array(duplicate):
+    def plain(x):
+        result = other_name = duplicate(x)
+        other_name += 1
+        return result
+
+    assert described(pwgraph.fuse(plain, backend="numpy")(np.array(2.0))) == described(np.array(3.0))

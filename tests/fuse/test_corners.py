@@ -385,6 +385,7 @@ def test_a_write_by_position_to_a_closed_over_array_comes_after_an_earlier_read(
         "return (x * 2).astype('>i2'), (x * 2).astype(x.dtype), x.dtype.isnative",
         "return np.zeros_like(x), np.ones_like(x, dtype='>f4'), x.copy(), x.copy()[::-1], np.concatenate([x, x])",
         "y = np.asarray(x, np.int16); y -= 1; return y",
+        "return x[0].dtype.isnative, np.concatenate([x, x], dtype='>i2')",
         "y = x.astype(x.dtype, copy=False); y -= 1; return y",
     ],
 )

@@ -22,8 +22,13 @@ def is_symbolic(value: object) -> bool:
     return scalar_dtype(value) is not None and not is_python_number(value)
 
 
+def _saveable(tensor: Any) -> Any:
+    """torch saves no tensor that was made in inference mode, as that has no version counter."""
+    return tensor.clone() if tensor.is_inference() else tensor
+
+
 def _save(ctx: Any, inputs: Sequence[Any]) -> list[Any]:
-    tensors = [value if isinstance(value, torch.Tensor) else None for value in inputs]
+    tensors = [_saveable(value) if isinstance(value, torch.Tensor) else None for value in inputs]
     ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in inputs]
     ctx.save_for_backward(*tensors)
     ctx.set_materialize_grads(False)
@@ -49,6 +54,7 @@ class Site:
         """By the classes of the outputs' gradients, which tell the absent ones."""
         self.constant = _constant_outputs(executable, inputs)
         self.has_numbers = not all(isinstance(value, torch.Tensor) for value in inputs)
+        self.all_require_grad = all(getattr(value, "requires_grad", False) for value in inputs)
 
 
 class Fused(torch.autograd.Function):  # type: ignore[misc]
@@ -64,7 +70,7 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
         if site.has_numbers:
             _save(ctx, inputs)
         else:
-            ctx.save_for_backward(*inputs)
+            ctx.save_for_backward(*(inputs if site.all_require_grad else map(_saveable, inputs)))
             ctx.set_materialize_grads(False)
         if site.constant:
             ctx.mark_non_differentiable(*[results[position] for position in site.constant])

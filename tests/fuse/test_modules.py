@@ -1,0 +1,76 @@
+"""A fused torch module takes the plain one's place in a parent."""
+
+import copy
+import functools
+import pickle
+
+import pytest
+import torch
+
+import pwgraph
+from tests.fuse.support import described
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+
+
+class Scale(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.tensor([1.0, 2.0]))
+        self.register_buffer("offset", torch.ones(2))
+
+    def forward(self, x):
+        return x * self.weight * (2 if self.training else 1) + self.offset
+
+
+def parents():
+    return [torch.nn.Sequential(wrap(Scale())) for wrap in (lambda module: module, fuse)]
+
+
+def test_a_parent_trains_converts_and_saves_it():
+    found = []
+    for parent in parents():
+        optimiser = torch.optim.SGD(parent.parameters(), 0.5)
+        parent(torch.ones(2)).sum().backward()
+        optimiser.step()
+        parent.eval().double()
+        parent[0].offset = torch.zeros(2).double()
+        parent[0].register_forward_hook(lambda module, args, result: result + 1)
+        found.append(described([dict(parent.state_dict()), parent(torch.ones(2).double()), parent[0].training]))
+    assert found[1] == found[0]
+
+
+def test_it_loads_the_plain_state_and_takes_other_parameters():
+    plain, fused = parents()
+    plain[0].weight.data += 1
+    fused.load_state_dict(plain.state_dict())
+    assert described(fused(torch.ones(2))) == described(plain(torch.ones(2)))
+    assert torch.func.functional_call(fused, {"0.weight": torch.zeros(2)}, torch.ones(2)).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_has_parameters_of_its_own(duplicate):
+    _, fused = parents()
+    other = duplicate(fused)
+    next(other.parameters()).data.zero_()
+    assert isinstance(other[0], pwgraph.FusedFunction)
+    assert (fused(torch.ones(2)).tolist(), other(torch.ones(2)).tolist()) == ([3, 5], [1, 1])
+
+
+@pytest.mark.parametrize("outer", [fuse, functools.partial(torch.compile, backend="aot_eager")])
+def test_it_follows_its_state_within_a_fused_or_compiled_parent(outer):
+    plain, fused = parents()
+    model = outer(fused)
+    for is_training in (True, False):
+        plain.train(is_training)
+        model.train(is_training)
+        assert described(model(torch.ones(2))) == described(plain(torch.ones(2)))
+
+
+@pytest.mark.parametrize("plain", [lambda x, t: (x - t) * x, lambda x, t: (x - t * 2.0) * x])
+def test_a_tensor_from_inference_mode_can_meet_one_that_requires_grad(plain):
+    with torch.inference_mode():
+        target = torch.ones(2)
+    x = torch.tensor([1.0, 3.0], requires_grad=True)
+    gradients = [torch.autograd.grad(function(x, target).sum(), x) for function in (plain, fuse(plain))]
+    assert described(gradients[1]) == described(gradients[0])

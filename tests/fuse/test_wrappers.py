@@ -1,0 +1,82 @@
+"""What NumPy's functions make of pandas, xarray, masked and JAX arrays behaves in the body as it does outside."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import pwgraph
+from tests.fuse.support import described, function_with_body
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+CALLS = [
+    *("where(x > 0, x, 0)", "select([x > 0], [x])", "isclose(x, x)", "nan_to_num(x)", "copy(x)", "zeros_like(x)"),
+    *("empty_like(x)", "ones_like(x)", "full_like(x, 1)", "sinc(x)", "polyval([1, 2], x)", "isposinf(x)", "angle(x)"),
+    *("clip(x, 0, 1)", "round(x)", "iscomplex(x)", "exp(x)"),
+]
+
+
+@pytest.mark.parametrize("make", [pd.Series, pd.Index, xr.DataArray, np.ma.array])
+def test_a_function_gives_the_class_that_it_gives_plainly(make):
+    for call in CALLS:
+        plain = function_with_body("x", f"return np.{call}.__class__", np=np)
+        assert fuse(plain)(make([1.0, 2.0])) is plain(make([1.0, 2.0])), call
+
+
+def test_a_plain_array_follows_numpys_rules():
+    def scaled(x):
+        return np.where(x > 0, x, 1) * np.float64(0.1)
+
+    series = pd.Series(np.float32([1, 2]))
+    assert described(np.asarray(fuse(scaled)(series))) == described(scaled(series))
+    quotient = fuse(lambda x, y: np.where(x > 0, x, 1) / y)(np.ma.array([1.0]), np.zeros(1))
+    assert quotient.tolist() == [np.inf]
+
+
+@pytest.mark.parametrize(
+    "plain",
+    [lambda x, y: np.select([y > 0], [x]), lambda x, y: np.isclose(x, y), lambda x, y: np.where(y > 0, y, 0) + x],
+)
+def test_dimensions_that_numpy_would_match_by_position_must_be_in_that_order(plain):
+    x = xr.DataArray(np.arange(4.0).reshape(2, 2), dims=("a", "b"))
+    last, first = (xr.DataArray([1.0, -1], dims=name) for name in "ba")
+    assert described(np.asarray(fuse(plain)(x, last))) == described(np.asarray(plain(x, last)))
+    with pytest.raises(pwgraph.GraphError, match="names of xarray's dimensions"):
+        fuse(plain)(x, first)
+
+
+def test_a_function_of_a_jax_array_can_be_written():
+    def plain(x):
+        results = np.abs(x), np.negative(x)
+        for result in results:
+            result *= 2
+        return results[0] - results[1]
+
+    x = pytest.importorskip("jax").numpy.ones(2)
+    assert described(np.asarray(fuse(plain)(x))) == described(plain(x))
+
+
+def test_out_replaces_a_mask():
+    def plain(x, buffer):
+        np.sqrt(x, out=buffer)
+
+    fused, buffer = fuse(plain), np.ma.masked_all(2)
+    for values, expected in [([-1.0, 4], [None, 2]), ([9.0, 4], [3, 2])]:
+        fused(np.ma.array(values), buffer)
+        assert buffer.tolist() == expected
+    with pytest.raises(pwgraph.GraphError, match="unmask"):
+        fused(np.ma.array([1.0]), np.ma.masked_all(2))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float16"])
+def test_xarrays_where_promotes_as_it_does_plainly(dtype):
+    x = xr.DataArray(np.array([0, 1], dtype))
+    ours, theirs = fuse(lambda x: x.where(x > 0))(x), x.where(x > 0)
+    assert ours.dtype == theirs.dtype
+    xr.testing.assert_identical(ours, theirs)
+
+
+def test_a_dataframe_can_be_converted_to_the_other_byte_order():
+    assert fuse(lambda x: x.astype(">f4"))(pd.DataFrame([[1.0]])).dtypes.tolist() == [np.dtype(">f4")]
