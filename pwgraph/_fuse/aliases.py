@@ -12,6 +12,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from pwgraph._core.dtypes import FLOATS
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape
@@ -64,9 +66,9 @@ class Aliases(Overlaps):
         if link := self._link(stand_in):
             return self._read(link)
         position = self.positions.get(id(stand_in))
+        if ("stale", id(stand_in)) in notes:
+            raise GraphError(_MAY_SHARE)
         if position is None:
-            if ("stale", id(stand_in)) in notes:
-                raise GraphError(_MAY_SHARE)
             return stand_in._value  # type: ignore[no-any-return]
         if self.aliased and self.leaves.root(position) in self.aliased:
             return self._read_now(position)
@@ -226,6 +228,13 @@ class Aliases(Overlaps):
         stand_in = self.notes.get(("base", id(stand_in)), stand_in)
         link = self.notes.get(("link", id(stand_in)))
         return self._owner(self._chain(link)[0].parent) if link else stand_in
+
+    def spoil_conversions(self, written: Any) -> None:
+        """Make it an error to read `np.asarray` of a pandas object whose items have been assigned since."""
+        position = self.positions.get(id(written))
+        for key, own in self.positions.items():
+            if own in self.leaves.views and self.leaves.root(own) == position and type(self.leaves[own]) is np.ndarray:
+                self.notes["stale", key] = True
 
     def spoil_others(self, written: Any) -> None:
         """Make it an error to read what may share memory with a stand-in that has been written."""

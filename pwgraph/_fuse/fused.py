@@ -1,4 +1,4 @@
-"""`fuse` and the callable that it returns."""
+"""The callable that `fuse` returns."""
 
 from __future__ import annotations
 
@@ -6,13 +6,11 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from sys import modules
-from typing import Any, overload
+from typing import Any
 
 from pwgraph._adapters.torch import dynamo
-from pwgraph._backends.choice import parse, requested
-from pwgraph._core.dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_dtype
 from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._core.tokens import new_token
 from pwgraph._fuse.arguments import KEYS, SymbolicArgument, rebuilt
@@ -170,7 +168,7 @@ class FusedFunction:
                 return name
             # cloudpickle must get a script's function by value, and pickle must find it by a name of its own.
             self.__wrapped__.__qualname__ = f"{name}.__wrapped__"
-        return _fused, (self.__wrapped__, self._settings)
+        return FusedFunction, (self.__wrapped__, self._settings)
 
     def __repr__(self) -> str:
         return f"<fused {getattr(self, '__qualname__', self.__wrapped__)}>"
@@ -195,25 +193,6 @@ class FusedFunction:
         return rebuilt(returned, results) if several else results[0]
 
 
-def _fused(function: Callable[..., Any], settings: Settings) -> FusedFunction:
-    if isinstance(function, getattr(modules.get("torch.nn"), "Module", ())):
-        return _module_class()(function, settings)
-    return FusedFunction(function, settings)
-
-
-@functools.cache
-def _module_class() -> type[FusedFunction]:
-    """Return the class of a fused torch module. It is made on first use, as it needs torch."""
-    from pwgraph._adapters.torch.module_proxy import ModuleProxy
-
-    class FusedModule(FusedFunction, ModuleProxy):
-        def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
-            super().__init__(function, settings)
-            self.start_forwarding()
-
-    return FusedModule
-
-
 def _users_attributes(function: Any) -> dict[str, Any]:
     """Return the public attributes that were set on a function. A private one may be torch's mark on that object."""
     own = vars(function) if isinstance(function, types.FunctionType | FusedFunction) else {}
@@ -231,59 +210,3 @@ def _binds_instance(function: Any) -> bool:
 
 def _lookup(module: str, name: str) -> Any:
     return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), modules.get(module))
-
-
-@overload
-def fuse(
-    function: Callable[..., Any],
-    /,
-    *,
-    backend: str = ...,
-    fast_math: bool = ...,
-    compute_data_type: TypeLike = ...,
-    static: str | Iterable[str] = ...,
-) -> FusedFunction: ...
-
-
-@overload
-def fuse(
-    *, backend: str = ..., fast_math: bool = ..., compute_data_type: TypeLike = ..., static: str | Iterable[str] = ...
-) -> Callable[[Callable[..., Any]], FusedFunction]: ...
-
-
-def fuse(
-    function: Callable[..., Any] | None = None,
-    /,
-    *,
-    backend: str = "auto",
-    fast_math: bool = False,
-    compute_data_type: TypeLike = None,
-    static: str | Iterable[str] = (),
-) -> Any:
-    """Make an element-wise function of arrays into one fused kernel.
-
-    >>> import numpy as np
-    >>> @fuse
-    ... def wrap(longitude, period=360):
-    ...     return (longitude + period / 2) % period - period / 2
-    >>> wrap(np.float32([190, -190]))
-    array([-170.,  170.], dtype=float32)
-
-    Each call gives what the plain function would give at that moment, or raises a `pwgraph.Error`. The body runs on
-    stand-ins for the arrays, with real numbers and state, and the kernel is found by the ops that it records. Results
-    have the types that the plain function gives. `compute_data_type` is the least floating type to compute in and to
-    keep intermediate results in. The parameters named in `static` are passed as they are, even if they hold arrays.
-    """
-    dtype = optional_dtype(compute_data_type)
-    if dtype and (KIND[dtype] is not Kind.FLOAT or dtype in FLOAT8S):
-        raise GraphError(f"fuse's compute_data_type widens floating nodes, so it cannot be {dtype}. Use 'float32'.")
-    parse(requested(backend))
-    names = frozenset([static] if isinstance(static, str) else static)
-    settings = Settings(backend, bool(fast_math), dtype, names, gives_scalars=True)
-
-    def decorate(function: Callable[..., Any]) -> FusedFunction:
-        if not callable(function):
-            raise GraphError(f"fuse takes a function, got {function!r}. Options go by keyword: backend='cpu'.")
-        return _fused(function, settings)
-
-    return decorate if function is None else decorate(function)

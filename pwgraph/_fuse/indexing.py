@@ -129,6 +129,8 @@ def set_item(x: Any, index: Any, value: Any) -> None:
             value = view(value, (0,))
         _check_assignable(target, value, None)
         current().write(target, value, any_kind=True)
+    if kinds.is_pandas(x._value.kind):
+        current().spoil_conversions(x)
 
 
 def _set_selected(x: Any, parts: tuple[Any, ...], value: Any) -> None:

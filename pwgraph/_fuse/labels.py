@@ -38,19 +38,17 @@ class LabelledPlan(Plan):
         dependencies = self.executable.source.output_dependencies()
         for position, (result, inputs) in enumerate(zip(results, dependencies, strict=False)):
             read = tuple([self.positions[n] for n in inputs if self.positions[n] in result.leaves])
-            if result.labels and (result.is_unwrapped or result.labels != (read, read)):
-                self._relabelled.append((position, result.labels, result.is_unwrapped))
+            if result.labels and result.labels != (read, read):
+                self._relabelled.append((position, result.labels))
         self.is_direct &= not self._relabelled
 
     def run(self, leaves: Sequence[Any], out: Any) -> list[Any]:
         outputs = super().run(leaves, out)
-        for position, labels, is_by_position in self._relabelled:
+        for position, labels in self._relabelled:
             result = outputs[position]
             is_out = any(result is x for x in (out if isinstance(out, tuple | list) else [out]))
             if not is_out and kinds.has_labels(type(result)):
                 adapter: Any = required_adapter(result, "it")
                 met, namers = ([leaves[n] for n in each] for each in labels)
-                if is_by_position:  # The operand with most axes has them all, in their order.
-                    met.sort(key=lambda x: -x.ndim)
                 outputs[position] = adapter.relabelled(result, met, namers or met)
         return outputs

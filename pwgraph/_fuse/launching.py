@@ -9,7 +9,7 @@ import numpy as np
 from pwgraph._backends.choice import requested
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.labels import LabelledPlan
-from pwgraph._fuse.leaves import meet_alike_by_position
+from pwgraph._fuse.leaves import lies_along_last_axes
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.plan import Plan, Write
 from pwgraph._fuse.values import Value
@@ -49,8 +49,9 @@ class Launching(Writes):
 
     def _plan(self, results: tuple[Value, ...], writes: tuple[Write, ...]) -> Plan:
         for value in (*results, *[write.value for write in writes]) if writes else results:
-            if value.is_unwrapped and not self.leaves.ask(meet_alike_by_position, *sorted(value.leaves)):
-                raise GraphError(_BY_POSITION)
+            for part, whole in value.by_position:
+                if not self.leaves.ask(partial(lies_along_last_axes, len(part)), *part, *whole):
+                    raise GraphError(_BY_POSITION)
         key = results, writes, tuple(self.notes.get("invalid", ()))
         plan: Plan | None = self.memo.plans.get(key)
         if plan is None:

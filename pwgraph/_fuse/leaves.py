@@ -165,10 +165,12 @@ def have_different_dims(*arrays: Any) -> bool:
     return len(set(map(dims_of, arrays)) - {()}) > 1
 
 
-def meet_alike_by_position(*arrays: Any) -> bool:
-    """Return whether matching the arrays' last axes also matches the names of xarray's dimensions."""
-    longest = max(map(dims_of, arrays), key=len, default=())
-    return all(own == longest[len(longest) - len(own) :] for own in map(dims_of, arrays))
+def lies_along_last_axes(count: int, *arrays: Any) -> bool:
+    """Return whether a result of the first few arrays has the last of the dimensions of a result of the others."""
+    part, whole = (
+        [*dict.fromkeys(dim for x in each for dim in dims_of(x))] for each in (arrays[:count], arrays[count:])
+    )
+    return part == whole[len(whole) - len(part) :]
 
 
 def joint_shape(*arrays: Any) -> Shape:

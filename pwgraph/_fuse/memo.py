@@ -109,9 +109,13 @@ class Memo(dict[Any, Value]):
 
     def assigned(self, target: Value, value: Value) -> Value:
         """Return what an array holds after a write: the new value, with the array's own type, class and layout."""
-        is_unwrapped = target.is_unwrapped or value.is_unwrapped
         return replace(
-            target, node=value.node, leaves=value.leaves, is_pointwise=value.is_pointwise, is_unwrapped=is_unwrapped
+            target,
+            node=value.node,
+            leaves=value.leaves,
+            is_pointwise=value.is_pointwise,
+            is_unwrapped=target.is_unwrapped or value.is_unwrapped,
+            by_position=value.by_position,
         )
 
     def in_byte_order(self, value: Value, is_swapped: bool) -> Value:

@@ -13,7 +13,8 @@ from pwgraph._fuse.bytecode import callee_names
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.values import Value
+from pwgraph._fuse.rules import arrays_among
+from pwgraph._fuse.values import Labels, Value
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
 from pwgraph._spellings import formulas, kinds
@@ -87,8 +88,13 @@ def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any])
     if function in _DROP_LABELS and type(result) in STAND_IN_CLASSES:
         kind = result._value.kind
         if kinds.has_labels(kind) or (kinds.is_masked(kind) and function in _DROP_MASKS):
-            return _changed(result, _unwrapped)
+            labels = [current().value(x).labels for x in arrays_among(operands) if _may_have_labels(x)]
+            return _changed(result, _unwrapped, *filter(None, labels))
     return result
+
+
+def _may_have_labels(array: Any) -> bool:
+    return type(array) in STAND_IN_CLASSES or kinds.has_labels(type(array))
 
 
 def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bool) -> Any:
@@ -109,10 +115,10 @@ def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bo
     return type(returned)(map(converted, returned)) if type(returned) in (tuple, list) else converted(returned)
 
 
-def _changed(result: Any, change: Callable[[Memo, Value], Value]) -> Any:
+def _changed(result: Any, change: Callable[..., Value], *others: Any) -> Any:
     """Return a new result with another value. One of another kind needs a stand-in of another class."""
     recording = current()
-    value = recording.memo[change, result._value]
+    value = recording.memo[change, result._value, *others]
     if value.kind is result._value.kind:
         result._value = value
         return result
@@ -127,7 +133,9 @@ def _as_numpys(memo: Memo, value: Value) -> Value:
     return replace(value, is_numpys=True, kind=value.kind if value.is_tensor else np.ndarray)
 
 
-def _unwrapped(memo: Memo, value: Value) -> Value:
+def _unwrapped(memo: Memo, value: Value, *operands: Labels) -> Value:
     """A plain array has no say in a later result's name."""
-    labels = value.labels and value.labels._replace(namers=())
-    return replace(value, kind=np.ndarray, labels=labels, is_unwrapped=True)
+    if labels := value.labels:
+        by_position = value.by_position | {(each.met, labels.met) for each in operands}
+        value = replace(value, labels=labels._replace(namers=()), by_position=by_position)
+    return replace(value, kind=np.ndarray, is_unwrapped=True)

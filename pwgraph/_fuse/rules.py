@@ -60,7 +60,7 @@ class Rules(Context):
     def following(self, operands: Iterable[Any], is_settled: bool = False) -> Iterator[None]:
         """Follow the first of some operands that has rules of its own, or else NumPy."""
         before = self.promotion, self.state, self.is_torch, self.is_jax, self.is_settled
-        adapter = next((x for x in map(_adapter, _arrays(operands)) if x.promotion is not NUMPY_PROMOTION), None)
+        adapter = next((x for x in map(_adapter, arrays_among(operands)) if x.promotion is not NUMPY_PROMOTION), None)
         self._follow(adapter)
         self.is_settled |= is_settled
         try:
@@ -80,12 +80,14 @@ class Rules(Context):
             self.promotion, self.state, self.is_settled = before
 
     def _has_foreign_dtype(self, operands: Iterable[Any]) -> bool:
-        dtypes = [self.type_of(x).dtype for x in _arrays(operands)] if self.is_torch else []
+        dtypes = [self.type_of(x).dtype for x in arrays_among(operands)] if self.is_torch else []
         return any(dtype.numpy.isbuiltin != 1 for dtype in dtypes)
 
     def has_numpy_array(self, operands: Iterable[Any]) -> bool:
         """Return whether an operand is an array that promotes by NumPy's rules, and is no scalar."""
-        return any(_is_numpys(x) and not (type(x) in STAND_IN_CLASSES and self.is_scalar(x)) for x in _arrays(operands))
+        return any(
+            _is_numpys(x) and not (type(x) in STAND_IN_CLASSES and self.is_scalar(x)) for x in arrays_among(operands)
+        )
 
     @abstractmethod
     def is_scalar(self, stand_in: Any) -> bool:
@@ -96,15 +98,15 @@ def _adapter_of_array(operand: Any) -> Adapter | None:
     return None if isinstance(operand, np.generic) else adapter_of(operand)
 
 
-def _arrays(operands: Iterable[Any]) -> Iterator[Any]:
+def arrays_among(operands: Iterable[Any]) -> Iterator[Any]:
     """Yield the stand-ins and the arrays among some operands, and in those that are lists, tuples or dicts."""
     for x in operands:
         if type(x) in STAND_IN_CLASSES or _adapter_of_array(x):
             yield x
         elif issubclass(type(x), list | tuple):
-            yield from _arrays(x)
+            yield from arrays_among(x)
         elif issubclass(type(x), dict):
-            yield from _arrays(x.values())
+            yield from arrays_among(x.values())
 
 
 def _adapter(array: Any) -> Adapter:

@@ -70,6 +70,8 @@ class Value:
     """The plain function has a NumPy array here. Its `kind` may still be a tensor's, as for `np.where`."""
     is_unwrapped: bool = False
     """It comes from labelled or masked arrays through a function that gives a plain one. The launch still has those."""
+    by_position: frozenset[tuple[tuple[int, ...], tuple[int, ...]]] = frozenset()
+    """For each operand that NumPy has matched by its last axes, `met` of its labels and of the result's."""
 
     @property
     def is_tensor(self) -> bool:
@@ -93,6 +95,10 @@ def result_of(
 ) -> Value:
     """Return the value of a pointwise node."""
     labels = [x.labels for x in (as_written(op, tuple(operands)) if op else operands) if x.labels]
+    joined = Labels.joined(labels) if labels else None
+    by_position = frozenset().union(*(x.by_position for x in operands))
+    if joined and any(x.labels and x.kind is np.ndarray for x in operands):
+        by_position |= {(each.met, joined.met) for each in labels}
     rank, on_gpu = max(x.type.rank for x in operands), any(x.type.on_gpu for x in operands)
     orders = [x.order for x in operands if x.order is not None]
     return Value(
@@ -105,7 +111,8 @@ def result_of(
         models=frozenset().union(*(x.models for x in operands)),
         memory_format=next(x.memory_format for x in operands if x.type.rank == rank),
         selection=next((x.selection for x in operands if x.selection), None),
-        labels=Labels.joined(labels) if labels else None,
+        labels=joined,
+        by_position=by_position,
         is_unwrapped=any(x.is_unwrapped for x in operands),
         is_numpys=all(x.is_numpys for x in operands if x.kind),
     )

@@ -46,6 +46,8 @@ class Writes(Viewing):
             )
         if kinds.is_masked(value.kind) and not kinds.is_masked(old.kind):
             raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
+        if kinds.is_masked(old.kind) and value.is_unwrapped and not kinds.is_masked(value.kind):
+            self._refuse_unmasking(value)
         if not old.selection:
             value.check_whole("a write to a whole array from")
         link = self._link(owner)
@@ -97,9 +99,12 @@ class Writes(Viewing):
         """Return whether a value can be written without reading the target, whose mask would otherwise stay."""
         if value.leaves and operator.eq(*[self.leaves.ask(*self._shape_question_of(x)) for x in (target, value)]):
             return True
-        if any(self.leaves.ask(np.ma.is_masked, position) for position in target.leaves):
-            raise GraphError("writing a smaller array to masked elements would unmask them. Broadcast it outside.")
+        self._refuse_unmasking(target)
         return False
+
+    def _refuse_unmasking(self, value: Value) -> None:
+        if any(self.leaves.ask(np.ma.is_masked, position) for position in value.leaves):
+            raise GraphError("this write to masked elements would unmask them, which cannot be fused. Do it outside.")
 
     def _keep_own_history(self, target: Any, value: Value, link: Link | None) -> None:
         """A write to a detached tensor gives that a history, and leaves alone that of the tensor that it came from."""

@@ -57,7 +57,9 @@ FUNCTION = Accuracy(2)
 SPECIAL_FUNCTION = Accuracy(4)
 LOG_SUM = Accuracy(2, "the ulp is that of the larger of the result and the larger operand")
 ACTIVATION = Accuracy(8)
-GATED = Accuracy(8, "8 + 2x² - x³/4 below x = -1; an error of 128 times the smallest normal number also passes")
+GATED = Accuracy(
+    8, "for x below -1 the bound is 8 + 2x² - x³/4, or 128 times the smallest normal number if that is more"
+)
 SLOPE = Accuracy(12, "while the derivative is a normal number")
 GATED_SLOPE = Accuracy(8, "the ulp is that of the larger of the result and the gradient")
 

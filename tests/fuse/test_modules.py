@@ -48,6 +48,30 @@ def test_it_loads_the_plain_state_and_takes_other_parameters():
     assert torch.func.functional_call(fused, {"0.weight": torch.zeros(2)}, torch.ones(2)).tolist() == [1, 1]
 
 
+def test_it_has_its_classs_methods_and_runs_its_hooks_outside():
+    plain, seen = torch.nn.Sequential(Scale(), torch.nn.ReLU()), []
+    fused = fuse(plain)
+    fused.register_buffer("extra", torch.ones(1))
+    fused.register_forward_hook(lambda module, args, result: seen.append((module, result.tolist())))
+    assert isinstance(fused, torch.nn.Sequential) and len(fused) == 2 and plain.extra is fused.extra
+    assert fused.forward(torch.ones(2)).tolist() == fused(torch.ones(2)).tolist() == [3, 5]
+    assert seen == [(fused, [3, 5])]
+
+
+def test_it_is_still_a_fused_function():
+    plain, out = Scale().requires_grad_(False), torch.empty(2)
+    fused = fuse(plain)
+    assert fused.__wrapped__ is plain and fused.explain(out).backend == "numpy"
+    assert fused(torch.ones(2), out=out) is out and out.tolist() == [3, 5]
+    assert [y.tolist() for y in fused.foreach([torch.zeros(2), torch.ones(2)])] == [[1, 1], [3, 5]]
+
+
+def test_a_shallow_copy_has_a_mode_of_its_own():
+    fused = fuse(Scale())
+    other = copy.copy(fused).eval()
+    assert (fused.training, other.training, other.__wrapped__.training) == (True, False, False)
+
+
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_has_parameters_of_its_own(duplicate):
     _, fused = parents()

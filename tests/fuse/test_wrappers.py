@@ -36,15 +36,38 @@ def test_a_plain_array_follows_numpys_rules():
 
 
 @pytest.mark.parametrize(
-    "plain",
-    [lambda x, y: np.select([y > 0], [x]), lambda x, y: np.isclose(x, y), lambda x, y: np.where(y > 0, y, 0) + x],
+    ("expression", "dims_that_agree"),
+    [
+        ("np.where(x > 1, x, y)", "b"),
+        ("np.isclose(x, y)", "b"),
+        ("x + np.where(y > 0, y, 0)", "b"),
+        ("np.nan_to_num(y * x)", "ab"),
+        ("np.where(x > 1, x, 0) * x + y", "ab"),
+        ("np.select([y > 0], [x])", ""),
+        ("np.where(x > 1, y * x, 0)", "a"),
+    ],
 )
-def test_dimensions_that_numpy_would_match_by_position_must_be_in_that_order(plain):
-    x = xr.DataArray(np.arange(4.0).reshape(2, 2), dims=("a", "b"))
-    last, first = (xr.DataArray([1.0, -1], dims=name) for name in "ba")
-    assert described(np.asarray(fuse(plain)(x, last))) == described(np.asarray(plain(x, last)))
-    with pytest.raises(pwgraph.GraphError, match="names of xarray's dimensions"):
-        fuse(plain)(x, first)
+def test_dimensions_that_numpy_matches_by_position_agree_or_are_refused(expression, dims_that_agree):
+    plain, x = function_with_body("x, y", f"return {expression}", np=np), xr.DataArray([[0.0, 1], [2, 3]], dims=[*"ab"])
+    for dim in "ab":
+        y = xr.DataArray([1.0, -1], dims=dim)
+        if dim in dims_that_agree:
+            assert described(np.asarray(fuse(plain)(x, y))) == described(np.asarray(plain(x, y)))
+        else:
+            with pytest.raises(pwgraph.GraphError, match="names of xarray's dimensions"):
+                fuse(plain)(x, y)
+
+
+def test_a_plain_array_that_would_unmask_its_target_is_refused():
+    with pytest.raises(pwgraph.GraphError, match="unmask"):
+        fuse(function_with_body("x", "x[...] = np.where(x > 0, x, 3)", np=np))(np.ma.array([1.0, 2], mask=[0, 1]))
+
+
+def test_a_conversion_of_a_series_cannot_be_read_after_an_assignment_to_that():
+    series = pd.Series([1.0, 2])
+    with pytest.raises(pwgraph.GraphError, match="memory"):
+        fuse(function_with_body("s", "u = np.asarray(s); s[s > 1] = 5; return u * 1", np=np))(series)
+    assert series.tolist() == [1, 2]
 
 
 def test_a_function_of_a_jax_array_can_be_written():
