@@ -1,5 +1,6 @@
 """`fuse` and its options."""
 
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
@@ -8,7 +9,6 @@ from pwgraph._core.dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.dispatcher import Settings
 from pwgraph._fuse.fused import FusedFunction
-from pwgraph._fuse.modules import fused_callable
 
 
 @overload
@@ -62,6 +62,10 @@ def fuse(
     def decorate(function: Callable[..., Any]) -> FusedFunction:
         if not callable(function):
             raise GraphError(f"fuse takes a function, got {function!r}. Options go by keyword: backend='cpu'.")
-        return fused_callable(function, settings)
+        if isinstance(function, getattr(sys.modules.get("torch.nn"), "Module", ())):
+            from pwgraph._fuse.modules import FusedModule
+
+            return FusedModule(function, settings)
+        return FusedFunction(function, settings)
 
     return decorate if function is None else decorate(function)

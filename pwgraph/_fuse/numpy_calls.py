@@ -11,6 +11,7 @@ from pwgraph._fuse.domains import OUTSIDE_DOMAIN, has_masks, mask_where
 from pwgraph._fuse.indexing import any_of_kind, current, rank_of
 from pwgraph._fuse.labels import named_after_first
 from pwgraph._fuse.leaves import have_different_dims
+from pwgraph._fuse.pandas_types import as_pandas_does
 from pwgraph._fuse.subclasses import check_function
 from pwgraph._ops import ops
 from pwgraph._spellings import formulas, kinds
@@ -28,7 +29,15 @@ def call_ufunc(
     outside_domain = OUTSIDE_DOMAIN.get(ufunc.__name__) if method == "__call__" and has_masks(*inputs) else None
     condition = outside_domain and outside_domain(*map(current().lift, inputs))
     has_out = "out" in options
-    result = mixing.by_ufunc(lambda: numpy_spellings.call_ufunc(ufunc, method, inputs, options), inputs, is_operator)
+
+    def work(*operands: Any) -> Any:
+        return numpy_spellings.call_ufunc(ufunc, method, operands, options)
+
+    is_plain_call = method == "__call__" and (ufunc.nin, ufunc.nout) == (2, 1) and not options
+    if is_plain_call and any_of_kind(kinds.is_of_pandas, inputs):
+        result = as_pandas_does(work, ufunc, inputs)
+    else:
+        result = mixing.by_ufunc(lambda: work(*inputs), inputs, is_operator)
     if outside_domain:
         mask_where(result, condition)
     if (

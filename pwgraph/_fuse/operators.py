@@ -1,6 +1,7 @@
 """Python's operators on stand-ins, with the ways in which each library departs from NumPy."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,12 @@ from pwgraph._core.errors import GraphError
 from pwgraph._fuse import mixing
 from pwgraph._fuse.domains import divides_by_nothing, has_masks, mask_where
 from pwgraph._fuse.indexing import any_of_kind, current, rank_of
+from pwgraph._fuse.pandas_types import as_pandas_does
 from pwgraph._ops import Op, ops
 from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings.formulas import apply
 from pwgraph._spellings.symbolic import apply_operator
 
-_BITWISE = (ops.BITWISE_AND, ops.BITWISE_OR, ops.BITWISE_XOR)
 _DIVISIONS = (ops.DIV, ops.FLOOR_DIV, ops.FLOOR_MOD)
 _MASKED_ARITHMETIC = (ops.ADD, ops.SUB, ops.MUL, ops.DIV, ops.FLOOR_DIV, ops.POW)
 
@@ -30,13 +31,9 @@ def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
         return mixing.operator_by_numpy(op, *operands)
     if not current().has_own_operators:
         return apply_operator(op, *operands)
-    if any_of_kind(kinds.is_pandas, operands):
-        # pandas ignores the dtype of a NumPy scalar, and `&` with a bool gives a bool.
-        result = apply_operator(
-            op, *[x.item() if not formulas.is_symbolic(x) and isinstance(x, np.generic) else x for x in operands]
-        )
-        is_logical = op in _BITWISE and formulas.dtype_of(operands[0]) is DataType.BOOL
-        return formulas.converted(result, DataType.BOOL) if is_logical else result
+    if len(operands) == 2 and any_of_kind(kinds.is_of_pandas, operands):
+        ufunc = np.power if op is ops.POW else getattr(np, op.spellings(op.numpy)[0])
+        return as_pandas_does(partial(apply_operator, op), ufunc, operands)
     if not has_masks(*operands):
         return apply_operator(op, *operands)
     if (op in _MASKED_ARITHMETIC or op.rule.by_value) and not in_place and any_of_kind(kinds.is_masked, operands):

@@ -36,8 +36,13 @@ def is_pandas_index(kind: Any) -> bool:
     return hasattr(kind, "get_loc")
 
 
+def is_of_pandas(kind: Any) -> bool:
+    """Return whether a class is a Series, a DataFrame or an Index."""
+    return is_pandas(kind) or is_pandas_index(kind)
+
+
 def has_labels(kind: Any) -> bool:
-    return is_xarray(kind) or is_pandas(kind) or is_pandas_index(kind)
+    return is_xarray(kind) or is_of_pandas(kind)
 
 
 def has_byte_order(kind: Any) -> bool:

@@ -94,6 +94,8 @@ def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
         decimals = decimals.item()
     if decimals == 0 and not current().follows_library:
         return _into(out, apply(ops.ROUND, a))
+    if formulas.dtype_of(a) is DataType.BOOL and kinds.is_of_pandas(current().kind_of(a)):
+        return _into(out, formulas.copy(a))  # pandas rounds only numbers.
     a = formulas.to_float(a) if formulas.dtype_of(a) is DataType.BOOL else a
     if decimals == 0 or (decimals > 0 and not formulas.is_float(a)):
         return _into(out, apply(ops.ROUND, a))

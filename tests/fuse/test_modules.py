@@ -48,14 +48,25 @@ def test_it_loads_the_plain_state_and_takes_other_parameters():
     assert torch.func.functional_call(fused, {"0.weight": torch.zeros(2)}, torch.ones(2)).tolist() == [1, 1]
 
 
-def test_it_has_its_classs_methods_and_runs_its_hooks_outside():
+def test_it_has_the_plain_ones_class_methods_and_hooks():
     plain, seen = torch.nn.Sequential(Scale(), torch.nn.ReLU()), []
     fused = fuse(plain)
     fused.register_buffer("extra", torch.ones(1))
-    fused.register_forward_hook(lambda module, args, result: seen.append((module, result.tolist())))
+    fused.register_forward_hook(lambda module, args, result: seen.append({fused: "found"}[module]))
     assert isinstance(fused, torch.nn.Sequential) and len(fused) == 2 and plain.extra is fused.extra
+    assert fused.train() is fused
     assert fused.forward(torch.ones(2)).tolist() == fused(torch.ones(2)).tolist() == [3, 5]
-    assert seen == [(fused, [3, 5])]
+    assert seen == ["found"]
+
+
+def test_it_follows_a_change_of_its_class(monkeypatch):
+    fused = fuse(Scale())
+    torch.nn.utils.parametrize.register_parametrization(fused, "weight", torch.nn.Hardtanh())
+    assert fused(torch.ones(2)).tolist() == [3, 3]
+    torch.nn.utils.parametrize.remove_parametrizations(fused, "weight", leave_parametrized=False)
+    assert fused(torch.ones(2)).tolist() == [3, 5]
+    monkeypatch.setattr(Scale, "forward", lambda self, x: -x)
+    assert fused(torch.ones(2)).tolist() == [-1, -1]
 
 
 def test_it_is_still_a_fused_function():
@@ -89,6 +100,17 @@ def test_it_follows_its_state_within_a_fused_or_compiled_parent(outer):
         plain.train(is_training)
         model.train(is_training)
         assert described(model(torch.ones(2))) == described(plain(torch.ones(2)))
+
+
+@pytest.mark.parametrize("is_root", [False, True])
+def test_it_stays_fused_under_torch_compile(is_root):
+    class Wrap(torch.nn.Module):
+        def forward(self, x):
+            return x // 0
+
+    fused = fuse(Wrap())
+    model = torch.compile(fused if is_root else torch.nn.Sequential(fused), backend="aot_eager")
+    assert model(torch.ones(2, dtype=torch.int32)).tolist() == [0, 0]  # torch itself would raise.
 
 
 @pytest.mark.parametrize("plain", [lambda x, t: (x - t) * x, lambda x, t: (x - t * 2.0) * x])

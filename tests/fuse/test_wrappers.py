@@ -1,6 +1,7 @@
 """What NumPy's functions make of pandas, xarray, masked and JAX arrays behaves in the body as it does outside."""
 
 import functools
+import itertools
 
 import numpy as np
 import pandas as pd
@@ -103,3 +104,17 @@ def test_xarrays_where_promotes_as_it_does_plainly(dtype):
 
 def test_a_dataframe_can_be_converted_to_the_other_byte_order():
     assert fuse(lambda x: x.astype(">f4"))(pd.DataFrame([[1.0]])).dtypes.tolist() == [np.dtype(">f4")]
+
+
+@pytest.mark.parametrize("operation", ["a * b", "b / a", "a < b", "a & b", "b | a", "np.add(a, b)", "np.maximum(a, b)"])
+def test_an_operation_on_pandas_objects_has_pandas_dtype(operation):
+    plain = function_with_body("a, b", f"return {operation}", np=np)
+    fused, others = fuse(plain), [pd.Series, lambda x: x[0], lambda x: x[0].item(), lambda x: x[0, ...]]
+    dtypes = ["bool", "int8", "int64"] if "&" in operation or "|" in operation else ["int8", "float32", "float64"]
+    for first, second, make, other in itertools.product(dtypes, dtypes, [pd.Series, pd.Index], others):
+        a, b = make(np.array([1, 2], first)), other(np.array([3, 1], second))
+        assert described(np.asarray(fused(a, b))) == described(np.asarray(plain(a, b))), (a, b)
+
+
+def test_pandas_does_not_round_bools():
+    pd.testing.assert_series_equal(fuse(lambda x: x.round(-1))(pd.Series([True, False])), pd.Series([True, False]))
