@@ -63,9 +63,9 @@ def fuse(
         if not callable(function):
             raise GraphError(f"fuse takes a function, got {function!r}. Options go by keyword: backend='cpu'.")
         if isinstance(function, getattr(sys.modules.get("torch.nn"), "Module", ())):
-            from pwgraph._fuse.modules import FusedModule
+            from pwgraph._fuse.modules import fused_module
 
-            return FusedModule(function, settings)
+            return fused_module(function, settings)
         return FusedFunction(function, settings)
 
     return decorate if function is None else decorate(function)

@@ -40,12 +40,13 @@ class FusedFunction:
 
     __wrapped__: Callable[..., Any]
 
-    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+    def __init__(self, function: Callable[..., Any], settings: Settings, signature_of: Any = None) -> None:
+        """`signature_of` is the function that gets the arguments, if that is another one."""
         functools.update_wrapper(self, function, updated=())
         vars(self).update(_users_attributes(function))
         self._settings = settings
         try:
-            parameters = list(inspect.signature(function, **_UNEVALUATED).parameters.values())
+            parameters = list(inspect.signature(signature_of or function, **_UNEVALUATED).parameters.values())
         except ValueError:  # a built-in function
             parameters = []
         names = [parameter.name for parameter in parameters]
@@ -168,7 +169,7 @@ class FusedFunction:
                 return name
             # cloudpickle must get a script's function by value, and pickle must find it by a name of its own.
             self.__wrapped__.__qualname__ = f"{name}.__wrapped__"
-        return FusedFunction, (self.__wrapped__, self._settings)
+        return FusedFunction, (self.__wrapped__, self._settings), _users_attributes(self)
 
     def __repr__(self) -> str:
         return f"<fused {getattr(self, '__qualname__', self.__wrapped__)}>"

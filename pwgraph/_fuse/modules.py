@@ -1,6 +1,7 @@
 """`fuse` of a torch module. The result must be a module too, or a parent would not train, save or move it."""
 
 import copy
+import functools
 import inspect
 import types
 from collections.abc import Callable
@@ -14,7 +15,19 @@ from pwgraph._fuse.dispatcher import Settings
 from pwgraph._fuse.fused import FusedFunction
 from pwgraph._runtime import Explanation
 
-_SPECIAL_METHODS = ("getitem", "setitem", "delitem", "len", "iter", "contains", "setattr", "delattr", "dir", "repr")
+_RETURN_THE_MODULE = (
+    *("train", "eval", "requires_grad_", "apply", "_apply", "share_memory", "to", "to_empty", "type"),
+    *("cpu", "cuda", "ipu", "xpu", "mtia", "float", "double", "half", "bfloat16", "__iadd__", "__imul__"),
+)
+_SPECIAL_METHODS = (
+    *("__setattr__", "__delattr__", "__dir__", "__repr__", "__bool__", "__len__", "__iter__", "__contains__"),
+    *("__getitem__", "__setitem__", "__delitem__", "__add__", "__mul__", "__rmul__", "__iadd__", "__imul__"),
+)
+
+
+def fused_module(module: Any, settings: Settings) -> "FusedModule":
+    plain = module.__wrapped__ if issubclass(type(module), FusedModule) else module
+    return _class_with(tuple(name for name in _SPECIAL_METHODS if hasattr(type(plain), name)))(plain, settings)
 
 
 class FusedModule(FusedFunction, torch.nn.Module):  # type: ignore[misc]
@@ -24,8 +37,7 @@ class FusedModule(FusedFunction, torch.nn.Module):  # type: ignore[misc]
     _fused_call: FusedFunction
 
     def __init__(self, module: Any, settings: Settings) -> None:
-        module = module.__wrapped__ if type(module) is FusedModule else module
-        object.__setattr__(self, "_fused_call", FusedFunction(module, settings))
+        object.__setattr__(self, "_fused_call", FusedFunction(module, settings, signature_of=module.forward))
         object.__setattr__(self, "__dict__", vars(module))  # torch reads a module's state from there directly.
 
     @property
@@ -56,27 +68,24 @@ class FusedModule(FusedFunction, torch.nn.Module):  # type: ignore[misc]
 
     def __getattr__(self, name: str) -> Any:
         found = getattr(self.__wrapped__, name)
-        return _keeping(self, found) if inspect.ismethod(found) else found
-
-    def __bool__(self) -> bool:
-        return bool(self.__wrapped__)
+        return _keeping(self, found) if name in _RETURN_THE_MODULE and inspect.ismethod(found) else found
 
     def __hash__(self) -> int:
         return hash(self.__wrapped__)
 
     def __eq__(self, other: object) -> bool:
         """A hook gets the plain module, which must find what was filed under this one."""
-        return bool(self.__wrapped__ == (other.__wrapped__ if type(other) is FusedModule else other))
+        return bool(self.__wrapped__ == (other.__wrapped__ if isinstance(other, FusedModule) else other))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FusedModule, (self.__wrapped__, self._fused_call._settings)
+        return fused_module, (self.__wrapped__, self._fused_call._settings)
 
     def __copy__(self) -> "FusedModule":
-        return FusedModule(copy.copy(self.__wrapped__), self._fused_call._settings)
+        return fused_module(copy.copy(self.__wrapped__), self._fused_call._settings)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Any:
         module = copy.deepcopy(self.__wrapped__, memo)
-        return memo.get(id(self)) if id(self) in memo else FusedModule(module, self._fused_call._settings)
+        return memo.get(id(self)) if id(self) in memo else fused_module(module, self._fused_call._settings)
 
 
 def _call(fused: FusedModule, args: Any, kwargs: Any) -> Any:
@@ -97,8 +106,12 @@ def _forwarded(name: str) -> property:
     return property(lambda fused: FusedModule.__getattr__(fused, name))
 
 
+@functools.cache
+def _class_with(special_methods: tuple[str, ...]) -> type[FusedModule]:
+    """Python looks special methods up on the class, and must find only those that the plain module has."""
+    return type("FusedModule", (FusedModule,), {name: _forwarded(name) for name in special_methods})
+
+
 for _name in vars(torch.nn.Module):
     if not _name.startswith("__") and _name not in vars(FusedModule):
         setattr(FusedModule, _name, _forwarded(_name))
-for _name in _SPECIAL_METHODS:
-    setattr(FusedModule, f"__{_name}__", _forwarded(f"__{_name}__"))

@@ -78,7 +78,7 @@ class Recording(Rules):
     def run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run a spelling. A refusal is remembered, so that the body's own `except` cannot swallow it."""
         try:
-            if self.is_mixed and not self.is_settled:
+            if (self.is_mixed or self.has_own_operators) and not self.is_settled:
                 with self.following((*args, *kwargs.values()), is_settled=True):
                     return self.enter(function, *args, **kwargs)
             return function(*args, **kwargs) if CURRENT.get(None) is self else self.enter(function, *args, **kwargs)

@@ -18,7 +18,7 @@ from pwgraph._fuse.values import Value
 from pwgraph._ops import Op, ops
 from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings.context import CURRENT
-from pwgraph._spellings.symbolic import Symbolic
+from pwgraph._spellings.symbolic import Symbolic, apply_operator
 
 _NUMBERS, _SEQUENCES = (int, float), (list, tuple)
 _TENSOR_OF_LIST = (
@@ -92,6 +92,8 @@ class StandIn(Symbolic):
         return self._recording
 
     def _operator(self, op: Op, *operands: Any) -> Any:
+        if self._recording.is_settled:  # It is a step of a formula, and no library's operator.
+            return self._recording.run(apply_operator, op, *operands)
         for operand in operands:
             self._recording.meet(operand)
         return self._recording.run(operators.operator, op, *operands)

@@ -1,5 +1,6 @@
 """A fused torch module takes the plain one's place in a parent."""
 
+import collections.abc
 import copy
 import functools
 import pickle
@@ -75,6 +76,28 @@ def test_it_is_still_a_fused_function():
     assert fused.__wrapped__ is plain and fused.explain(out).backend == "numpy"
     assert fused(torch.ones(2), out=out) is out and out.tolist() == [3, 5]
     assert [y.tolist() for y in fused.foreach([torch.zeros(2), torch.ones(2)])] == [[1, 1], [3, 5]]
+
+
+def test_a_parameter_of_forward_named_out_is_its_own():
+    class Residual(torch.nn.Module):
+        def forward(self, x, out):
+            return x + out
+
+    out = torch.ones(1)
+    assert (fuse(Residual())(torch.ones(1), out=out).item(), out.item()) == (2, 1)
+
+
+def test_it_has_only_the_special_methods_of_the_plain_one():
+    layers = fuse(torch.nn.Sequential(Scale()))
+    assert layers[0] in layers and len(layers + layers) == 2
+    assert not isinstance(fuse(Scale()), collections.abc.Iterable)
+
+
+def test_a_method_of_it_follows_a_copy():
+    fused = fuse(Scale())
+    other, forward = pickle.loads(pickle.dumps((fused, fused.forward)))
+    other.weight.data.zero_()
+    assert forward(torch.ones(2)).tolist() == [1, 1]
 
 
 def test_a_shallow_copy_has_a_mode_of_its_own():

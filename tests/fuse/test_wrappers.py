@@ -118,3 +118,9 @@ def test_an_operation_on_pandas_objects_has_pandas_dtype(operation):
 
 def test_pandas_does_not_round_bools():
     pd.testing.assert_series_equal(fuse(lambda x: x.round(-1))(pd.Series([True, False])), pd.Series([True, False]))
+
+
+@pytest.mark.parametrize("plain", [lambda x: x.round(1), lambda x: np.round(x, -1), np.deg2rad])
+def test_the_steps_of_a_formula_keep_a_masked_arrays_dtype(plain):
+    x = np.ma.array(np.float32([1.15, 0.35, 25]))
+    assert described(fuse(plain)(x).data) == described(plain(x).data)
