@@ -49,7 +49,13 @@ def get_item(x: Any, index: Any) -> Any:
         if not recording.can_remap(x._value) or not recording.can_remap(selection.mask):
             _refuse_array_index()
         return recording.result(recording.memo[Memo.selected, recording.value(whole), selection, rank])
-    found, kind = view(x, parts), x._value.kind or np.ndarray
+    kind = x._value.kind or np.ndarray
+    try:
+        found = view(x, parts)
+    except IndexError as error:
+        if kinds.is_jax(kind):
+            raise GraphError(f"{error}. JAX would clamp the index, which cannot be fused. Clamp it first.") from None
+        raise
     # One element of a NumPy array is a scalar, which shares no memory.
     is_element = issubclass(kind, np.ndarray) and not rank_of(found) and not any(part is ... for part in parts)
     if is_element and found._value.is_swapped:
@@ -122,6 +128,8 @@ def set_item(x: Any, index: Any, value: Any) -> None:
     parts = index if isinstance(index, tuple) else (index,)
     if kinds.is_jax(x._value.kind):
         raise GraphError("a JAX array's items cannot be assigned. Use where, or concatenate the parts.")
+    if index is ... and kinds.is_pandas(x._value.kind) and rank_of(x) == 2:
+        raise GraphError("to pandas, frame[...] is a column of that name. Write frame[:].")
     if any(map(_is_mask, parts)):
         _set_selected(x, parts, value)
     elif (target := view(x, parts, is_target=True)) is not value:  # `x[0] += 1` has written already.
@@ -152,6 +160,9 @@ def _set_selected(x: Any, parts: tuple[Any, ...], value: Any) -> None:
 def _check_assignable(target: Any, value: Any, mask: Any) -> None:
     """Refuse an assignment that the library would reject, or that would change the array's dtype or its mask."""
     kind, dtype = target._value.kind, formulas.dtype_of(target)
+    is_by_position = hasattr(current().kind_of(value), "coords") and not hasattr(kind, "coords")
+    if is_by_position and current().has_different_dims(target, value):
+        raise GraphError("xarray assigns a DataArray to a Variable by position. Assign its .variable, outside.")
     if kinds.is_masked(kind) and _would_unmask(target, value, mask):
         raise GraphError("assigning to masked elements would unmask them, which cannot be fused. Do it outside.")
     if KIND[formulas.dtype_of(value)] > KIND[dtype] or not formulas.is_symbolic(value):

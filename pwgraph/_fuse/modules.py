@@ -37,7 +37,8 @@ class FusedModule(FusedFunction, torch.nn.Module):  # type: ignore[misc]
     _fused_call: FusedFunction
 
     def __init__(self, module: Any, settings: Settings) -> None:
-        object.__setattr__(self, "_fused_call", FusedFunction(module, settings, signature_of=module.forward))
+        called = module.forward if type(module).__call__ is torch.nn.Module.__call__ else module
+        object.__setattr__(self, "_fused_call", FusedFunction(module, settings, signature_of=called))
         object.__setattr__(self, "__dict__", vars(module))  # torch reads a module's state from there directly.
 
     @property

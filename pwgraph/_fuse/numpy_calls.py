@@ -1,6 +1,5 @@
 """NumPy's ufuncs and functions on stand-ins, with the labels and masks that they give their results."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from pwgraph._fuse import labelled_methods, mixing, numpy_views
 from pwgraph._fuse.domains import OUTSIDE_DOMAIN, has_masks, mask_where
 from pwgraph._fuse.indexing import any_of_kind, current, rank_of
 from pwgraph._fuse.labels import named_after_first
-from pwgraph._fuse.leaves import have_different_dims
 from pwgraph._fuse.pandas_types import as_pandas_does
 from pwgraph._fuse.subclasses import check_function
 from pwgraph._ops import ops
@@ -72,16 +70,10 @@ def _call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     return result
 
 
-def _differ_in_dims(operands: Sequence[Any]) -> bool:
-    lifted = [x for x in map(current().lift, operands) if formulas.is_symbolic(x)]
-    positions = sorted({position for x in lifted for position in x._value.leaves})
-    return bool(current().leaves.ask(have_different_dims, *positions))
-
-
 def _clip_by_position(a: Any, *others: Any, **options: Any) -> Any:
     """`np.clip` makes a plain array of its first operand, so the result has the labels of its bounds."""
     bounds = [*others[:2], *(x for key, x in options.items() if key != "out")]
-    if kinds.is_xarray(current().kind_of(a)) and _differ_in_dims([a, *bounds]):
+    if kinds.is_xarray(current().kind_of(a)) and current().has_different_dims(a, *bounds):
         raise GraphError("numpy.clip ignores the names of its first operand's dimensions. Use x.clip().")
     result = numpy_spellings.call_function(np.clip, (a, *others), options)
     has_out = len(others) > 2 or "out" in options

@@ -84,14 +84,7 @@ def known_truth(x: Any) -> bool | None:
 def in_place(op: Op, x: Any, other: Any) -> Any:
     """Apply an operator such as `+=`, which writes to `x` only where its library would."""
     recording, kind = current(), x._value.kind
-    classes = [each for each in (kind, recording.kind_of(other)) if hasattr(each, "ndim") and hasattr(each, "__add__")]
-    if (
-        kinds.is_pandas_index(kind)
-        or recording.is_scalar(x)
-        or (x._value.is_tensor and classes[-1] is np.ndarray and mixing.torch_leaves_to_numpy(other))
-        or any(not hasattr(each, "__iadd__") and not issubclass(each, np.generic) for each in classes)
-    ):
-        # NumPy's scalars, pandas' Index, JAX and Dask have no writes, so `x += y` means `x = x + y`.
+    if not _writes_in_place(x, other):
         return operator(op, x, other)
     result = operator(op, x, other, in_place=True)
     old, new = x._value.type.dtype, result._value.type.dtype
@@ -105,3 +98,21 @@ def in_place(op: Op, x: Any, other: Any) -> Any:
         x._value = result._value
         return x
     return recording.write(x, result)
+
+
+def _writes_in_place(x: Any, other: Any) -> bool:
+    """Return whether `x += y` writes to `x`. Otherwise it means `x = x + y`."""
+    recording = current()
+    own, others = x._value.kind, recording.kind_of(other)
+    if recording.is_scalar(x) or _is_immutable(own) or kinds.is_pandas_index(own):
+        return False
+    if x._value.is_tensor and not x._value.is_numpys:  # torch leaves another library's array to its own `__radd__`.
+        is_foreign = _is_immutable(others) or (not kinds.is_tensor(others) and mixing.torch_leaves_to_numpy(other))
+        return not is_foreign
+    return kinds.has_labels(own) or kinds.is_masked(own) or not _is_immutable(others)  # NumPy defers to those.
+
+
+def _is_immutable(kind: Any) -> bool:
+    """Return whether a class is of arrays that have arithmetic but no writes, as those of JAX and Dask are."""
+    is_array = hasattr(kind, "ndim") and hasattr(kind, "__add__") and not issubclass(kind, np.generic)
+    return is_array and not hasattr(kind, "__iadd__")

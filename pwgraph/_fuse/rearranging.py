@@ -68,6 +68,8 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Any:
 
 
 def reversed_axes(x: Any) -> Any:
+    if current().has_different_dims(x):  # It has more axes than any of its operands.
+        current().check_remap(x._value)
     if rank_of(x) == 1 and kinds.is_pandas(x._value.kind):
         return x  # The transpose of a Series is that Series, where a slice of it is a copy.
     return permute(x, range(rank_of(x))[::-1]) if rank_of(x) > 1 else view(x, (...,))

@@ -13,7 +13,7 @@ from pwgraph._core.dtypes import DataType, as_dtype, number_dtype, promote, scal
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Shape, axes_from_end
-from pwgraph._fuse.leaves import Leaves, OfShapes, joint_shape, memory_overlap
+from pwgraph._fuse.leaves import Leaves, OfShapes, have_different_dims, joint_shape, memory_overlap
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
 from pwgraph._fuse.rules import Rules
@@ -343,6 +343,12 @@ class Recording(Rules):
             return
         if first.type.rank != second.type.rank or not (first.selection or self.ask_shapes(operator.eq, *pair)):
             raise GraphError(complaint)
+
+    def has_different_dims(self, *operands: Any) -> bool:
+        """Return whether some operands come from xarray objects that do not all have the same dimensions."""
+        values = [self.value(x) for x in operands if kinds.is_xarray(self.kind_of(x))]
+        positions = sorted({position for value in values for position in value.leaves})
+        return len(positions) > 1 and bool(self.leaves.ask(have_different_dims, *positions))
 
     def can_remap(self, value: Value) -> bool:
         """Return whether a value is a plain array. An index map would lose labels and masks."""

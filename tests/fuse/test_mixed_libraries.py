@@ -116,3 +116,20 @@ def test_an_inner_fused_function_follows_the_library_of_the_arrays_in_a_dict(con
 def test_a_column_named_dims_does_not_make_a_frame_an_xarray_object():
     frame = pytest.importorskip("pandas").DataFrame({"dims": [1.0, 2.0]})
     assert bits(pwgraph.fuse(lambda x: x * (x + 1).shape[0], backend="numpy")(frame)) == bits(frame * 2)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_what_numpy_makes_of_a_tensor_is_written_in_place(convert):
+    def plain(x, y):
+        result = np.zeros_like(x)
+        head = result[:1]
+        result += y
+        return head * 1
+
+    given = convert(np.float32([3, 4])), np.float64([1, 2])
+    assert bits(pwgraph.fuse(plain, backend="numpy")(*given)) == bits(plain(*given))
+
+
+def test_an_index_that_jax_would_clamp_is_refused():
+    with pytest.raises(pwgraph.GraphError, match="clamp"):
+        pwgraph.fuse(lambda x: (x * 2)[5])(pytest.importorskip("jax").numpy.ones(3))

@@ -3,6 +3,7 @@
 import functools
 import itertools
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -124,3 +125,20 @@ def test_pandas_does_not_round_bools():
 def test_the_steps_of_a_formula_keep_a_masked_arrays_dtype(plain):
     x = np.ma.array(np.float32([1.15, 0.35, 25]))
     assert described(fuse(plain)(x).data) == described(plain(x).data)
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "y"),
+    [
+        ("return (x + y).T", xr.DataArray([1.0], dims="a"), xr.DataArray([1.0, 2], dims="b")),
+        ("x[...] = y", xr.Variable([*"ab"], np.zeros((2, 2))), xr.DataArray(np.eye(2), dims=[*"ba"])),
+        ("x[...] = y", pd.DataFrame([[1.0]]), 0),
+        ("x += y", pd.Series([1.0, 2]), da.ones(2)),
+        ("x += y", np.ma.array([1.0, 2]), da.ones(2)),
+    ],
+)
+def test_what_the_library_would_do_otherwise_is_refused(body, x, y):
+    before = np.array(x)
+    with pytest.raises(pwgraph.Error):
+        fuse(function_with_body("x, y", body))(x, y)
+    assert np.array_equal(x, before)
