@@ -45,8 +45,9 @@ class FusedFunction:
         functools.update_wrapper(self, function, updated=())
         vars(self).update(_users_attributes(function))
         self._settings = settings
+        called = function if signature_of is None else signature_of
         try:
-            parameters = list(inspect.signature(signature_of or function, **_UNEVALUATED).parameters.values())
+            parameters = list(inspect.signature(called, **_UNEVALUATED).parameters.values())
         except ValueError:  # a built-in function
             parameters = []
         names = [parameter.name for parameter in parameters]

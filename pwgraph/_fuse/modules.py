@@ -17,11 +17,13 @@ from pwgraph._runtime import Explanation
 
 _RETURN_THE_MODULE = (
     *("train", "eval", "requires_grad_", "apply", "_apply", "share_memory", "to", "to_empty", "type"),
-    *("cpu", "cuda", "ipu", "xpu", "mtia", "float", "double", "half", "bfloat16", "__iadd__", "__imul__"),
+    *("cpu", "cuda", "ipu", "xpu", "mtia", "float", "double", "half", "bfloat16"),
+    *("__iadd__", "__imul__", "__enter__"),
 )
 _SPECIAL_METHODS = (
     *("__setattr__", "__delattr__", "__dir__", "__repr__", "__bool__", "__len__", "__iter__", "__contains__"),
     *("__getitem__", "__setitem__", "__delitem__", "__add__", "__mul__", "__rmul__", "__iadd__", "__imul__"),
+    *("__str__", "__enter__", "__exit__"),
 )
 
 

@@ -34,7 +34,7 @@ def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
     if len(operands) == 2 and any_of_kind(kinds.is_of_pandas, operands):
         ufunc = np.power if op is ops.POW else getattr(np, op.spellings(op.numpy)[0])
         return as_pandas_does(partial(apply_operator, op), ufunc, operands)
-    if not has_masks(*operands):
+    if not has_masks(*[x for x in operands if not _is_masked_element(x)]):
         return apply_operator(op, *operands)
     if (op in _MASKED_ARITHMETIC or op.rule.by_value) and not in_place and any_of_kind(kinds.is_masked, operands):
         # numpy.ma makes an array of a number. Dask declares the type that unmasked chunks would have.
@@ -45,6 +45,12 @@ def operator(op: Op, *operands: Any, in_place: bool = False) -> Any:
     if op is ops.POW or (op in (ops.DIV, ops.FLOOR_DIV) and not in_place):
         mask_where(result, apply(ops.LOGICAL_NOT, apply(ops.ISFINITE, result)))
     return result
+
+
+def _is_masked_element(x: Any) -> bool:
+    """Return whether a value is one element of a masked array. That is a NumPy scalar, unless it is masked."""
+    is_result = formulas.is_symbolic(x) and id(x) not in current().positions
+    return is_result and kinds.is_masked(x._value.kind) and not rank_of(x)
 
 
 def _is_bool_scalar(x: Any) -> bool:

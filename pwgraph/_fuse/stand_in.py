@@ -21,6 +21,11 @@ from pwgraph._spellings.context import CURRENT
 from pwgraph._spellings.symbolic import Symbolic, apply_operator
 
 _NUMBERS, _SEQUENCES = (int, float), (list, tuple)
+_DYNAMOS_TRACER = ("torch._dynamo.convert_frame", "torch._dynamo.variables")
+_COMPILED_CALLEE = (
+    "a function or module under torch.compile cannot be called within a fused function. Call the plain one, and "
+    "compile around the fused function."
+)
 _TENSOR_OF_LIST = (
     "a tensor cannot be made from a list of results, whose values are computed after a fused function's body has run. "
     "Use torch.stack."
@@ -211,8 +216,11 @@ class StandIn(Symbolic):
     def __class__(self) -> Any:
         """The class that `isinstance` and `match` see."""
         recording, value = self._recording, self._value
-        if not isinstance(recording, Recording) or _decides_to_defer(sys._getframe(1)):
+        caller = sys._getframe(1)
+        if not isinstance(recording, Recording) or _decides_to_defer(caller):
             return type(self)
+        if caller.f_globals.get("__name__", "").startswith(_DYNAMOS_TRACER):  # It would go on to trace the recorder.
+            recording.refuse(GraphError(_COMPILED_CALLEE))
         return value.type.dtype.numpy.type if recording.is_scalar(self) else value.kind or np.ndarray
 
     def __getattr__(self, name: str) -> Any:

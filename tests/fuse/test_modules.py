@@ -143,3 +143,12 @@ def test_a_tensor_from_inference_mode_can_meet_one_that_requires_grad(plain):
     x = torch.tensor([1.0, 3.0], requires_grad=True)
     gradients = [torch.autograd.grad(function(x, target).sum(), x) for function in (plain, fuse(plain))]
     assert described(gradients[1]) == described(gradients[0])
+
+
+@pytest.mark.usefixtures("_fresh_dynamo")
+def test_a_compiled_module_in_a_body_is_refused_before_any_write():
+    compiled, x = torch.compile(torch.nn.ReLU(), backend="eager"), torch.ones(2)
+    for function in (lambda x: compiled(x.add_(1)), compiled):
+        with pytest.raises(pwgraph.GraphError, match=r"under torch\.compile"):
+            fuse(function)(x)
+    assert x.tolist() == [1, 1]

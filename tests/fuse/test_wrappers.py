@@ -142,3 +142,9 @@ def test_what_the_library_would_do_otherwise_is_refused(body, x, y):
     with pytest.raises(pwgraph.Error):
         fuse(function_with_body("x, y", body))(x, y)
     assert np.array_equal(x, before)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8"])
+def test_an_element_of_a_masked_array_promotes_as_a_scalar(dtype):
+    x = np.ma.array([2, 1], dtype=dtype)
+    assert described(fuse(lambda x: x - x[0] * 100)(x).data) == described((x - x[0] * 100).data)
