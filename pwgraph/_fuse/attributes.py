@@ -13,7 +13,7 @@ import numpy as np
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shown_sizes import SHOWN_SIZE
 from pwgraph._core.walk import dependencies
-from pwgraph._fuse import indexing, labelled_methods, rearranging
+from pwgraph._fuse import indexing, labelled_methods, mixing, rearranging
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.leaves import memory_overlap
 from pwgraph._fuse.numpy_views import METHODS as NUMPY_METHODS
@@ -167,6 +167,8 @@ def _getter(kind: Any, name: str) -> Callable[[Any], Any] | None:
     method = _METHODS.get(name) or (TORCH if is_tensor else NUMPY_METHODS).get(name) or method_named(name, is_tensor)
     if name == "clip" and kinds.has_labels(kind):  # pandas and xarray have a clip of their own.
         method = labelled_methods.clip
+    elif name == "clip" and method and issubclass(kind, np.ndarray):
+        method = mixing.converting_operands(method)
     if method is None or name in _PROPERTIES:
         return _PROPERTIES.get(name)
     return lambda x: partial(x._recording.run, formulas.call, name, method, x)

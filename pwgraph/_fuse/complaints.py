@@ -7,7 +7,9 @@ import traceback
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 
-_OF_A_STAND_IN = re.compile(r"StandIn\b|<a stand-in|c10::bits8|pack tensors on meta|doesn't have initialized dtype")
+_OF_A_STAND_IN = re.compile(
+    r"StandIn\b|<a stand-in|c10::bits8|pack tensors on meta|doesn't have initialized dtype|dtype can require gradients"
+)
 """To torch's compiled code, a stand-in is a tensor of `bits8` on the meta device."""
 
 

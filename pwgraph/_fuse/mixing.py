@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 from types import FrameType
 from typing import Any
 
@@ -91,6 +91,16 @@ def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any])
             labels = [current().value(x).labels for x in arrays_among(operands) if _may_have_labels(x)]
             return _changed(result, _unwrapped, *filter(None, labels))
     return result
+
+
+def converting_operands(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a method of NumPy's arrays that takes other libraries' arrays as NumPy's functions do."""
+
+    @wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return _by_numpy(partial(method, *args, **kwargs), (*args, *kwargs.values()), gives_tensor=False)
+
+    return call
 
 
 def _may_have_labels(array: Any) -> bool:

@@ -28,6 +28,7 @@ _SPECIAL_METHODS = (
 
 
 def fused_module(module: Any, settings: Settings) -> "FusedModule":
+    """Return a fused module. One that is fused already gets the new settings."""
     plain = module.__wrapped__ if issubclass(type(module), FusedModule) else module
     return _class_with(tuple(name for name in _SPECIAL_METHODS if hasattr(type(plain), name)))(plain, settings)
 

@@ -22,7 +22,8 @@ def as_pandas_does(work: Callable[..., Any], ufunc: np.ufunc, operands: Sequence
         return work(*map(_untyped, operands))
     if expected is DataType.BOOL:
         return formulas.converted(work(*operands), expected)
-    if expected is not _result_dtype(ufunc, *[_described(x, np.ndarray) for x in operands]):
+    by_numpy = _result_dtype(ufunc, *[_described(x, np.ndarray) for x in operands])
+    if expected is not by_numpy:
         operands = [_untyped(x) for x in operands]
         operands = [x if current().type_of(x).weak else formulas.converted(x, expected) for x in operands]
     return work(*operands)
@@ -33,7 +34,7 @@ def _untyped(x: Any) -> Any:
 
 
 def _described(operand: Any, kind: Any = None) -> Any:
-    """Return what a sample of an operand is made from."""
+    """Return the class and the type of an operand, from which a sample is made. `kind` replaces the class."""
     return kind or current().kind_of(operand), current().type_of(operand)
 
 

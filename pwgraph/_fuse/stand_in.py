@@ -192,7 +192,8 @@ class StandIn(Symbolic):
     def __len__(self) -> int:
         if not self._value.type.rank:
             caller = sys._getframe(1)
-            if self._value.is_tensor and "len" not in callee_names(caller.f_code, caller.f_lasti):
+            names = callee_names(caller.f_code, caller.f_lasti)
+            if "len" not in names and (self._value.is_tensor or "tensor" in "".join(names[-1:]).lower()):
                 self._recording.refuse(GraphError(_TENSOR_OF_LIST))  # torch takes a stand-in for a sequence.
             raise TypeError("a 0-d array has no length")
         return int(self._recording.run(indexing.size_along, self, 0))

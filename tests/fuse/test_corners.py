@@ -435,3 +435,14 @@ def test_an_exception_of_the_body_holds_arrays():
 
 def test_the_square_of_a_bool_scalar_has_numpys_type():
     assert_agrees(lambda x: (x[0] ** 2, x**2), lambda: np.array([True, False]))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    ("expression", "make"), [("torch.tensor(x, requires_grad=True)", tensor), ("torch.tensor([x[0], x[1]])", floats)]
+)
+def test_a_constructor_of_torch_that_cannot_be_fused_is_refused_before_any_write(expression, make):
+    x = make()
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x", f"x += 1; return {expression}", torch=torch))(x)
+    assert described(x) == described(make())

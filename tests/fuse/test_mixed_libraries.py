@@ -33,6 +33,7 @@ BODIES = [
     "return np.clip(a, b, 3)",
     "return np.concatenate([a, b]) / 3",
     "return np.append(a, b * 2.5)",
+    "return b.clip(a)",
     "return np.roll(a, 1) / 3 + b",
 ]
 DTYPES = [("uint8", "uint8"), ("int32", "float16"), ("float16", "float64"), ("float32", "float64")]

@@ -1,4 +1,4 @@
-// This header describes a kernel's loop. `layout.py` chooses the accesses and packs the struct.
+// This header describes a kernel's loop. `layout.py` chooses the accesses, and `loop.py` packs the struct.
 
 namespace pw {
 
