@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 import xarray as xr
+from packaging.version import Version
 
 import pwgraph
 from pwgraph import GraphError, NotSupportedError
@@ -199,7 +200,11 @@ def test_the_first_masked_operand_gives_the_fill_value_and_the_hardness(function
         assert got.hardmask == expected.hardmask
 
 
-@pytest.mark.parametrize("function", [lambda a, b: b + a, lambda a, b: np.fmax(b, a), lambda a, b: b.where(a > 0, a)])
+# Before 3.1, pandas' own ufuncs drop the name of the labels if the operands disagree on it.
+UFUNCS_THAT_NAME = [lambda a, b: np.fmax(b, a)] if Version(pd.__version__) >= Version("3.1") else []
+
+
+@pytest.mark.parametrize("function", [lambda a, b: b + a, lambda a, b: b.where(a > 0, a), *UFUNCS_THAT_NAME])
 def test_the_first_operand_gives_the_name_and_type_of_equal_labels(function):
     a, b = pd.Series([1.0, -2], pd.Index([1, 2], name="a")), pd.Series([3.0, 4], pd.Index([1.0, 2], name="b"))
     pd.testing.assert_series_equal(pwgraph.fuse(function, backend="numpy")(a, b), function(a, b), check_exact=True)

@@ -165,9 +165,9 @@ def test_a_training_step_has_the_bits_of_torchs(device):
 @pytest.mark.parametrize(
     "function", [lambda x, b: abs(x) * b, lambda x, b: x.clip(0, b), lambda x, b: x.clip(min=0) * b]
 )
-def test_gradients_at_kinks_are_those_of_jax(function):
+def test_gradients_at_kinks_are_those_of_jax(function, backend):
     def gradients(f):
         return jax.grad(lambda x, b: f(x, b).sum(), (0, 1))(jnp.float32([0, 2, -1, 1, 3]), jnp.float32([2]))
 
-    for got, expected in zip(gradients(pwgraph.fuse(function, backend="numpy")), gradients(function), strict=True):
+    for got, expected in zip(gradients(pwgraph.fuse(function, backend=backend)), gradients(function), strict=True):
         assert got.tolist() == expected.tolist()

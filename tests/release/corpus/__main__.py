@@ -8,6 +8,9 @@ import sys
 import warnings
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
+
 from tests.release.corpus import compat_programs, fused, gradients, graphs
 from tests.release.corpus.records import record, types_and_shapes
 
@@ -61,6 +64,12 @@ def _options(arguments):
     return options
 
 
+def _follows_older_ml_dtypes(name):
+    """Before ml_dtypes 0.7, a bfloat16 array times a float is float32, in a fused function as in a plain one."""
+    is_widened = (np.ones(1, ml_dtypes.bfloat16) * 0.1).dtype == np.float32
+    return is_widened and bool(re.fullmatch(r"fuse.* @ bf16( bf16| 0\.1)?", name)) and "0.1" in name
+
+
 def main(arguments=None):
     options = _options(arguments)
     os.environ["PWGRAPH_BACKEND"] = options.backend
@@ -84,7 +93,8 @@ def main(arguments=None):
         return 1
     if options.compare:
         return 1 if _differences(expected, chosen(expected), lambda case: record(case.run)) else 0
-    return 1 if _differences(expected, chosen(name for name in cases if expected.get(name) != OPEN), portable) else 0
+    fixed = [name for name in cases if expected.get(name) != OPEN and not _follows_older_ml_dtypes(name)]
+    return 1 if _differences(expected, chosen(fixed), portable) else 0
 
 
 if __name__ == "__main__":
