@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import pwgraph
-from tests.fuse.support import function_with_body
+from tests.fuse.support import described, function_with_body
 
 BODIES = [
     "return a * b",
@@ -54,8 +54,7 @@ def convert(request):
 
 
 def bits(array):
-    array = np.asarray(array)
-    return array.dtype, array.tobytes()
+    return described(np.asarray(array))
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")  # NumPy finds fault with how torch wraps its results.

@@ -64,10 +64,16 @@ def _options(arguments):
     return options
 
 
-def _follows_older_ml_dtypes(name):
+def _changed_by_older_ml_dtypes():
     """Before ml_dtypes 0.7, a bfloat16 array times a float is float32, in a fused function as in a plain one."""
-    is_widened = (np.ones(1, ml_dtypes.bfloat16) * 0.1).dtype == np.float32
-    return is_widened and bool(re.fullmatch(r"fuse.* @ bf16( bf16| 0\.1)?", name)) and "0.1" in name
+    if (np.ones(1, ml_dtypes.bfloat16) * 0.1).dtype != np.float32:
+        return set()
+    return {
+        "fuse: x * y, y + x, x / y @ bf16 0.1",
+        "fuse: x * 0.1, 0.1 + x, x / 0.1 @ bf16",
+        "fuse compute_data_type=float32: x / 3 - y * 0.1 @ bf16 bf16",
+        "fuse compute_data_type=float64: x / 3 - y * 0.1 @ bf16 bf16",
+    }
 
 
 def main(arguments=None):
@@ -93,7 +99,8 @@ def main(arguments=None):
         return 1
     if options.compare:
         return 1 if _differences(expected, chosen(expected), lambda case: record(case.run)) else 0
-    fixed = [name for name in cases if expected.get(name) != OPEN and not _follows_older_ml_dtypes(name)]
+    left_out = _changed_by_older_ml_dtypes()
+    fixed = [name for name in cases if expected.get(name) != OPEN and name not in left_out]
     return 1 if _differences(expected, chosen(fixed), portable) else 0
 
 
