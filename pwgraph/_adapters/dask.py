@@ -1,7 +1,7 @@
 """Dask arrays in, lazy Dask arrays out: one fused task for each chunk."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import dask.array as da
@@ -22,7 +22,8 @@ from pwgraph._runtime.registry import required_adapter
 
 
 class DaskAdapter(Adapter):
-    has_own_operators = True
+    def type_key(self, array: Any) -> Callable[[Any], Any]:
+        return lambda array: (type(array), array.dtype, array.ndim, type(array._meta))
 
     def view(self, array: Any) -> View:
         if any(size != size for size in array.shape):

@@ -14,8 +14,6 @@ from pwgraph._runtime.operands import out_labels, refuse_reductions
 
 
 class MaskedAdapter(Adapter):
-    has_own_operators = True
-
     def value_type(self, array: Any) -> ValueType:
         if array is np.ma.masked:
             raise NotSupportedError("numpy.ma.masked cannot be an operand in a fused function. Set the mask outside.")
@@ -52,7 +50,7 @@ def _run(executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | No
     unions = [_union(found, result.shape) for found, result in zip(sources, results, strict=True)]
     for position, (out, result, mask) in enumerate(zip(given, results, unions, strict=True)):
         if out is None:
-            out = _masked(result, mask, sources[position])
+            out = masked_like(result, mask, sources[position])
         elif np.ma.isMaskedArray(out):
             out.mask = mask
         results[position] = out
@@ -63,7 +61,7 @@ def _data(value: Any) -> Any:
     return np.asarray(value) if np.ma.isMaskedArray(value) else value
 
 
-def _masked(data: Any, mask: Any, sources: Sequence[Any]) -> Any:
+def masked_like(data: Any, mask: Any, sources: Sequence[Any]) -> Any:
     """As in NumPy, the first masked operand gives the fill value, in the result's type, and the mask's hardness."""
     if not sources:
         return np.ma.MaskedArray(data, mask)

@@ -15,23 +15,21 @@ from pwgraph._runtime.operands import check_out, examine_array, input_labels, ou
 
 
 class PandasAdapter(Adapter):
-    has_own_operators = True
-
     def dtype_and_shape(self, array: Any) -> tuple[DataType, Shape]:
         dtypes = set(array.dtypes) if array.ndim == 2 else {array.dtype}
-        shown = ", ".join(sorted(map(str, dtypes))) or "no type"
         if len(dtypes) != 1:
+            shown = ", ".join(sorted(map(str, dtypes))) or "no type"
             raise NotSupportedError(f"a DataFrame needs one type, but has {shown}. Use .astype(), or pass its columns.")
         [dtype] = dtypes
         if not isinstance(dtype, np.dtype):
             raise NotSupportedError(
-                f"pandas' type {shown} is not a NumPy type, and its missing values would be lost. "
+                f"pandas' type {dtype} is not a NumPy type, and its missing values would be lost. "
                 f"Fill or drop them, and use .astype({getattr(dtype, 'numpy_dtype', np.dtype(float)).name!r})."
             )
         return as_dtype(dtype), array.shape
 
     def type_key(self, array: Any) -> Callable[[Any], Any]:
-        return lambda array: (type(array), str(array.dtype) if array.ndim == 1 else frozenset(map(str, array.dtypes)))
+        return lambda array: (type(array), array.dtype if array.ndim == 1 else frozenset(array.dtypes.tolist()))
 
     def intercept(self, executable: Executable, inputs: Sequence[Any], outs: Sequence[Any] | None) -> Call:
         if not executable.source.is_pointwise:
@@ -56,12 +54,6 @@ class PandasAdapter(Adapter):
 
         return call
 
-    def relabelled(self, result: Any, met: Sequence[Any], namers: Sequence[Any]) -> Any:
-        """Give a new result the labels of the first inputs that it meets, and the name and attributes of some."""
-        for axis, labels in enumerate(_axes([("an operand", x) for x in met])):
-            setattr(result, ("index", "columns")[axis], labels)
-        return _named(result, namers)
-
 
 ADAPTER = PandasAdapter()
 
@@ -83,13 +75,17 @@ def _values(label: str, value: Any) -> Any:
 
 
 def _axes(operands: Sequence[tuple[str, Any]]) -> list[Any]:
-    """Return the labels of the result's axes. As in pandas, a Series runs along a DataFrame's columns.
+    return common_axes([(label, x.axes) for label, x in operands if isinstance(x, pd.Series | pd.DataFrame)])
+
+
+def common_axes(operands: Sequence[tuple[str, Sequence[Any]]]) -> list[Any]:
+    """Return the labels of a result's axes, from the operands'. As in pandas, a Series runs along a frame's columns.
 
     Equal labels can differ in name, type and frequency. Those of the first DataFrame, or else the first Series, count.
     """
     found: dict[int, tuple[str, Any]] = {}
-    for label, value in sorted(operands, key=lambda operand: not isinstance(operand[1], pd.DataFrame)):
-        for axis, index in enumerate(reversed(value.axes) if isinstance(value, pd.Series | pd.DataFrame) else ()):
+    for label, axes in sorted(operands, key=lambda operand: len(operand[1]) < 2):
+        for axis, index in enumerate(reversed(axes)):
             first, known = found.setdefault(axis, (label, index))
             if not known.equals(index):
                 raise GraphError(f"{first} and {label} have different labels. Make them equal first, with .align().")
@@ -104,11 +100,12 @@ def _labelled(result: Any, axes: list[Any], sources: Sequence[tuple[str, Any]]) 
     if result.shape != shape:
         raise GraphError(f"the result has shape {result.shape}, but the labels are for {shape}. Pass .to_numpy().")
     if len(axes) == 2:
-        return _named(pd.DataFrame(result, *axes, copy=False), objects)
-    return _named(pd.Series(result, axes[0], copy=False) if axes else pd.Index(result, copy=False), objects)
+        return named(pd.DataFrame(result, *axes, copy=False), objects)
+    return named(pd.Series(result, axes[0], copy=False) if axes else pd.Index(result, copy=False), objects)
 
 
-def _named(result: Any, objects: Sequence[Any]) -> Any:
+def named(result: Any, objects: Sequence[Any]) -> Any:
+    """Give a new result the name on which its operands agree, and the last of their attributes."""
     if result.ndim == 1:
         result.name = objects[0].name if all(x.name == objects[0].name for x in objects) else None
     if not isinstance(result, pd.Index):

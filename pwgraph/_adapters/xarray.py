@@ -1,6 +1,6 @@
 """xarray's DataArray and Variable. They broadcast by the names of their dimensions, and their labels must be equal."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,15 +37,6 @@ class XarrayAdapter(Adapter):
             ]
 
         return call
-
-    def relabelled(self, result: Any, met: Sequence[Any], namers: Sequence[Any]) -> Any:
-        """Order a new result's dimensions as some inputs have them, and give it the name and attributes of others."""
-        result = result.transpose(*dict.fromkeys(dim for x in met for dim in x.dims if dim in result.dims), ...)
-        model = _merged(np.broadcast_to(False, tuple(_sizes(namers).values())), namers)
-        result.attrs = model.attrs
-        if isinstance(result, xr.DataArray):
-            result.name = getattr(model, "name", None)
-        return _with_coordinate_attributes(result, met)
 
 
 ADAPTER = XarrayAdapter()
@@ -102,16 +93,16 @@ def _labelled(result: Any, sizes: dict[Hashable, int], sources: Sequence[Any]) -
         )
     data = result[(*[slice(None) if dim in own else 0 for dim in spanned], ...)]
     kept = [dim for dim in spanned if dim in own]
-    return _merged(np.transpose(data, [kept.index(dim) for dim in own]), objects)
+    return labelled_like(lambda *_: np.transpose(data, [kept.index(dim) for dim in own]), objects)
 
 
-def _merged(data: Any, objects: Sequence[Any]) -> Any:
-    """xarray's own rules settle the coordinates. As with its operators, a name or attribute in conflict is dropped."""
+def labelled_like(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
+    """Apply a function to the operands' data. As with xarray's operators, conflicting names are dropped."""
     keep = xr.get_options()["keep_attrs"] is not False and "drop_conflicts"
-    labelled = xr.apply_ufunc(lambda *_: data, *objects, join="exact", dask="allowed", keep_attrs=keep)
-    if len({x.name for x in objects if isinstance(x, xr.DataArray)}) > 1:
+    labelled = xr.apply_ufunc(function, *operands, join="exact", dask="allowed", keep_attrs=keep)
+    if len({x.name for x in operands if isinstance(x, xr.DataArray)}) > 1:
         labelled.name = None
-    return _with_coordinate_attributes(labelled, objects)
+    return _with_coordinate_attributes(labelled, operands)
 
 
 def _with_coordinate_attributes(result: Any, objects: Sequence[Any]) -> Any:

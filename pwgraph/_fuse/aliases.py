@@ -12,8 +12,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pwgraph._core.dtypes import FLOATS
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape
@@ -113,11 +111,8 @@ class Aliases(Overlaps):
         root = self.leaves.root(position)
         if ("whole", root) not in self.notes:
             parts = [other for other in self._written_near(position) if self.leaves.root(other) == root]
-            other = next((other for other in parts if self._overlap(position, other) == "partial"), None)
-            if other is None:
+            if not any(self._overlap(position, other) == "partial" for other in parts):
                 return None
-            if not self.can_remap(stand_in._value):
-                raise self._overlap_error(position, other)
             self.take_whole(root)
         if position != root:
             link = self.notes["link", id(stand_in)] = Link(self._whole_of(position), self._maps_from_root(position))
@@ -229,12 +224,10 @@ class Aliases(Overlaps):
         link = self.notes.get(("link", id(stand_in)))
         return self._owner(self._chain(link)[0].parent) if link else stand_in
 
-    def spoil_conversions(self, written: Any) -> None:
-        """Make it an error to read `np.asarray` of a pandas object whose items have been assigned since."""
-        position = self.positions.get(id(written))
-        for key, own in self.positions.items():
-            if own in self.leaves.views and self.leaves.root(own) == position and type(self.leaves[own]) is np.ndarray:
-                self.notes["stale", key] = True
+    def spoil(self, stand_in: Any) -> bool:
+        """Make it an error to read a stand-in again, and return whether the caller has its memory."""
+        self.notes["stale", id(stand_in)] = self.is_tangled = True
+        return id(self._owner(stand_in)) in self.positions
 
     def spoil_others(self, written: Any) -> None:
         """Make it an error to read what may share memory with a stand-in that has been written."""

@@ -13,19 +13,21 @@ import numpy as np
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shown_sizes import SHOWN_SIZE
 from pwgraph._core.walk import dependencies
-from pwgraph._fuse import indexing, labelled_methods, mixing, rearranging
+from pwgraph._fuse import indexing, mixing, rearranging
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.leaves import memory_overlap
 from pwgraph._fuse.numpy_views import METHODS as NUMPY_METHODS
 from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_views import FUNCTIONS as TORCH
+from pwgraph._fuse.wrappers import calls
+from pwgraph._fuse.wrappers.families import has_wrapper
 from pwgraph._ir.gradient import gradient_args
 from pwgraph._runtime import is_array
 from pwgraph._spellings import formulas, kinds, numpy_formulas
 from pwgraph._spellings.symbolic import method_named
 
-_CHANGED_BY_WRITES = frozenset({"mask", "_mask", "grad_fn", "is_leaf", "_version"})
+_CHANGED_BY_WRITES = frozenset({"grad_fn", "is_leaf", "_version"})
 _LAYOUT_METHODS = frozenset({"stride", "is_contiguous", "storage_offset", "get_device"})
 """These read no element, so an argument answers them itself."""
 _COPIED = object()
@@ -100,11 +102,10 @@ def deep_copy(x: Any, memo: dict[Any, Any]) -> Any:
 
 
 def shallow_copy(x: Any) -> Any:
-    """The copy of a tensor or of a labelled array shares its memory."""
+    """The copy of a tensor shares its memory."""
     if x._value.is_tensor and _requires_grad(x):
         raise GraphError(_NEW_LEAF)
-    shares = x._value.is_tensor or kinds.has_labels(x._value.kind)
-    return indexing.view(x, (...,)) if shares else current().as_array(current().copy(x), like=x)
+    return indexing.view(x, (...,)) if x._value.is_tensor else current().as_array(current().copy(x), like=x)
 
 
 def _data(x: Any) -> Any:
@@ -133,7 +134,7 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "device": _device,
     "is_cuda": lambda x: x._value.type.on_gpu,
     "is_cpu": lambda x: _device(x).type == "cpu",
-    "ndim": lambda x: len(_shape(x)) if kinds.is_xarray(x._value.kind) else rank_of(x),
+    "ndim": rank_of,
     "itemsize": lambda x: x._value.type.dtype.itemsize,
     "shape": _shape,
     "size": _size,
@@ -153,7 +154,7 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "element_size": _PROPERTIES["itemsize"],
     "is_floating_point": formulas.is_float,
     "is_complex": lambda x: False,
-    "where": labelled_methods.where,
+    "where": lambda x, condition, other: formulas.where(condition, x, other),
 }
 OWN_NAMES = {*_PROPERTIES, *_METHODS, *TORCH}
 
@@ -165,13 +166,18 @@ def _getter(kind: Any, name: str) -> Callable[[Any], Any] | None:
         return None
     is_tensor = kinds.is_tensor(kind)
     method = _METHODS.get(name) or (TORCH if is_tensor else NUMPY_METHODS).get(name) or method_named(name, is_tensor)
-    if name == "clip" and kinds.has_labels(kind):  # pandas and xarray have a clip of their own.
-        method = labelled_methods.clip
-    elif name == "clip" and method and issubclass(kind, np.ndarray):
+    if name == "clip" and method and issubclass(kind, np.ndarray):
         method = mixing.converting_operands(method)
     if method is None or name in _PROPERTIES:
         return _PROPERTIES.get(name)
-    return lambda x: partial(x._recording.run, formulas.call, name, method, x)
+    return lambda x: partial(_call, name, method, x)
+
+
+def _call(name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    recording = args[0]._recording
+    if has_wrapper((*args, *kwargs.values())):
+        return recording.within(calls.call_method, name, *args, **kwargs)
+    return recording.run(formulas.call, name, method, *args, **kwargs)
 
 
 def attribute(x: Any, name: str) -> Any:
@@ -184,7 +190,6 @@ def attribute(x: Any, name: str) -> Any:
         x.__array__()
     recording = current()
     position = recording.positions.get(id(x))
-    arrays = [recording.leaves[n] for n in ([position] if position is not None else sorted(x._value.leaves))]
     if (
         callable(getattr(kind, name, None))
         and not isinstance(getattr(kind, name), type)
@@ -193,27 +198,33 @@ def attribute(x: Any, name: str) -> Any:
         return lambda *args, **kwargs: recording.refuse(formulas.not_pointwise(f".{name}"))
     if not hasattr(kind, name):  # An instance may have it, and another instance may not.
         recording.is_repeatable = False
-        inherits = position is not None or hasattr(kind, "attrs") or kinds.is_masked(kind)
-        if not (inherits and any(hasattr(array, name) for array in arrays)):
+        if position is None or not hasattr(recording.leaves[position], name):
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     if name.startswith("__") or position is None or (recording.written and name in _CHANGED_BY_WRITES):
         raise formulas.not_pointwise(f".{name} of {'a result' if position is None else 'an argument'}")
     if recording.is_trial:
         raise GraphError(f"a body that reads .{name} cannot be run on trial.")
     recording.is_repeatable = False
-    return _checked(getattr(arrays[0], name), name, arrays[0])
+    array = recording.leaves[position]
+    return _checked(getattr(array, name), name, array)
+
+
+def instance_dict(x: Any) -> Any:
+    recording = current()
+    position = recording.positions.get(id(x))
+    if position is None or recording.is_trial:
+        raise formulas.not_pointwise("vars() of a result")
+    recording.is_repeatable = False
+    return vars(recording.leaves[position])
 
 
 def _checked(answer: Any, name: str, array: Any) -> Any:
     """Return an argument's own attribute, unless the body could read or write the elements through it."""
     is_metadata = name in (*_LAYOUT_METHODS, "layout", "grad_fn") or is_immutable(answer) or isinstance(answer, dict)
-    # pandas has properties that read the elements, such as `hasnans`.
-    if is_metadata and not (kinds.is_pandas(type(array)) and current().written):
+    if is_metadata:
         return answer
-    if isinstance(answer, np.ndarray) and name in ("mask", "_mask"):
-        return np.broadcast_to(answer, answer.shape)  # This view is read-only.
-    is_other_array = name in ("grad", "index", "columns") or not hasattr(type(array), name)
-    if is_other_array and is_array(answer) and not kinds.is_pandas(type(answer)) and not memory_overlap(answer, array):
+    is_other_array = name == "grad" or not hasattr(type(array), name)
+    if is_other_array and is_array(answer) and not memory_overlap(answer, array):
         current().may_write = True  # No analysis has seen this array.
         return answer
     raise formulas.not_pointwise(f".{name}")

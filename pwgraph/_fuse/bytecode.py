@@ -139,14 +139,3 @@ def argument_count(steps: Sequence[dis.Instruction], start: int) -> int | None:
             break
         depth += dis.stack_effect(step.opcode, step.arg)
     return None
-
-
-@functools.lru_cache(maxsize=1024)
-def callee_names(code: types.CodeType, offset: int) -> tuple[str, ...]:
-    """Return the parts of the dotted name that the instruction at an offset calls, if it is a call."""
-    *before, call = [step for step in dis.get_instructions(code) if step.offset <= offset]
-    if not call.opname.startswith(("CALL", "PRECALL")):
-        return ()
-    starts = [step.positions and (step.positions.lineno, step.positions.col_offset) for step in (*before, call)]
-    callee = [step for step, start in zip(before, starts, strict=False) if start == starts[-1]]  # They start together.
-    return tuple([step.argval for step in callee if step.opname.startswith("LOAD") and type(step.argval) is str])

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import weakref
 from typing import Any, NoReturn
 
 import numpy as np
@@ -15,6 +16,9 @@ from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES, Pool
 from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.returns import Returns
 from pwgraph._fuse.stateless import is_immutable
+from pwgraph._fuse.wrappers.families import family_of, is_held
+from pwgraph._fuse.wrappers.held import Wrappers
+from pwgraph._fuse.wrappers.stand_in import WrapperStandIn
 from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings.context import CALL_HAS_ENDED, CURRENT
 
@@ -27,17 +31,22 @@ class _Ended:
 
 
 _ENDED = _Ended()
+_STORED = (
+    "the function stores an array outside itself, as in an attribute, a global or a container, before its values "
+    "exist. Return it, bare or in a tuple, list or dict, and store it outside the function; or store it in a list or "
+    "dict that is an argument."
+)
 
 
 class Call(Returns):
     container_count = 0
     """How many lists and dicts of arrays there are among the arguments."""
-    makes_writes = True
-    """It is False for `explain`."""
 
     def argument(self, value: Any, label: str, depth: int = 0) -> Any:
         """Return what the body gets for an argument."""
         if takes_stand_in(value):
+            if family_of(value) and self.settings.is_users:
+                return self.wrapping().argument(value, label)
             self.adopt(required_adapter(value, label), is_argument=True)
             return self.leaf_stand_in(value, label)
         items, containers = items_of(value), self.containers
@@ -55,6 +64,12 @@ class Call(Returns):
         self.container_count += 1
         return containers.add(value, given)
 
+    def wrapping(self) -> Wrappers:
+        if self.wrappers is None:
+            self.wrappers = Wrappers(self, WrapperStandIn)
+        found: Wrappers = self.wrappers
+        return found
+
     def record(self, function: Any, args: list[Any], kwargs: dict[str, Any], has_out: bool) -> Outcome:
         """Run the body. If it raises an error of its own, the writes that came before that are made."""
         token = CURRENT.set(self)
@@ -67,6 +82,8 @@ class Call(Returns):
             self._release()
             if self.containers and not self.makes_writes:
                 self.containers.restore()
+            if self.wrappers and not self.makes_writes:
+                self._take_back_writes()
             return outcome
         except Error:
             self._undo_writes()
@@ -75,6 +92,9 @@ class Call(Returns):
             CURRENT.reset(token)
             for stand_in in self.stand_ins:
                 stand_in._recording = _ENDED
+            for stand_in in self.wrappers.remaining() if self.wrappers else ():
+                stand_in._recording = _ENDED
+            self.wrappers = None
             self.stand_ins, self.written, self.notes, self.refusal = [], {}, {}, None
 
     def _run_body(self, function: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
@@ -99,6 +119,8 @@ class Call(Returns):
         """Return a part of the body's exception, with arrays for the stand-ins in it."""
         if type(value) in STAND_IN_CLASSES and value._recording is self:
             return self.computed(value) if self.makes_writes else value
+        if is_held(value) and value._recording is self:
+            return self.wrappers.real(value)
         items = items_of(value) if depth < MOST_NESTED else None
         parts = [(x, self._with_arrays(x, depth + 1)) for _, x in items or ()]
         return value if all(old is new for old, new in parts) else rebuilt(value, [new for _, new in parts])
@@ -106,6 +128,11 @@ class Call(Returns):
     def finish(self, outcome: Outcome, out: Any) -> Any:
         """Launch, in the grad mode that the call started in."""
         try:
+            if self.left_inference_mode:
+                with self.modes.outside_inference_mode(
+                    has_writes=out is not None or bool(outcome.plan and outcome.plan.has_writes)
+                ):
+                    return outcome.run(self.leaves, out)
             if self.is_grad_enabled() == self.started_with_grad:
                 return outcome.run(self.leaves, out)
             with self.modes.set_grad_enabled(self.started_with_grad):
@@ -114,10 +141,13 @@ class Call(Returns):
             self._undo_writes()
             raise
 
-    def _undo_writes(self) -> None:
+    def _take_back_writes(self) -> None:
         for undo in reversed(self._undo):
             undo()
         self._undo = ()
+
+    def _undo_writes(self) -> None:
+        self._take_back_writes()
         if self.containers:
             self.containers.undo(self)
 
@@ -127,12 +157,14 @@ class Call(Returns):
         All count as such if one does and the body assigns to a tensor's `.data`, which may give it another's memory,
         or if autograd records, as an early kernel then saves its inputs and a later one must not write to those.
         """
-        leaves, named = self.leaves, [part for x in self.named for part in viewable_parts(x)]
-        aliased = [x for x in leaves if any(memory_overlap(x, other) for other in named)]
+        leaves = {n: self.leaves[n] for n in self.labels}
+        others = [*self.named, *self.wrappers.arguments] if self.wrappers else self.named
+        named = [part for x in others for part in viewable_parts(x)] if leaves else []
+        aliased = [x for x in leaves.values() if any(memory_overlap(x, other) for other in named)]
         if aliased:
-            if assigns_data or (self.started_with_grad and any_requires_grad(*leaves)):
-                aliased = leaves
-            self.aliased = frozenset(n for n, x in enumerate(leaves) if any(memory_overlap(x, y) for y in aliased))
+            if assigns_data or (self.started_with_grad and any_requires_grad(*leaves.values())):
+                aliased = list(leaves.values())
+            self.aliased = frozenset(n for n, x in leaves.items() if any(memory_overlap(x, y) for y in aliased))
             self.is_tangled, self.is_repeatable, self.keeps_views = True, False, not assigns_data
 
     def _release(self) -> None:
@@ -140,6 +172,8 @@ class Call(Returns):
         self.written, self.notes = {}, {}
         if self.containers:
             self.containers.release()
+        if self.wrappers and not self.wrappers.release():
+            raise GraphError(_STORED)
         stand_ins = self.stand_ins
         if _most_references(stand_ins) > _UNSHARED:
             for generation in range(3):  # Inner functions and frames may have left a cycle.
@@ -147,11 +181,9 @@ class Call(Returns):
                 if _most_references(stand_ins) <= _UNSHARED:
                     break
             else:
-                raise GraphError(
-                    "the function stores an array outside itself, as in an attribute, a global or a container, before "
-                    "its values exist. Return it, bare or in a tuple, list or dict, and store it outside the function; "
-                    "or store it in a list or dict that is an argument."
-                )
+                raise GraphError(_STORED)
+        if any(map(weakref.getweakrefcount, stand_ins)) and not (self.modes and self.modes.is_tracing(self.leaves)):
+            raise GraphError(_STORED)
         # Another thread may take a stand-in as soon as it is in its pool, so no name here may still refer to it.
         for pool in reversed(list(map(_ended, stand_ins))):
             pool.append(stand_ins.pop())
@@ -165,8 +197,8 @@ class Call(Returns):
 
 def _ended(stand_in: Any) -> Pool:
     """Take a stand-in out of its call, and return its pool."""
-    if stand_in._value.kind is not np.ndarray and len(stand_in.__dict__) > 2:
-        name = next(name for name in stand_in.__dict__ if name not in ("_recording", "_value"))
+    if stand_in._value.kind is not np.ndarray and len(stand_in._own_dict) > 2:
+        name = next(name for name in stand_in._own_dict if name not in ("_recording", "_value"))
         raise GraphError(f"assigning to an array's .{name} cannot be fused. Do it outside the function.")
     stand_in._recording = _ENDED
     return POOLS[stand_in._value.kind]

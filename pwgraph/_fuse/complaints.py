@@ -5,10 +5,13 @@ import sys
 import traceback
 
 from pwgraph._core.errors import GraphError
+from pwgraph._fuse.bytecode import is_library
 from pwgraph._fuse.pools import STAND_IN_CLASSES
+from pwgraph._fuse.wrappers.families import is_held
 
 _OF_A_STAND_IN = re.compile(
     r"StandIn\b|<a stand-in|c10::bits8|pack tensors on meta|doesn't have initialized dtype|dtype can require gradients"
+    r"|buffer API required|functions' has no attribute"
 )
 """To torch's compiled code, a stand-in is a tensor of `bits8` on the meta device."""
 
@@ -24,7 +27,7 @@ def explain_foreign_complaint(error: BaseException) -> None:
             "torch.vmap and the transforms of torch.func cannot be used within a fused function. Apply them to the "
             "fused function."
         )
-    elif _OF_A_STAND_IN.search(str(error)) or _holds_placeholder_dtype(error):
+    elif _OF_A_STAND_IN.search(str(error)) or _holds_placeholder_dtype(error) or _is_rejected_class(error):
         message = (
             "a call in the fused function cannot take the stand-in for an array. Use operators, or pwgraph's, NumPy's "
             f"or torch's element-wise functions, or call it outside. It said: {error}"
@@ -39,6 +42,15 @@ def _holds_placeholder_dtype(error: BaseException) -> bool:
     *_, (frame, _) = traceback.walk_tb(error.__traceback__)
     placeholder = getattr(sys.modules.get("torch"), "bits8", None)
     return placeholder is not None and any(x is placeholder for x in frame.f_locals.values())
+
+
+def _is_rejected_class(error: BaseException) -> bool:
+    """Return whether a library has raised a `TypeError` while it held a stand-in, as `json` does."""
+    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+    module = frame.f_globals.get("__name__", "")
+    if not isinstance(error, TypeError) or not is_library(module) or module.startswith("pwgraph."):
+        return False
+    return any(type(x) in STAND_IN_CLASSES or is_held(x) for x in frame.f_locals.values())
 
 
 def _is_from_transform(error: BaseException) -> bool:

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import MOST_NESTED, items_of, rebuilt
 from pwgraph._fuse.pools import STAND_IN_CLASSES
+from pwgraph._fuse.wrappers.families import is_held
 from pwgraph._runtime import is_array
 
 _Items = list[tuple[Any, Any]]
@@ -136,7 +137,7 @@ class Containers:
 
     def _visit(self, value: Any, recording: Any, edits: list[Edit], seen: set[int], depth: int) -> bool:
         """Return whether a value is to be replaced. A list or dict never is, as it gets an edit of its own."""
-        if type(value) in STAND_IN_CLASSES:
+        if type(value) in STAND_IN_CLASSES or is_held(value):
             return value._recording is recording
         if id(value) in self.originals:
             return True

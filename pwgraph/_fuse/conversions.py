@@ -11,6 +11,7 @@ from pwgraph._fuse import indexing, joining
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
+from pwgraph._fuse.wrappers.families import has_wrapper, is_held
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import Operation
@@ -58,14 +59,17 @@ def _converted(array: Any, _: object) -> Any:
 
 
 def _holds_stand_in(value: Any) -> bool:
-    kind = type(value)
-    return kind in STAND_IN_CLASSES or (issubclass(kind, list | tuple) and any(map(_holds_stand_in, value)))
+    is_sequence = issubclass(type(value), list | tuple)
+    return any(map(_holds_stand_in, value)) if is_sequence else type(value) in STAND_IN_CLASSES or is_held(value)
 
 
 def _substitute(function: Any, fused: Operation) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not _holds_stand_in((*args[:1], *kwargs.values())):
+        operands = (*args[:1], *kwargs.values())
+        if not _holds_stand_in(operands):
             return function(*args, **kwargs)
+        if has_wrapper(operands):
+            return current().within(current().wrapping().by_library, function, args, kwargs)
         return current().run(formulas.call, f"numpy.{function.__name__}", fused, *args, **kwargs)
 
     return call
@@ -101,7 +105,7 @@ def set_item(x: Any, index: Any, value: Any) -> None:
 
 def bit_cast(x: Any, dtype: Any) -> Any:
     recording = current()
-    recording.check_remap(x._value)
+    x._value.check_whole("a view of")
     position = recording.leaf_position(x)
     own, target = formulas.dtype_of(x), recording.promotion.from_native(dtype)
     if has_dtype(x, dtype):

@@ -7,8 +7,8 @@ from typing import Any, overload
 from pwgraph._backends.choice import parse, requested
 from pwgraph._core.dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_dtype
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse.dispatcher import Settings
 from pwgraph._fuse.fused import FusedFunction
+from pwgraph._fuse.settings import Settings
 
 
 @overload
@@ -57,7 +57,7 @@ def fuse(
         raise GraphError(f"fuse's compute_data_type widens floating nodes, so it cannot be {dtype}. Use 'float32'.")
     parse(requested(backend))
     names = frozenset([static] if isinstance(static, str) else static)
-    settings = Settings(backend, bool(fast_math), dtype, names, gives_scalars=True)
+    settings = Settings(backend, bool(fast_math), dtype, names, is_users=True)
 
     def decorate(function: Callable[..., Any]) -> FusedFunction:
         if not callable(function):

@@ -5,13 +5,12 @@ import enum
 import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
-from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, others_in, takes_stand_in
 from pwgraph._fuse.bytecode import ASSIGNS_DATA, CONTAINER_UPDATES, TESTS_IDENTITY
@@ -24,9 +23,11 @@ from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.reach import Reach, attached_arrays
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
+from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_foreach import NeedsWholeLists
 from pwgraph._fuse.tracked import with_tracked_math
+from pwgraph._fuse.wrappers.families import signature_of
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
 
@@ -41,14 +42,6 @@ _BY_CLASS = frozenset({"type", "tree", "tree_map", "tree_map_only", "tree_flatte
 """Code that has one of these names tells containers apart by their exact class."""
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
-
-
-class Settings(NamedTuple):
-    backend: str = "auto"
-    fast_math: bool = False
-    compute_data_type: DataType | None = None
-    static: frozenset[str] = frozenset()
-    gives_scalars: bool = False
 
 
 class _Site:
@@ -108,7 +101,9 @@ class Dispatcher:
         call, given = self._new_call(site, values, containers)
         call.makes_writes, call.is_trial = makes_writes, is_trial
         call.may_assign_data = ASSIGNS_DATA in (analysis.names if analysis else found.names if found else ())
-        if analysis and not (arrays or (analysis.may_write and attached_arrays(call.leaves, "grad" in analysis.names))):
+        if analysis and not (
+            arrays or call.wrappers or (analysis.may_write and attached_arrays(call.leaves, "grad" in analysis.names))
+        ):
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
             if analysis:
@@ -175,8 +170,7 @@ class Dispatcher:
         return Containers(is_named, is_shared)
 
     def _new_call(self, site: _Site, values: Sequence[Any], containers: Containers | None) -> tuple[Call, list[Any]]:
-        call, given = Call(self._memo, self._name, self._settings.backend), list(values)
-        call.gives_scalars = self._settings.gives_scalars
+        call, given = Call(self._memo, self._name, self._settings), list(values)
         call.least_float, call.containers = self._settings.compute_data_type, containers
         for n in site.passed:
             given[n] = call.argument(values[n], site.labels[n])
@@ -195,7 +189,9 @@ class Dispatcher:
     ) -> None:
         """A pure body may run again. It does so to track its numbers, and to see that it leaves its tensors to us."""
         modes = adapter_named("torch.adapter").modes if call.modes or analysis.uses_torch else None
-        if modes and modes.is_tracing(call.leaves):
+        if modes and (modes.is_tracing(call.leaves) or modes.has_users_mode()):
+            return
+        if call.leaves.wrappers and call.leaves.ask(signature_of, *call.leaves.wrappers) is None:
             return
         arrays = [x for x in data if not is_immutable(x)]
         plain = {id(x) for x in arrays if modes and modes.is_tensor(x) and analysis.names.isdisjoint(vars(x))}
@@ -222,7 +218,9 @@ class Dispatcher:
             x if key in analysis.objects else writer.tracked(x, text)
             for x, key, text in zip(values, keys, expressions, strict=True)
         ]
-        is_tracking = bool(writer.numbers) and site.can_track and not analysis.inspects_numbers
+        is_tracking = (
+            bool(writer.numbers) and site.can_track and not (analysis.inspects_numbers or call.leaves.wrappers)
+        )
         if not is_tracking:
             for number in writer.numbers:
                 number.pinned()

@@ -15,13 +15,16 @@ from pwgraph._core.errors import GraphError, suggestion
 from pwgraph._core.tokens import new_token
 from pwgraph._fuse.arguments import KEYS, SymbolicArgument, rebuilt
 from pwgraph._fuse.call import Call
-from pwgraph._fuse.dispatcher import Dispatcher, Settings, key_of
+from pwgraph._fuse.dispatcher import Dispatcher, key_of
 from pwgraph._fuse.foreach import Arguments, ForEach, by_result
 from pwgraph._fuse.lifting import Lifting
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.plan import outs_of
 from pwgraph._fuse.rules import Rules
+from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.under_dynamo import UnderDynamo
+from pwgraph._fuse.wrappers import calls
+from pwgraph._fuse.wrappers.families import has_wrapper, is_held
 from pwgraph._runtime import Explanation
 from pwgraph._runtime.lists import common_length, outs_by_position
 from pwgraph._spellings.context import CURRENT, current
@@ -190,8 +193,12 @@ class FusedFunction:
         results = list(returned) if several else [returned]
         arrays = [position for position, x in enumerate(results) if is_symbolic(x)]
         for position, target in zip(arrays, outs_of(out, len(arrays)), strict=True):
-            result = context.rounded(results[position]) if widen else results[position]
-            results[position] = result if target is None else context.write(target, result)
+            result = results[position]
+            if widen:
+                result = calls.rounded(result) if is_held(result) else context.rounded(result)
+            if target is not None:
+                result = (calls.write if has_wrapper((target, result)) else context.write)(target, result)
+            results[position] = result
         return rebuilt(returned, results) if several else results[0]
 
 

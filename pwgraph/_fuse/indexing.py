@@ -2,7 +2,6 @@
 
 import math
 import operator
-from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, cast
 
 import numpy as np
@@ -14,7 +13,6 @@ from pwgraph._fuse import views
 from pwgraph._fuse.masks import selection_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.values import Selection
-from pwgraph._fuse.viewing import copies_on_write
 from pwgraph._fuse.writes import Writes
 from pwgraph._runtime import is_array
 from pwgraph._spellings import context, formulas, kinds
@@ -31,11 +29,6 @@ def rank_of(x: Any) -> int:
     return current().rank_of(x)
 
 
-def any_of_kind(test: Callable[[Any], bool], operands: Iterable[Any]) -> bool:
-    """Return whether the class that some operand has in the plain function passes a test."""
-    return any(map(test, map(current().kind_of, operands)))
-
-
 def size_along(x: Any, axis: Any) -> int:
     size: int = current().ask_shapes(views.SizeOf(axis_among(axis, rank_of(x))), x)
     return size
@@ -46,8 +39,6 @@ def get_item(x: Any, index: Any) -> Any:
     if any(map(_is_mask, parts)):
         recording = current()
         whole, selection, rank = _masked(x, parts)
-        if not recording.can_remap(x._value) or not recording.can_remap(selection.mask):
-            _refuse_array_index()
         return recording.result(recording.memo[Memo.selected, recording.value(whole), selection, rank])
     kind = x._value.kind or np.ndarray
     try:
@@ -68,7 +59,7 @@ def view(x: Any, index: tuple[Any, ...], is_target: bool = False) -> Any:
     recording, parts = current(), tuple(map(as_index, index))
     is_whole = len(parts) <= max(rank_of(x), 1) + (... in parts) and all(part in (..., WHOLE) for part in parts)
     if is_whole and (is_target or not (recording.may_assign_data and recording.is_torch)):
-        return recording.copy(x) if copies_on_write(x._value.kind) and not is_target else recording.without_history(x)
+        return recording.without_history(x)
     if x._value.is_tensor and any(type(part) is slice and (part.step or 0) < 0 for part in parts):
         raise GraphError("torch has no slices with a negative step. Use .flip().")
     text = f"[{', '.join(map(_shown, parts))}]"
@@ -119,8 +110,7 @@ def _shown(part: Any) -> str:
 def _refuse_array_index() -> NoReturn:
     raise GraphError(
         "this index cannot be fused. Integers, slices, None, ... and one boolean mask can, but a gather by an array, a "
-        "list or a name is out of scope: gather outside the fused function. pandas, xarray and masked arrays take a "
-        "mask only to assign a number."
+        "list or a name is out of scope: gather outside the fused function."
     )
 
 
@@ -128,27 +118,20 @@ def set_item(x: Any, index: Any, value: Any) -> None:
     parts = index if isinstance(index, tuple) else (index,)
     if kinds.is_jax(x._value.kind):
         raise GraphError("a JAX array's items cannot be assigned. Use where, or concatenate the parts.")
-    if index is ... and kinds.is_pandas(x._value.kind) and rank_of(x) == 2:
-        raise GraphError("to pandas, frame[...] is a column of that name. Write frame[:].")
     if any(map(_is_mask, parts)):
         _set_selected(x, parts, value)
     elif (target := view(x, parts, is_target=True)) is not value:  # `x[0] += 1` has written already.
         while formulas.is_symbolic(value) and rank_of(value) > rank_of(target) and size_along(value, 0) == 1:
             value = view(value, (0,))
-        _check_assignable(target, value, None)
+        _check_assignable(target, value)
         current().write(target, value, any_kind=True)
-    if kinds.is_pandas(x._value.kind):
-        current().spoil_conversions(x)
 
 
 def _set_selected(x: Any, parts: tuple[Any, ...], value: Any) -> None:
     recording, memo = current(), current().memo
     target, selection, rank = _masked(x, parts, is_target=True)
     mask, new = recording.new(selection.mask), recording.value(formulas.astype(value, formulas.dtype_of(x)))
-    is_plain = recording.can_remap(x._value)
-    if not is_plain and (len(parts) > 1 or selection.trailing or new.type.rank):
-        _refuse_array_index()
-    _check_assignable(target, value, mask)
+    _check_assignable(target, value)
     if new.type.rank > rank or (new.selection != selection if new.selection else new.type.rank > selection.trailing):
         raise GraphError(
             "y[mask] can be given only a number, or a value that comes from x[mask] with the same mask. "
@@ -157,51 +140,16 @@ def _set_selected(x: Any, parts: tuple[Any, ...], value: Any) -> None:
     recording.write(target, formulas.where(mask, recording.new(memo[Memo.unselected, new]), target), any_kind=True)
 
 
-def _check_assignable(target: Any, value: Any, mask: Any) -> None:
-    """Refuse an assignment that the library would reject, or that would change the array's dtype or its mask."""
-    kind, dtype = target._value.kind, formulas.dtype_of(target)
-    is_by_position = hasattr(current().kind_of(value), "coords") and not hasattr(kind, "coords")
-    if is_by_position and current().has_different_dims(target, value):
-        raise GraphError("xarray assigns a DataArray to a Variable by position. Assign its .variable, outside.")
-    if kinds.is_masked(kind) and _would_unmask(target, value, mask):
-        raise GraphError("assigning to masked elements would unmask them, which cannot be fused. Do it outside.")
-    if KIND[formulas.dtype_of(value)] > KIND[dtype] or not formulas.is_symbolic(value):
-        is_number = isinstance(value, int | float | np.number) and not formulas.is_symbolic(value)
-        if kinds.is_pandas(kind) and KIND[dtype] is not Kind.FLOAT and not (is_number and holds_exactly(dtype, value)):
-            raise GraphError(f"pandas does not convert this value to {dtype} when it is assigned. Cast it first.")
-        if is_number and KIND[dtype] is Kind.INTEGER and not (math.isfinite(value) and _wraps_or_fits(value, dtype)):
-            raise GraphError(f"{value!r} cannot be assigned to an array of {dtype}. Cast the array first.")
-
-
-def _would_unmask(target: Any, value: Any, mask: Any) -> bool:
-    """Return whether an assignment to a masked array, at the elements of `mask` or at all, reaches a masked one."""
-    recording = current()
-    own = recording.sources(target._value)
-    if mask is None:
-        keeps_mask = formulas.is_symbolic(value) and own <= recording.sources(value._value)
-    else:  # NumPy leaves the mask alone if the index is a masked array too, as in `x[x > 2] = 2`.
-        is_own_mask = formulas.is_symbolic(mask) and recording.sources(mask._value) == own
-        keeps_mask = is_own_mask and not formulas.is_symbolic(value)
-    if keeps_mask or not any(recording.leaves.ask(np.ma.is_masked, x) for x in target._value.leaves):
-        return False
-    if mask is None:
-        return True
-    return bool(np.ma.getmaskarray(recording.evaluate(target))[np.asarray(recording.evaluate(mask))].any())
+def _check_assignable(target: Any, value: Any) -> None:
+    """Refuse a number that the library would reject."""
+    dtype = formulas.dtype_of(target)
+    is_number = not formulas.is_symbolic(value) and isinstance(value, int | float | np.number)
+    if is_number and KIND[dtype] is Kind.INTEGER and not (math.isfinite(value) and _wraps_or_fits(value, dtype)):
+        raise GraphError(f"{value!r} cannot be assigned to an array of {dtype}. Cast the array first.")
 
 
 def _wraps_or_fits(number: Any, dtype: DataType) -> bool:
     return fits(int(number), dtype) or not isinstance(number, float)
-
-
-def holds_exactly(dtype: DataType, number: Any) -> bool:
-    """Return whether an integer or boolean dtype has a number among its values."""
-    is_bool = isinstance(number, bool | np.bool_)
-    return (
-        math.isfinite(number)
-        and number == int(number)
-        and fits(int(number), dtype)
-        and is_bool == (dtype is DataType.BOOL)
-    )
 
 
 def is_unwritten_leaf(x: Any) -> bool:

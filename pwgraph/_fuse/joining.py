@@ -188,7 +188,7 @@ def triangle(x: Any, diagonal: Any, is_lower: bool) -> Any:
     if rank_of(x) < 2:
         raise formulas.not_pointwise("a triangle of an array with fewer than two axes")
     recording = current()
-    recording.check_remap(x._value)
+    x._value.check_whole("a view of")
     offsets = apply(ops.SUB, recording.indices(x, -1), recording.indices(x, -2))
     inside = apply(ops.CMP_LE if is_lower else ops.CMP_GE, offsets, operator.index(diagonal))
     return formulas.where(inside, x, formulas.astype(0, formulas.dtype_of(x)))
@@ -197,7 +197,7 @@ def triangle(x: Any, diagonal: Any, is_lower: bool) -> Any:
 def filled(like: Any, sizes: Shape, number: Any, dtype: DataType) -> Any:
     """Return a new array of one number, in the library and on the device of `like`."""
     recording = current()
-    recording.check_remap(like._value)
+    like._value.check_whole("a view of")
     x = recording.full_like(recording.count(like, (), False), number, dtype)
     for index_map in recording.index_maps(x, views.expanded, sizes):
         x = recording.remap(index_map, x)

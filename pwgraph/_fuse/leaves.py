@@ -1,5 +1,6 @@
 """The real arrays and numbers of one fused call, and what the recording has assumed about them."""
 
+import mmap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -7,11 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pwgraph._core.dtypes import DataType
-from pwgraph._core.errors import Error, GraphError
+from pwgraph._core.errors import Error
 from pwgraph._core.overlap import may_share, overlaps_itself, same_elements
 from pwgraph._core.shapes import Shape
 from pwgraph._core.views import View, array_at, packed_strides
 from pwgraph._fuse.views import INDEX_MAPS, data_of, detached, indexed, permuted, strides_of
+from pwgraph._fuse.wrappers.families import family_of
 from pwgraph._runtime.registry import adapter_of, required_adapter
 from pwgraph._spellings import kinds
 
@@ -39,6 +41,10 @@ class Leaves(list[Any]):
 
     def __init__(self) -> None:
         self.views: dict[int, Origin] = {}
+        self.wrappers: list[int] = []
+        """The positions of the pandas, xarray and masked arguments. No kernel reads those."""
+        self.parts: dict[int, Origin] = {}
+        """The plain arrays within them."""
         self.guards: list[Guard] = []
         self.is_asking = False
 
@@ -103,7 +109,6 @@ class Leaves(list[Any]):
 
 
 def has_repeated_elements(array: Any) -> bool:
-    array = array.data if kinds.is_xarray(type(array)) else array
     if not kinds.has_strides(type(array)):
         return False
     return overlaps_itself(View(DataType.UINT8, tuple(map(int, array.shape)), tuple(map(int, strides_of(array)))))
@@ -113,6 +118,8 @@ def memory_overlap(first: Any, second: Any) -> str | None:
     """Answer as `Leaves.overlap` does, from the arrays' memory."""
     if first is second:
         return "same"
+    if type(first) is type(second) is np.memmap and _map_same_bytes(first, second):
+        return "partial"
     ours, theirs = required_adapter(first, "it"), required_adapter(second, "it")
     owners = ours.owner(first), theirs.owner(second)
     if None not in owners and owners[0] != owners[1]:
@@ -124,20 +131,29 @@ def memory_overlap(first: Any, second: Any) -> str | None:
     if not (a and b and a[1].device == b[1].device and may_share(*a, *b)):
         return None
     are_alike = type(first) is type(second) or (ours is theirs and ours.modes is not None)  # A parameter is a tensor.
-    kind = type(first)
-    is_plain = are_alike and not (kinds.is_xarray(kind) or kinds.is_pandas(kind) or kinds.is_masked(kind))
+    is_plain = are_alike and not family_of(first)
     return "same" if is_plain and a[0] == b[0] and a[1][:2] == b[1][:2] and same_elements(a[1], b[1]) else "partial"
+
+
+def _map_same_bytes(first: Any, second: Any) -> bool:
+    """Return whether two mappings of one file have some of its bytes in common. Their addresses do not show that."""
+    if not first.filename or first.filename != second.filename or first._mmap is second._mmap:
+        return False
+    ranges = []
+    for x in (first, second):
+        start = np.frombuffer(x._mmap, np.uint8).ctypes.data - (x.offset - x.offset % mmap.ALLOCATIONGRANULARITY)
+        ranges.append([bound - start for bound in np.lib.array_utils.byte_bounds(x)])
+    return bool(max(ranges[0][0], ranges[1][0]) < min(ranges[0][1], ranges[1][1]))
 
 
 def viewable_parts(value: Any) -> list[Any]:
     """Return arrays that take the same memory as an array or a buffer, in forms that `memory_overlap` can judge."""
+    if family := family_of(value):
+        return [part for x in family.memory(value) for part in viewable_parts(x)]
     if isinstance(value, np.ndarray):
         return [value if value.dtype.kind in "biuf" else _as_bytes(value)]
     if kinds.is_tensor(type(value)):
         return [value.real, (value.conj() if value.is_conj() else value).imag] if value.dtype.is_complex else [value]
-    if kinds.is_pandas(type(value)):
-        columns = [column for _, column in value.items()] if value.ndim == 2 else [value]
-        return [value, *(column.to_numpy() for column in columns if isinstance(column.dtype, np.dtype))]
     if adapter_of(value):
         return [value]
     try:
@@ -156,30 +172,8 @@ def shape_of(array: Any) -> Shape:
     return tuple(array.shape) if hasattr(array, "shape") else required_adapter(array, "it").dtype_and_shape(array)[1]
 
 
-def dims_of(array: Any) -> tuple[Any, ...]:
-    """Return the names of an xarray object's dimensions. Any other array has none."""
-    return array.dims if kinds.is_xarray(type(array)) else ()
-
-
-def have_different_dims(*arrays: Any) -> bool:
-    return len(set(map(dims_of, arrays)) - {()}) > 1
-
-
-def lies_along_last_axes(count: int, *arrays: Any) -> bool:
-    """Return whether a result of the first few arrays has the last of the dimensions of a result of the others."""
-    part, whole = (
-        [*dict.fromkeys(dim for x in each for dim in dims_of(x))] for each in (arrays[:count], arrays[count:])
-    )
-    return part == whole[len(whole) - len(part) :]
-
-
 def joint_shape(*arrays: Any) -> Shape:
     """Return the shape of a result of these arrays."""
-    if have_different_dims(*arrays):
-        raise GraphError(
-            "the shape of a result of xarray objects with different dimensions is not known within a fused function. "
-            "Take the sizes of the arguments."
-        )
     return broadcast([shape_of(array) for array in arrays])
 
 

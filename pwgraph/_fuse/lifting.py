@@ -12,9 +12,10 @@ from typing import Any
 from pwgraph._adapters.torch import dynamo
 from pwgraph._fuse.arguments import items_of, rebuilt
 from pwgraph._fuse.bytecode import TESTS_IDENTITY
-from pwgraph._fuse.dispatcher import Dispatcher, Settings
+from pwgraph._fuse.dispatcher import Dispatcher
 from pwgraph._fuse.foreach import Arguments, ForEach
 from pwgraph._fuse.purity import Analysis
+from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_foreach import MISUSES, PREFIX, NeedsWholeLists, OnePosition, misuse
 from pwgraph._fuse.tracked import Tracked

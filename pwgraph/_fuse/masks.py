@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.recording import Recording
@@ -13,7 +11,6 @@ from pwgraph._fuse.tracked import Tracked, exact_key
 from pwgraph._fuse.values import Selection, Value
 from pwgraph._ops import ops
 from pwgraph._runtime.registry import required_adapter
-from pwgraph._spellings import kinds
 
 
 def selection_of(recording: Recording, x: Any, mask: Any, trailing: int) -> Selection:
@@ -29,8 +26,6 @@ def selection_of(recording: Recording, x: Any, mask: Any, trailing: int) -> Sele
 
     if not is_alike and not recording.ask_shapes(lambda own, other: covered(own) == other, x, mask):
         raise GraphError(f"expected a mask of shape {covered(recording.shape(x))}, got {recording.shape(mask)}.")
-    if kinds.is_masked(value.kind) and kinds.is_masked(x._value.kind):
-        _check_masked_index(recording, x, mask)
     met = recording.notes.setdefault("masks", [])
     value = next((other for other in met if _are_equal(recording, other, value)), value)
     if value not in met:
@@ -38,18 +33,6 @@ def selection_of(recording: Recording, x: Any, mask: Any, trailing: int) -> Sele
     return Selection(
         memo[Memo.along, ops.UNSQUEEZE, value, tuple(range(-trailing, 0))] if trailing else value, trailing
     )
-
-
-def _check_masked_index(recording: Any, x: Any, index: Any) -> None:
-    """NumPy reads the data under an index's own mask, whereas a kernel's result is masked wherever an operand is."""
-    others = recording.sources(recording.value(index)) - recording.sources(recording.value(x))
-    if "invalid" in recording.notes or any(recording.leaves.ask(np.ma.is_masked, n) for n in sorted(others)):
-        own, of_index = (np.ma.getmaskarray(recording.evaluate(each)) for each in (x, index))
-        if (of_index & ~own).any():
-            raise GraphError(
-                "the index is masked where the array is not, so NumPy would go by the data under its mask, which "
-                "cannot be fused. Work the index out outside, and pass its .filled(False)."
-            )
 
 
 def _are_equal(recording: Recording, first: Value, second: Value) -> bool:

@@ -12,13 +12,12 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import broadcast_symbolic
 from pwgraph._fuse.leaves import ShapeFrom
-from pwgraph._fuse.values import Labels, Selection, Value, result_of
+from pwgraph._fuse.values import Selection, Value, result_of
 from pwgraph._ir import Builder, Node, ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION, Promotion
 from pwgraph._ops import Op, ops
 from pwgraph._ops.index_maps import Concatenate, Expand, IndexMap, Permute, Reshape
-from pwgraph._runtime.registry import adapter_of_class
-from pwgraph._spellings import kinds
+from pwgraph._runtime.registry import adapter_of_class, outermost
 
 _KEEP_BOOLS = frozenset({ops.ABS, ops.FLOOR, ops.CEIL, ops.TRUNC, ops.ROUND, ops.SIGN})
 
@@ -47,9 +46,8 @@ class Memo(dict[Any, Value]):
         node = self.builder.input(of, label)
         self.inputs[node] = position, None
         own = frozenset({position})
-        labels = Labels((position,), (position,)) if kinds.has_labels(kind) else None
         is_numpys = getattr(adapter_of_class(kind), "promotion", None) is NUMPY_PROMOTION
-        return Value(of, node, own, kind, order=own, models=own, labels=labels, is_numpys=is_numpys)
+        return Value(of, node, own, kind, order=own, models=own, is_numpys=is_numpys)
 
     def number(self, position: int, dtype: DataType) -> Value:
         return Value(ValueType(dtype, weak=True), -1, number=position)
@@ -82,7 +80,7 @@ class Memo(dict[Any, Value]):
             for port, value in enumerate(self._selected_alike(values))
         ]
         node = self.builder.apply(op, args, compute, stored=stored)
-        return result_of(node, result, values, not rule.boolean and policy.is_weakly_typed(op, rule, ports), op)
+        return result_of(node, result, values, not rule.boolean and policy.is_weakly_typed(op, rule, ports))
 
     def cast(self, value: Value, dtype: DataType, promotion: Promotion) -> Value:
         if value.type.weak and KIND[value.type.dtype] > KIND[dtype]:
@@ -109,14 +107,11 @@ class Memo(dict[Any, Value]):
 
     def assigned(self, target: Value, value: Value) -> Value:
         """Return what an array holds after a write: the new value, with the array's own type, class and layout."""
-        return replace(
-            target,
-            node=value.node,
-            leaves=value.leaves,
-            is_pointwise=value.is_pointwise,
-            is_unwrapped=target.is_unwrapped or value.is_unwrapped,
-            by_position=value.by_position,
-        )
+        return replace(target, node=value.node, leaves=value.leaves, is_pointwise=value.is_pointwise)
+
+    def copied(self, value: Value) -> Value:
+        """A copy of a parameter is a plain tensor."""
+        return replace(value, kind=outermost([value.kind])) if value.is_tensor else value
 
     def in_byte_order(self, value: Value, is_swapped: bool) -> Value:
         return replace(value, is_swapped=is_swapped)

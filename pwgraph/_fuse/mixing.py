@@ -1,6 +1,5 @@
 """Where NumPy converts another library's array and does the work itself, so that NumPy's rules apply from there on."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial, wraps
@@ -9,12 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._fuse.bytecode import callee_names
+from pwgraph._fuse.callees import callee_in
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.rules import arrays_among
-from pwgraph._fuse.values import Labels, Value
+from pwgraph._fuse.values import Value
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
 from pwgraph._spellings import formulas, kinds
@@ -31,10 +29,7 @@ _CALL_METHODS = frozenset(
     | {np.repeat, np.flip, np.split, np.array_split}
 )
 """These leave the work to their operand's own methods. NumPy's other functions convert it first."""
-_DROP_MASKS = frozenset({np.where, np.select, np.copy, np.sinc, np.iscomplex})
-_DROP_LABELS = _DROP_MASKS | {np.isclose, np.nan_to_num, np.polyval, np.angle}
-_DROP_LABELS |= {np.zeros_like, np.empty_like, np.ones_like, np.full_like}
-"""These give a plain array for a masked one, and for one of pandas or xarray."""
+_GIVE_BASE_CLASS = frozenset({np.where, np.select, np.copy, np.concatenate, np.stack, np.hstack, np.vstack})
 
 
 def torch_leaves_to_numpy(*operands: Any) -> bool:
@@ -59,18 +54,12 @@ def call_torch(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> 
 
 def comes_from_operator(ufunc: np.ufunc, inputs: Sequence[Any], caller: FrameType) -> bool:
     """Return whether the operator of a NumPy array or scalar has called a ufunc. It would defer to a real operand."""
-    if ufunc not in _OF_OPERATORS or type(inputs[0]) in STAND_IN_CLASSES:
+    if ufunc not in _OF_OPERATORS or formulas.is_symbolic(inputs[0]):
         return False
-    return isinstance(inputs[0], np.ndarray | np.generic) and not _is_calling(caller, ufunc)
-
-
-def _is_calling(frame: FrameType, ufunc: np.ufunc) -> bool:
-    """Return whether a frame calls a ufunc itself, under any name, and not through a function such as `pow`."""
-    names = callee_names(frame.f_code, frame.f_lasti)
-    if not names:
+    if not isinstance(inputs[0], np.ndarray | np.generic):
         return False
-    first = frame.f_locals.get(names[0], frame.f_globals.get(names[0]))
-    return first is ufunc or (len(names) > 1 and first is not operator and vars(np).get(names[-1]) is ufunc)
+    callee = callee_in(caller)
+    return (callee.func if type(callee) is partial else callee) is not ufunc
 
 
 def by_ufunc(work: Callable[[], Any], inputs: Sequence[Any], is_operator: bool) -> Any:
@@ -85,12 +74,7 @@ def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any])
     if function in _CALL_METHODS:
         return work()
     result = _by_numpy(work, operands, gives_tensor=function in (np.clip, np.fix) and current().is_torch)
-    if function in _DROP_LABELS and type(result) in STAND_IN_CLASSES:
-        kind = result._value.kind
-        if kinds.has_labels(kind) or (kinds.is_masked(kind) and function in _DROP_MASKS):
-            labels = [current().value(x).labels for x in arrays_among(operands) if _may_have_labels(x)]
-            return _changed(result, _unwrapped, *filter(None, labels))
-    return result
+    return _changed(result, _of_base_class) if function in _GIVE_BASE_CLASS else result
 
 
 def converting_operands(method: Callable[..., Any]) -> Callable[..., Any]:
@@ -101,10 +85,6 @@ def converting_operands(method: Callable[..., Any]) -> Callable[..., Any]:
         return _by_numpy(partial(method, *args, **kwargs), (*args, *kwargs.values()), gives_tensor=False)
 
     return call
-
-
-def _may_have_labels(array: Any) -> bool:
-    return type(array) in STAND_IN_CLASSES or kinds.has_labels(type(array))
 
 
 def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bool) -> Any:
@@ -125,10 +105,10 @@ def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bo
     return type(returned)(map(converted, returned)) if type(returned) in (tuple, list) else converted(returned)
 
 
-def _changed(result: Any, change: Callable[..., Value], *others: Any) -> Any:
+def _changed(result: Any, change: Callable[..., Value]) -> Any:
     """Return a new result with another value. One of another kind needs a stand-in of another class."""
     recording = current()
-    value = recording.memo[change, result._value, *others]
+    value = recording.memo[change, result._value]
     if value.kind is result._value.kind:
         result._value = value
         return result
@@ -136,16 +116,12 @@ def _changed(result: Any, change: Callable[..., Value], *others: Any) -> Any:
     return recording.as_array(other) if ("0-d", id(result)) in recording.notes else other
 
 
+def _of_base_class(memo: Memo, value: Value) -> Value:
+    return replace(value, kind=np.ndarray) if issubclass(value.kind or np.ndarray, np.ndarray) else value
+
+
 def _as_numpys(memo: Memo, value: Value) -> Value:
     """A tensor stays one, so that torch's methods work on it where NumPy could not have read it, as on a GPU."""
     if value.is_numpys:
         return value
     return replace(value, is_numpys=True, kind=value.kind if value.is_tensor else np.ndarray)
-
-
-def _unwrapped(memo: Memo, value: Value, *operands: Labels) -> Value:
-    """A plain array has no say in a later result's name."""
-    if labels := value.labels:
-        by_position = value.by_position | {(each.met, labels.met) for each in operands}
-        value = replace(value, labels=labels._replace(namers=()), by_position=by_position)
-    return replace(value, kind=np.ndarray, is_unwrapped=True)

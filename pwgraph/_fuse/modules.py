@@ -11,8 +11,8 @@ import torch
 
 from pwgraph._adapters.torch import dynamo
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse.dispatcher import Settings
 from pwgraph._fuse.fused import FusedFunction
+from pwgraph._fuse.settings import Settings
 from pwgraph._runtime import Explanation
 
 _RETURN_THE_MODULE = (

@@ -51,42 +51,34 @@ def _flip(m: Any, axis: Any = None) -> Any:
 
 def _at_least(rank: int) -> Operation:
     def each(*arrays: Any) -> Any:
-        found = tuple(at_least(rank, plain(x)) for x in arrays)
+        found = tuple(at_least(rank, as_array(x)) for x in arrays)
         return found[0] if len(found) == 1 else found
 
     return each
 
 
-def plain(x: Any, subok: bool = True) -> Any:
-    """Return an operand of a function that starts with `np.asanyarray`, which drops labels, or with `np.asarray`."""
-    x = as_array(x)
-    return x if current().can_remap(x._value) else conversions.as_ndarray(x, subok)
-
-
 def _joined(rank: int, axis: int) -> Operation:
-    return lambda tup, *, dtype=None: joining.concatenate([at_least(rank, plain(x)) for x in tup], axis, dtype=dtype)
+    return lambda tup, *, dtype=None: joining.concatenate([at_least(rank, as_array(x)) for x in tup], axis, dtype=dtype)
 
 
 def _concatenate(arrays: Sequence[Any], /, axis: Any = 0, *, dtype: Any = None) -> Any:
     if any(scalar_dtype(x) for x in arrays if not formulas.is_symbolic(x)):
         raise GraphError("concatenate cannot be fused with a bare Python number. Put it in a list, or use append.")
-    return current().in_byte_order(joining.concatenate([*map(plain, arrays)], axis, dtype=dtype), is_swapped(dtype))
+    return current().in_byte_order(joining.concatenate([*map(as_array, arrays)], axis, dtype=dtype), is_swapped(dtype))
 
 
 def _copy(a: Any) -> Any:
     """Spell the method `copy`, which unlike the function gives row-major order."""
-    recording = current()
-    is_plain = recording.can_remap(a._value)
-    return recording.as_array(joining.in_row_major_order(a) if is_plain else formulas.copy(a), like=a)
+    return current().as_array(joining.in_row_major_order(a), like=a)
 
 
 def _hstack(tup: Sequence[Any], *, dtype: Any = None) -> Any:
-    arrays = [at_least(1, plain(x)) for x in tup]
+    arrays = [at_least(1, as_array(x)) for x in tup]
     return joining.concatenate(arrays, int(rank_of(arrays[0]) > 1), dtype=dtype)
 
 
 def _column_stack(tup: Sequence[Any]) -> Any:
-    arrays = [at_least(1, plain(x)) for x in tup]
+    arrays = [at_least(1, as_array(x)) for x in tup]
     return joining.concatenate([view(x, (..., None)) if rank_of(x) == 1 else x for x in arrays], 1)
 
 
@@ -110,7 +102,7 @@ def _numbers(value: Any) -> Any:
 def _broadcast_to(array: Any, shape: Any) -> Any:
     if -1 in integers(shape):
         raise GraphError(f"broadcast_to: expected sizes of 0 or more, got {shape}.")
-    return rearranging.broadcast_to(plain(array), shape)
+    return rearranging.broadcast_to(as_array(array), shape)
 
 
 def _view(a: Any, dtype: Any = None) -> Any:
@@ -134,24 +126,24 @@ FUNCTIONS: dict[str, Operation] = {
     **{name: METHODS[name] for name in ("ravel", "transpose", "swapaxes", "squeeze", "repeat")},
     **{f"atleast_{rank}d": _at_least(rank) for rank in (1, 2, 3)},
     "reshape": lambda a, /, shape, order="C": _reshape(a, shape, order=order),
-    "expand_dims": lambda a, axis: rearranging.expand_dims(plain(a), axis),
+    "expand_dims": lambda a, axis: rearranging.expand_dims(as_array(a), axis),
     "moveaxis": rearranging.moveaxis,
     "flip": _flip,
     "flipud": lambda m: _flip(m, 0),
     "fliplr": lambda m: _flip(m, 1),
     "broadcast_to": _broadcast_to,
-    "broadcast_arrays": lambda *args, subok=False: rearranging.broadcast_together([plain(x, subok) for x in args]),
+    "broadcast_arrays": lambda *args, subok=False: rearranging.broadcast_together([*map(as_array, args)]),
     "split": lambda ary, indices_or_sections, axis=0: [*rearranging.array_split(ary, indices_or_sections, axis, True)],
     "array_split": lambda ary, indices_or_sections, axis=0: [*rearranging.array_split(ary, indices_or_sections, axis)],
     "unstack": lambda x, /, *, axis=0: rearranging.unbind(x, axis),
     "concatenate": _concatenate,
-    "append": lambda arr, values, axis=None: joining.concatenate([plain(arr), plain(values)], axis),
-    "stack": lambda arrays, axis=0, *, dtype=None: joining.stack([*map(plain, arrays)], axis, dtype=dtype),
+    "append": lambda arr, values, axis=None: joining.concatenate([as_array(arr), as_array(values)], axis),
+    "stack": lambda arrays, axis=0, *, dtype=None: joining.stack([*map(as_array, arrays)], axis, dtype=dtype),
     "hstack": _hstack,
     "vstack": _joined(2, 0),
     "dstack": _joined(3, 2),
     "column_stack": _column_stack,
-    "outer": lambda a, b: plain(a).reshape(-1, 1) * plain(b).reshape(1, -1),
+    "outer": lambda a, b: as_array(a).reshape(-1, 1) * as_array(b).reshape(1, -1),
     "roll": joining.roll,
     "pad": _pad,
     "tile": joining.tile,

@@ -1,6 +1,6 @@
 """What a body asks for, in a form that can be carried out on any call's leaves."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +29,16 @@ class Constant(NamedTuple):
     value: Any
 
 
+class Wrapped(NamedTuple):
+    """How to make a pandas, xarray or masked result. An `Output` counts those from the end."""
+
+    build: Callable[..., Any]
+    arguments: Sequence[int]
+    """The positions of the call's wrappers among its leaves."""
+    parts: Sequence[Any]
+    """A template for each of its plain arrays."""
+
+
 FIRST_OUTPUT = Output(0)
 
 
@@ -44,6 +54,7 @@ class Outcome(NamedTuple):
     """The position of each tensor whose `.data` the body assigned, with a template of the new one."""
     scalars: Sequence[int] = ()
     """The outputs that are NumPy scalars in the plain function."""
+    wrapped: Sequence[Wrapped] = ()
 
     @dynamo.never_traced
     def run(self, leaves: Sequence[Any], out: Any) -> Any:
@@ -53,8 +64,8 @@ class Outcome(NamedTuple):
             for position, _ in self.new_data:
                 inputs[position] = leaves[position][...] if leaves[position].requires_grad else leaves[position]
         outputs = self.plan.run(inputs, out) if self.plan else outs_of(out, 0)
-        if self.scalars:
-            outputs = self._with_scalars(outputs)
+        if self.scalars or self.wrapped:
+            outputs = self._finished(leaves, outputs)
         for position, template in self.new_data:
             leaves[position].data = _filled(template, leaves, outputs)
         for container, items, clears in self.edits:
@@ -63,10 +74,16 @@ class Outcome(NamedTuple):
 
     def returned(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> Any:
         """Return what the function returns, once its plan has run."""
-        return _filled(self.template, leaves, self._with_scalars(outputs) if self.scalars else outputs)
+        return _filled(
+            self.template, leaves, self._finished(leaves, outputs) if self.scalars or self.wrapped else outputs
+        )
 
-    def _with_scalars(self, outputs: Sequence[Any]) -> list[Any]:
-        return [x[()] if n in self.scalars and type(x) is np.ndarray else x for n, x in enumerate(outputs)]
+    def _finished(self, leaves: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+        """Return the outputs with scalars for some 0-d arrays, and then the wrappers, the first one last."""
+        finished = [x[()] if n in self.scalars and type(x) is np.ndarray else x for n, x in enumerate(outputs)]
+        for build, arguments, parts in reversed(self.wrapped):
+            finished.append(build([leaves[n] for n in arguments], *[_filled(x, leaves, outputs) for x in parts]))
+        return finished
 
 
 def leaves_in(template: Any) -> list[int]:

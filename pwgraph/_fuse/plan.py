@@ -1,10 +1,7 @@
 """What is left to do once a body has run: gather the kernel's arguments from the leaves, and launch."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from pwgraph._backends.choice import requested
 from pwgraph._core.dtypes import KIND, Kind
@@ -29,18 +26,9 @@ class Write(NamedTuple):
 
 
 class Plan:
-    """The kernel for some results and writes. Its outputs are those, and then the conditions that numpy.ma masks."""
+    """The kernel for some results and writes."""
 
-    def __init__(
-        self,
-        memo: Memo,
-        name: str,
-        backend: str,
-        results: Sequence[Value],
-        writes: Sequence[Write],
-        invalid: Sequence[tuple[Value, Value | None]],
-    ) -> None:
-        """`invalid` has values that are masked where a condition holds. One without a condition drops such masks."""
+    def __init__(self, memo: Memo, name: str, backend: str, results: Sequence[Value], writes: Sequence[Write]) -> None:
         builder = memo.builder
         for result in results:
             result.check_whole("returning")
@@ -50,12 +38,6 @@ class Plan:
             x for x, w in zip(outputs[len(results) :], writes, strict=True) if w.is_recorded
         ]
         watched = set(dependencies(recorded, lambda index: gradient_args(builder.nodes[index])))
-        self._masks, unmasked = [], {value.node for value, condition in invalid if condition is None}
-        for position, output in enumerate(list(outputs) if invalid else ()):
-            sources = set(dependencies([output], lambda index: () if index in unmasked else builder.nodes[index].args))
-            for condition in [condition for value, condition in invalid if condition and value.node in sources]:
-                self._masks.append((position, len(outputs)))
-                outputs.append(condition.node)
 
         def arrays_first(index: int) -> tuple[bool, int]:
             return builder.nodes[index].weak, memo.inputs[index][0]
@@ -72,12 +54,11 @@ class Plan:
                 self.coercions.append((n, *limits_of(coercion[1]), *coercion))
         specs = [self._spec(f"output_{n}", result) for n, result in enumerate(results)]
         specs += [TensorSpec(f"new {write.label}") for write in writes]
-        specs += [TensorSpec(f"mask {n}") for n in range(len(self._masks))]
         function = Function.of(builder.finish(inputs, outputs), name, (), specs)
         self.executable = executable_for(function, requested(backend))
         self._swapped = [(n, x.type.dtype.numpy.newbyteorder()) for n, x in enumerate(results) if x.is_swapped]
-        self._masked_writes = [write.position for write in writes if kinds.is_masked(write.value.kind)]
-        self.ends_with_launch = not (self._masks or self._swapped or self._masked_writes)
+        self.has_writes = bool(writes)
+        self.ends_with_launch = not self._swapped
         """`run` does nothing to the executable's outputs."""
         self.is_direct = self.ends_with_launch and not (writes or self._unwatched)
         """The executable takes the leaves at `positions`, after `coercions`, and gives nothing but the results."""
@@ -111,34 +92,15 @@ class Plan:
             return inputs, None
         outs = outs_of(out, self._result_count)
         outs += [leaves[position] if recorded else detached(leaves[position]) for position, recorded in self._writes]
-        return inputs, outs + [None] * len(self._masks)
+        return inputs, outs
 
     def run(self, leaves: Sequence[Any], out: Any) -> list[Any]:
-        if self.ends_with_launch:
-            return self.executable.run(*self.arguments(leaves, out))
-        before = [(leaves[n], leaves[n].data.copy()) for n in self._masked_writes]
         inputs, outs = self.arguments(leaves, out)
         outputs = self.executable.run(inputs, outs)
-        for position, condition in self._masks:
-            outputs[position] = _masked_where(outputs[position], outputs[condition])
-        for array, data in before:  # As with numpy.ma's `+=`, the data beneath a mask stays as it was.
-            np.copyto(array.data, data, where=array.mask)
         for n, dtype in self._swapped:
             if (not outs or outs[n] is None) and kinds.has_byte_order(type(outputs[n])):
                 outputs[n] = outputs[n].astype(dtype)
         return outputs
-
-
-def _masked_where(array: Any, condition: Any) -> Any:
-    """Mask more of a masked array in place, or of a Dask array's chunks when they are computed."""
-    if kinds.is_dask(type(array)):
-        return sys.modules["dask.array.core"].elemwise(_masked_chunk, array, condition, dtype=array.dtype)
-    array.mask = np.ma.getmaskarray(array) | np.asarray(condition)
-    return array
-
-
-def _masked_chunk(chunk: Any, condition: Any) -> Any:
-    return _masked_where(np.ma.array(chunk, copy=True), condition)
 
 
 def outs_of(out: Any, count: int) -> list[Any]:

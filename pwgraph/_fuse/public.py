@@ -3,12 +3,16 @@
 Within another fused function, or on a graph's tensors, it adds its nodes there.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from pwgraph._core.dtypes import TypeLike
-from pwgraph._fuse.dispatcher import Settings
 from pwgraph._fuse.fused import FusedFunction
+from pwgraph._fuse.indexing import current
+from pwgraph._fuse.settings import Settings
+from pwgraph._fuse.wrappers import calls
+from pwgraph._fuse.wrappers.families import has_wrapper
 from pwgraph._ops import Op
 from pwgraph._spellings import formulas
 
@@ -16,6 +20,16 @@ from pwgraph._spellings import formulas
 def public(function: Callable[..., Any]) -> FusedFunction:
     function.__module__ = "pwgraph"
     return FusedFunction(function, Settings())
+
+
+def element_wise(function: Callable[..., Any]) -> FusedFunction:
+    @functools.wraps(function)
+    def on_any_arrays(*args: Any, **kwargs: Any) -> Any:
+        if current().follows_library and has_wrapper((*args, *kwargs.values())):
+            return current().within(calls.call_pwgraph, function, args, kwargs)
+        return function(*args, **kwargs)
+
+    return public(on_any_arrays)
 
 
 def function_of(op: Op, name: str) -> FusedFunction:
@@ -31,28 +45,28 @@ def function_of(op: Op, name: str) -> FusedFunction:
     function: Any = unary if len(op.ports) == 1 else binary
     function.__name__ = function.__qualname__ = name
     function.__doc__ = op.doc.format(*(["x"] if function is unary else ["x1", "x2"]))
-    return public(function)
+    return element_wise(function)
 
 
-@public
+@element_wise
 def where(condition: Any, x1: Any, x2: Any, /) -> Any:
     """`x1` where the condition is non-zero, else `x2`. A NaN on the side not taken does not leak."""
     return formulas.where(condition, x1, x2)
 
 
-@public
+@element_wise
 def clip(x: Any, /, min: Any = None, max: Any = None) -> Any:
     """`x`, held between the bounds that are given. A NaN in any of the three gives NaN."""
     return formulas.clip(x, min, max)
 
 
-@public
+@element_wise
 def square(x: Any, /) -> Any:
     """`x * x`."""
     return formulas.square(*formulas.autocast(x))
 
 
-@public
+@element_wise
 def astype(x: Any, dtype: TypeLike, /) -> Any:
     """Convert with one rounding. From a float to an integer it truncates and saturates, and NaN gives 0."""
     return formulas.astype(x, dtype)

@@ -19,6 +19,7 @@ import numpy as np
 from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, IMPORTS, is_library, names_in
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_immutable
+from pwgraph._fuse.wrappers.families import family_of, is_held
 from pwgraph._runtime import is_array
 from pwgraph._spellings import kinds
 
@@ -71,7 +72,7 @@ class Reach:
     def _visit(self, value: Any) -> None:
         """Add what an object leads to. `isinstance` and `getattr` are avoided, as they can run the user's code."""
         kind = type(value)
-        if kind in STAND_IN_CLASSES:  # The body has stored a result in an argument's list or dict.
+        if kind in STAND_IN_CLASSES or is_held(value):  # The body has stored a result in an argument's list or dict.
             return
         if is_array(value):
             if not is_immutable(value):
@@ -173,7 +174,7 @@ def attached_arrays(arrays: Iterable[Any], with_gradients: bool) -> list[Any]:
                 held.extend(x.flat)
             continue
         for attribute in getattr(x, "__dict__", {}).values():
-            held += attribute.values() if type(attribute) is dict else [attribute]
+            held += attribute.values() if type(attribute) is dict else [] if family_of(x) else [attribute]
         if with_gradients and kinds.is_tensor(type(x)) and (x.is_leaf or x.retains_grad) and x.grad is not None:
             held.append(x.grad)
     return held and [x for x in held if is_array(x) and not is_immutable(x)]

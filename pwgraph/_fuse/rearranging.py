@@ -9,7 +9,7 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape, broadcast_dims
 from pwgraph._fuse import views
 from pwgraph._fuse.indexing import WHOLE, as_index, current, get_item, rank_of, size_along, view
-from pwgraph._spellings import formulas, kinds
+from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import axis_among
 
 _MOST_UNPACKED = 64
@@ -68,10 +68,6 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Any:
 
 
 def reversed_axes(x: Any) -> Any:
-    if current().has_different_dims(x):  # It has more axes than any of its operands.
-        current().check_remap(x._value)
-    if rank_of(x) == 1 and kinds.is_pandas(x._value.kind):
-        return x  # The transpose of a Series is that Series, where a slice of it is a copy.
     return permute(x, range(rank_of(x))[::-1]) if rank_of(x) > 1 else view(x, (...,))
 
 
@@ -97,7 +93,7 @@ def unflatten(x: Any, dim: Any, sizes: Any) -> Any:
 
 def broadcast_to(x: Any, shape: Any) -> Any:
     sizes = integers(shape)
-    current().check_remap(x._value)
+    x._value.check_whole("a view of")
     return current().view(x, views.expanded, sizes, f".expand{sizes}")
 
 

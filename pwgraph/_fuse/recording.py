@@ -13,19 +13,19 @@ from pwgraph._core.dtypes import DataType, as_dtype, number_dtype, promote, scal
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.scalars import Number
 from pwgraph._core.shapes import Shape, axes_from_end
-from pwgraph._fuse.leaves import Leaves, OfShapes, have_different_dims, joint_shape, memory_overlap
+from pwgraph._fuse.leaves import Leaves, OfShapes, joint_shape, memory_overlap
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
 from pwgraph._fuse.rules import Rules
 from pwgraph._fuse.subclasses import check_closed_over
 from pwgraph._fuse.tracked import Tracked
 from pwgraph._fuse.values import Value
+from pwgraph._fuse.wrappers.families import Held, family_of
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
 from pwgraph._ops.index_maps import IndexMap
 from pwgraph._runtime import adapter_of
-from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._runtime.registry import not_an_array, required_adapter
 from pwgraph._spellings import kinds
 from pwgraph._spellings.context import CURRENT
@@ -33,6 +33,10 @@ from pwgraph._spellings.torch import plain_op
 
 _NOT_IN_PLACE = {"inplace": False}
 CLOSED_OVER = "a closed-over array"
+NEEDS_PLAIN_ARRAY = (
+    "this cannot be fused on a pandas, xarray or masked array, as it would lose the labels or the mask. Do it outside, "
+    "or give it numpy.asarray of the array."
+)
 _NUMBER_DTYPES = {kind: number_dtype(kind()) for kind in (bool, int, float)}
 _array, _number, _stop_gradient = Memo.array, Memo.number, Memo.stop_gradient
 
@@ -59,6 +63,7 @@ class Recording(Rules):
     """A view that is taken twice has one stand-in. That ends once an aliased tensor may be given other memory."""
     may_assign_data = False
     """The body may assign to a tensor's `.data`, which its earlier views do not follow."""
+    wrappers: Any = None
     refusal: Error | None = None
     _in_formula = False
 
@@ -78,7 +83,7 @@ class Recording(Rules):
     def run(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
         """Run a spelling. A refusal is remembered, so that the body's own `except` cannot swallow it."""
         try:
-            if (self.is_mixed or self.has_own_operators) and not self.is_settled:
+            if self.is_mixed and not self.is_settled:
                 with self.following((*args, *kwargs.values()), is_settled=True):
                     return self.enter(function, *args, **kwargs)
             return function(*args, **kwargs) if CURRENT.get(None) is self else self.enter(function, *args, **kwargs)
@@ -91,6 +96,13 @@ class Recording(Rules):
         except Exception:  # The body may catch an IndexError, which no guard would find again.
             self.is_repeatable = False
             raise
+
+    def within(self, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        """Like `run`, for work that a library does itself. Its errors stay as they are."""
+        try:
+            return self.enter(function, *args, **kwargs)
+        except Error as error:
+            self.refuse(error)
 
     def refuse(self, error: Error) -> NoReturn:
         self.refusal = self.refusal or error
@@ -134,7 +146,9 @@ class Recording(Rules):
         self.switched_grad = True
         if self.started_with_grad:
             self.modes.check_not_in_function()
-        return bool(self.started_with_grad and not self.modes.has_tangents())
+        return bool(
+            self.started_with_grad and (self.modes.is_inference_mode_enabled() or not self.modes.has_tangents())
+        )
 
     def check_detachable(self, stand_in: Any) -> None:
         """Refuse the `forward` of an autograd function that runs no op, and whose derivatives would be lost."""
@@ -165,6 +179,8 @@ class Recording(Rules):
         if isinstance(operand, np.generic):
             dtype, number = as_dtype(operand.__class__), self.value(operand.item())
             return self.memo[Memo.cast, number, dtype, self.promotion] if self.promotion.typed_scalars else number
+        if family_of(operand) or issubclass(type(operand), Held):
+            raise GraphError(NEEDS_PLAIN_ARRAY)
         if adapter_of(operand):
             value = self._closed_over(operand)
             return self._unless_written(len(self.leaves) - 1, value) if self.written else value
@@ -220,6 +236,8 @@ class Recording(Rules):
             return ValueType(dtype, weak=True)
         if isinstance(operand, list | tuple) and self.promotion is NUMPY_PROMOTION:
             operand = np.array(operand)
+        if issubclass(type(operand), Held):
+            raise GraphError(NEEDS_PLAIN_ARRAY)
         return required_adapter(operand, "an operand is not a number, so it").value_type(operand)
 
     def apply(self, op: Op, operands: Sequence[Any]) -> Any:
@@ -239,7 +257,7 @@ class Recording(Rules):
         return self.result(self.memo[Memo.cast, self.value(operand), dtype, self.promotion])
 
     def copy(self, operand: Any) -> Any:
-        return self.result(self._array_value(operand))
+        return self.result(self.memo[Memo.copied, self._array_value(operand)])
 
     def full_like(self, like: Any, operand: Any, dtype: DataType) -> Any:
         filled, shape = self.memo[Memo.cast, self.value(operand), dtype, self.promotion], self.value(like)
@@ -271,9 +289,15 @@ class Recording(Rules):
     def lift(self, operand: Any) -> Any:
         if type(operand) in STAND_IN_CLASSES or isinstance(operand, np.generic) or not adapter_of(operand):
             return operand
+        if family_of(operand):
+            return self.wrapping().closed_over(operand)
         stand_in = self.new(self._closed_over(operand))
         self.positions[id(stand_in)] = len(self.leaves) - 1
         return stand_in
+
+    @abstractmethod
+    def wrapping(self) -> Any:
+        """Return the call's `Wrappers`, which are made when the first one is met."""
 
     def as_array(self, result: Any, like: Any = None) -> Any:
         if like is None or (type(like) in STAND_IN_CLASSES and not self.is_scalar(like)):
@@ -344,35 +368,15 @@ class Recording(Rules):
         if first.type.rank != second.type.rank or not (first.selection or self.ask_shapes(operator.eq, *pair)):
             raise GraphError(complaint)
 
-    def has_different_dims(self, *operands: Any) -> bool:
-        """Return whether some operands come from xarray objects that do not all have the same dimensions."""
-        values = [self.value(x) for x in operands if kinds.is_xarray(self.kind_of(x))]
-        positions = sorted({position for value in values for position in value.leaves})
-        return len(positions) > 1 and bool(self.leaves.ask(have_different_dims, *positions))
-
-    def can_remap(self, value: Value) -> bool:
-        """Return whether a value is a plain array. An index map would lose labels and masks."""
-        return not (kinds.has_labels(value.kind) or kinds.is_masked(value.kind) or value.is_unwrapped)
-
-    def check_remap(self, value: Value) -> None:
-        value.check_whole("a view or a concatenation of")
-        if not self.can_remap(value):
-            raise GraphError(
-                "a reshape, a concatenation or a view of a result cannot be fused on pandas, xarray or masked arrays, "
-                "as it would lose their labels or masks. Do it outside, or pass a plain array."
-            )
-
     def remap(self, index_map: IndexMap, *operands: Any) -> Any:
         """Return a new array, which shares no memory with the operands."""
         values = [self._array_value(x) for x in operands]
         for value in values:
-            self.check_remap(value)
+            value.check_whole("a view or a concatenation of")
         return self.result(self.memo[Memo.remap, index_map, *values])
 
     def reduce(self, op: Op, operand: Any, axes: tuple[int, ...] | None, keepdims: bool) -> Any:
         value = self._array_value(operand)
-        if not self.can_remap(value):
-            refuse_reductions()
         checked = axes_from_end(axes, value.type.rank)
         if value.selection and op is ops.REDUCE_SUM and len(checked) == value.type.rank and not keepdims:
             return self._sum_selected(value)

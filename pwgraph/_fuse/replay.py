@@ -112,7 +112,7 @@ class ReplayWriter:
         script, leaves, plan = self._script, list(self._arrays), outcome.plan
         without_views = None if has_out else self._without_views(call, outcome)
         for position, leaf in list(enumerate(call.leaves))[len(leaves) :]:
-            if view := call.leaves.views.get(position):
+            if view := call.leaves.views.get(position) or call.leaves.parts.get(position):
                 leaves.append(script.call(view.function, leaves[view.parent], script.constant(view.selector)))
             else:
                 leaves.append(self._expression(script, leaf))

@@ -4,12 +4,14 @@ import collections
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import MOST_NESTED, items_of, rebuilt
 from pwgraph._fuse.containers import Containers, Edit
 from pwgraph._fuse.data_assignment import DataAssignment
 from pwgraph._fuse.leaves import memory_overlap, viewable_parts
-from pwgraph._fuse.outcome import FIRST_OUTPUT, Constant, Leaf, Outcome, Output, leaves_in
+from pwgraph._fuse.outcome import FIRST_OUTPUT, Constant, Leaf, Outcome, Output, Wrapped, leaves_in
 from pwgraph._fuse.plan import Write
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import any_requires_grad
@@ -17,20 +19,23 @@ from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.unused import check_unused
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.views import detached
+from pwgraph._fuse.wrappers.families import is_held
+from pwgraph._runtime import adapter_of
 
 
 class Returns(DataAssignment):
     containers: Containers | None = None
     """It is set if an argument is a tuple, list or dict."""
+    makes_writes = True
+    """It is False for `explain`."""
     named: Sequence[Any] = ()
     """The arrays and buffers that the body can reach other than as an argument."""
-    gives_scalars = False
-    """Where NumPy gives a scalar, so does this call. A later `+=` would write to a 0-d array."""
 
     def _outcome(self, returned: Any, has_out: bool) -> Outcome:
         results: list[Value] = []
         edits = self.containers.edits(self) if self.containers else ()
-        if type(returned) in STAND_IN_CLASSES and not (id(returned) in self.positions or self.is_tangled or edits):
+        is_simple = not (id(returned) in self.positions or self.is_tangled or edits)
+        if type(returned) in STAND_IN_CLASSES and is_simple:
             results.append(self.value(returned))
             template = FIRST_OUTPUT
         else:
@@ -63,9 +68,11 @@ class Returns(DataAssignment):
         if self.switched_grad:
             self.modes.check_switch(self.started_with_grad, self.leaves)
         outcome = Outcome(self._plan(tuple(results), writes) if results or writes else None, template, edits, new_data)
+        if "wrapped" in self.notes:
+            outcome = outcome._replace(wrapped=list(self.notes["wrapped"].values()))
         if "histories apart" in self.notes and not has_out:
             self._check_histories(outcome)
-        if not self.gives_scalars or self.is_torch or has_out:
+        if not self.settings.is_users or self.is_torch or has_out:
             return outcome
         return self._with_scalars(outcome, returned)
 
@@ -97,6 +104,8 @@ class Returns(DataAssignment):
             known = self.notes.setdefault("outputs", known)
         if known is None and type(value) not in STAND_IN_CLASSES:
             value = self.lift(value)
+        if is_held(value):
+            return self._wrapper_template(value, results, known)
         if type(value) in STAND_IN_CLASSES:
             position = self.positions.get(id(value))
             if position is not None and known is not None and self.is_callers(position):
@@ -108,6 +117,8 @@ class Returns(DataAssignment):
                 and self.is_callers(position)
             ):
                 return Leaf(self.positions[id(self.detached(base, detached, ".detach()"))])
+            if known is not None and self._is_numpys_alone(value):
+                return self._computed_apart(value)
             if known is None or id(value) not in known:
                 results.append(self.value(value))
                 if known is None:
@@ -128,11 +139,42 @@ class Returns(DataAssignment):
         self.is_repeatable &= is_immutable(value)
         return Constant(value)
 
+    def _wrapper_template(self, stand_in: Any, results: list[Value], known: dict[int, Any] | None) -> Any:
+        """A pending result joins the call's kernel, unless that would give it another library's arrays."""
+        self.wrapping().check_own(stand_in)
+        if known is None:
+            results.append(self.leaf(self.wrappers.real(stand_in), stand_in._label))
+            return Output(len(results) - 1)
+        pending = stand_in._pending
+        if stand_in._position is not None:
+            return Leaf(stand_in._position)
+        if not pending or (self._has_several_libraries() and not pending.is_shared):
+            return Constant(self.wrappers.real(stand_in))
+        wrapped = self.notes.setdefault("wrapped", {})
+        if id(stand_in) not in wrapped:
+            parts = [self._template(self.as_array(x), results, known) for x in pending.parts]
+            wrapped[id(stand_in)] = Wrapped(pending.builder(self.wrappers.arguments), self.leaves.wrappers, parts)
+        return Output(~list(wrapped).index(id(stand_in)))
+
+    def _is_numpys_alone(self, stand_in: Any) -> bool:
+        """Return whether a result reads only NumPy's arrays, where the call's kernel may give another library's."""
+        if stand_in._value.kind is not np.ndarray or not (self.makes_writes and self._has_several_libraries()):
+            return False
+        return all(isinstance(self.leaves[position], np.ndarray) for position in self.value(stand_in).leaves)
+
+    def _computed_apart(self, stand_in: Any) -> Constant:
+        if ("apart", id(stand_in)) not in self.notes:
+            self.notes["apart", id(stand_in)] = Constant(self.computed(stand_in))
+        found: Constant = self.notes["apart", id(stand_in)]
+        return found
+
+    def _has_several_libraries(self) -> bool:
+        return len({adapter_of(self.leaves[position]) for position in self.labels}) > 1
+
     def _writes(self) -> tuple[Write, ...]:
         if self.started_with_grad and len(self.written) > 1 and self.leaves.views:
             self._join_recorded_writes()
         for position in self.written:
-            self._share_mask(position)
             for array in () if self.may_write else [part for x in self.named for part in viewable_parts(x)]:
                 if memory_overlap(array, self.leaves[position]):
                     raise GraphError(

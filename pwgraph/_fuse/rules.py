@@ -1,8 +1,9 @@
 """Decides whose rules each operation of a fused function follows: those of the library that would run it."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ class Rules(Context):
     """The module that follows torch's modes, once a tensor has arrived."""
     is_grad_enabled: Callable[[], bool] = int  # type: ignore[assignment]
     started_with_grad = False
-    has_own_operators = False
-    """Some array is of a library whose operators are more than their ops, as those of pandas and numpy.ma are."""
+    left_inference_mode: Sequence[bool] = ()
+    """It gets an item if an op runs outside the inference mode that the call started in."""
     is_mixed = False
     """The arrays do not all promote by one library's rules."""
     is_settled = False
@@ -40,10 +41,12 @@ class Rules(Context):
         self.is_mixed |= adapter.promotion is not self._first.promotion
         if is_argument and self.promotion is NUMPY_PROMOTION:
             self._follow(adapter)
-        self.has_own_operators |= adapter.has_own_operators
         if adapter.modes and not self.modes:
             self.modes, self.is_grad_enabled = adapter.modes, adapter.modes.is_grad_enabled
             self.started_with_grad = self.is_grad_enabled()
+            if not self.started_with_grad and self.modes.is_inference_mode_enabled():
+                has_left = self.left_inference_mode = []
+                self.is_grad_enabled = partial(_watching_inference, self.modes, has_left)
 
     def meet(self, operand: Any) -> None:
         """Adopt the library of an operand that is closed over, before the rules of its operation are chosen."""
@@ -94,8 +97,15 @@ class Rules(Context):
         """Return whether NumPy would have a scalar here, which `+=` replaces and does not write."""
 
 
+def _watching_inference(modes: Any, has_left: list[bool]) -> bool:
+    """Return the grad mode, which every op asks for."""
+    if not modes.is_inference_mode_enabled():
+        has_left[:] = [True]
+    return bool(modes.is_grad_enabled())
+
+
 def _adapter_of_array(operand: Any) -> Adapter | None:
-    return None if isinstance(operand, np.generic) else adapter_of(operand)
+    return None if issubclass(type(operand), np.generic) else adapter_of(operand)
 
 
 def arrays_among(operands: Iterable[Any]) -> Iterator[Any]:

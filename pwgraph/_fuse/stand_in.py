@@ -11,16 +11,24 @@ import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse import attributes, conversions, indexing, mixing, numpy_calls, operators, rearranging
-from pwgraph._fuse.bytecode import callee_names
+from pwgraph._fuse.callees import callee_in
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.values import Value
-from pwgraph._ops import Op, ops
+from pwgraph._fuse.wrappers import calls
+from pwgraph._fuse.wrappers.families import UFUNC_OF_OPERATOR, has_wrapper, is_wrapper
+from pwgraph._ops import BY_NAME, Op, ops
 from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings.context import CURRENT
 from pwgraph._spellings.symbolic import Symbolic, apply_operator
 
 _NUMBERS, _SEQUENCES = (int, float), (list, tuple)
+_OPERATOR_OF_OP = {
+    op: name
+    for op in BY_NAME.values()
+    for name, ufunc in UFUNC_OF_OPERATOR.items()
+    if ufunc.__name__ in op.spellings(op.numpy)
+} | {ops.POW: "pow"}
 _DYNAMOS_TRACER = ("torch._dynamo.convert_frame", "torch._dynamo.variables")
 _COMPILED_CALLEE = (
     "a function or module under torch.compile cannot be called within a fused function. Call the plain one, and "
@@ -32,7 +40,7 @@ _TENSOR_OF_LIST = (
 )
 
 
-def _decides_to_defer(frame: FrameType) -> bool:
+def decides_to_defer(frame: FrameType) -> bool:
     """Return whether Dask or JAX is deciding to leave an operator to its right operand. That takes the true class."""
     if frame.f_code.co_name == "__instancecheck__" and frame.f_back:
         frame = frame.f_back
@@ -50,7 +58,7 @@ def _arithmetic(op: Op, reflected: bool = False) -> Callable[[StandIn, Any], Any
         is_usual = type(other) in STAND_IN_CLASSES or type(other) in _NUMBERS
         if not is_usual:
             r.meet(other)
-        if r.has_own_operators or r.is_mixed or (not is_usual and issubclass(type(other), _SEQUENCES)):
+        if r.is_mixed or (not is_usual and (issubclass(type(other), _SEQUENCES) or is_wrapper(other))):
             return self._operator(op, a, b)
         try:
             return r.result(r.memo[op, r.promotion, r.state(), r.least_float, r.value(a), r.value(b)])
@@ -73,6 +81,8 @@ def _equality(op: Op) -> Callable[[StandIn, Any], Any]:
 
 def _in_place(op: Op) -> Callable[[StandIn, Any], Any]:
     def method(self: StandIn, other: Any) -> Any:
+        if is_wrapper(other):
+            return self._recording.within(calls.in_place, _OPERATOR_OF_OP[op], self, other)
         self._recording.meet(other)
         return self._recording.run(operators.in_place, op, self, other)
 
@@ -97,6 +107,8 @@ class StandIn(Symbolic):
         return self._recording
 
     def _operator(self, op: Op, *operands: Any) -> Any:
+        if any(map(is_wrapper, operands)):
+            return self._recording.within(calls.python_operator, _OPERATOR_OF_OP[op], *operands)
         if self._recording.is_settled:  # It is a step of a formula, and no library's operator.
             return self._recording.run(apply_operator, op, *operands)
         for operand in operands:
@@ -105,11 +117,15 @@ class StandIn(Symbolic):
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         is_operator = mixing.comes_from_operator(ufunc, inputs, sys._getframe(1))
+        if has_wrapper((*inputs, *options.values())):
+            return self._recording.within(calls.call_ufunc, ufunc, method, inputs, options, is_operator)
         for operand in inputs:
             self._recording.meet(operand)
         return self._recording.run(numpy_calls.call_ufunc, ufunc, method, inputs, options, is_operator)
 
     def __array_function__(self, function: Any, types: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if has_wrapper((*args, *kwargs.values())):
+            return self._recording.within(calls.call_function, function, args, kwargs)
         for operand in (*args, *kwargs.values()):
             self._recording.meet(operand)
         return self._recording.run(numpy_calls.call_function, function, args, kwargs)
@@ -162,14 +178,14 @@ class StandIn(Symbolic):
         return self if is_itself else self._operator(ops.IDENTITY, self)
 
     def __divmod__(self, other: Any) -> Any:
-        return np.divmod(self, other) if self._meets_masks(other) else super().__divmod__(other)
+        if is_wrapper(other):
+            return self._recording.within(calls.python_operator, "divmod", self, other)
+        return super().__divmod__(other)
 
     def __rdivmod__(self, other: Any) -> Any:
-        return np.divmod(other, self) if self._meets_masks(other) else super().__rdivmod__(other)
-
-    def _meets_masks(self, other: Any) -> bool:
-        """numpy.ma has its own `//`, but leaves `divmod` to the ufunc."""
-        return bool(self._recording.run(indexing.any_of_kind, kinds.is_masked, (self, other)))
+        if is_wrapper(other):
+            return self._recording.within(calls.python_operator, "divmod", other, self)
+        return super().__rdivmod__(other)
 
     def __round__(self, decimals: int | None = None) -> Any:
         if decimals is None and self._recording.is_scalar(self):
@@ -184,16 +200,19 @@ class StandIn(Symbolic):
         return self._recording.run(attributes.shallow_copy, self)
 
     def __getitem__(self, index: Any) -> Any:
+        if has_wrapper((index,)):
+            index = self._recording.within(calls.elements, index)
         return self._recording.run(indexing.get_item, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:
+        if has_wrapper((index, value)):
+            index, value = self._recording.within(calls.elements, (index, value))
         self._recording.run(conversions.set_item, self, index, value)
 
     def __len__(self) -> int:
         if not self._value.type.rank:
-            caller = sys._getframe(1)
-            names = callee_names(caller.f_code, caller.f_lasti)
-            if "len" not in names and (self._value.is_tensor or "tensor" in "".join(names[-1:]).lower()):
+            callee = callee_in(sys._getframe(1))
+            if callee is not len and (self._value.is_tensor or "tensor" in getattr(callee, "__name__", "").lower()):
                 self._recording.refuse(GraphError(_TENSOR_OF_LIST))  # torch takes a stand-in for a sequence.
             raise TypeError("a 0-d array has no length")
         return int(self._recording.run(indexing.size_along, self, 0))
@@ -218,7 +237,7 @@ class StandIn(Symbolic):
         """The class that `isinstance` and `match` see."""
         recording, value = self._recording, self._value
         caller = sys._getframe(1)
-        if not isinstance(recording, Recording) or _decides_to_defer(caller):
+        if not isinstance(recording, Recording) or decides_to_defer(caller):
             return type(self)
         if caller.f_globals.get("__name__", "").startswith(_DYNAMOS_TRACER):  # It would go on to trace the recorder.
             recording.refuse(GraphError(_COMPILED_CALLEE))
@@ -243,8 +262,15 @@ class StandIn(Symbolic):
         return format(self._recording.run(_computed, self), specification)
 
 
-class OpenStandIn(StandIn):
-    """It takes any attribute, which is refused when the call ends."""
+class _WithDict:
+    """It gives a class a dict for its instances."""
+
+
+class OpenStandIn(StandIn, _WithDict):
+    """It takes any attribute, which is refused when the call ends. `vars` of it gives the array's own."""
+
+    _own_dict = vars(_WithDict)["__dict__"]
+    __dict__ = property(lambda self: self._recording.run(attributes.instance_dict, self))
 
 
 class ArrayStandIn(StandIn):

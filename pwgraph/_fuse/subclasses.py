@@ -20,11 +20,10 @@ _OPERATORS = {name for name, x in vars(Operators).items() if callable(x) and nam
 _REFLECTED = {f"__r{name[2:]}" for name in _OPERATORS} | {
     f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne")
 }
+_ARITHMETIC = {*_OPERATORS, *(f"__i{name[2:]}" for name in _OPERATORS), "__array_ufunc__", "__array_wrap__"}
 _SPECIAL_METHODS = {
-    *_OPERATORS,
-    *(f"__i{name[2:]}" for name in _OPERATORS),
-    *(f"__{name}__" for name in ("getitem", "setitem", "len", "iter", "round", "copy", "deepcopy")),
-    *("__array_ufunc__", "__array_function__"),
+    *_ARITHMETIC,
+    *(f"__{name}__" for name in ("getitem", "setitem", "len", "iter", "round", "copy", "deepcopy", "array_function")),
 }
 
 
@@ -55,6 +54,12 @@ def check_function(function: Any, classes: Iterable[Any]) -> None:
             code = getattr(inspect.unwrap(function), "__code__", None)
             for name in names & {"__array_function__", *(names_in(code) if code else ())}:
                 raise lost(kind, name)
+
+
+def check_operation(kind: Any, name: str) -> None:
+    """Refuse an operation on a pandas, xarray or masked array whose class has arithmetic of its own, or this method."""
+    for own in sorted(overridden(kind) & {name, *_ARITHMETIC}):
+        raise lost(kind, own)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ from pwgraph._adapters.torch import private
 from pwgraph._fuse import attributes, torch_foreach, torch_views
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.stand_in import StandIn, forwarded
+from pwgraph._fuse.stand_in import OpenStandIn, StandIn, forwarded
 from pwgraph._spellings import formulas
 from pwgraph._spellings import torch as torch_spellings
 
@@ -44,6 +44,8 @@ class TensorStandIn(StandIn, torch.Tensor):  # type: ignore[misc]
         is_copy = ("base", id(args[0])) in recording.notes
         return recording.run(torch_spellings.to, args[0], copy=is_copy, **options)
 
+    _own_dict = vars(torch.Tensor)["__dict__"]
+    __dict__ = vars(OpenStandIn)["__dict__"]
     __div__, __idiv__ = StandIn.__truediv__, StandIn.__itruediv__
 
     def __rdiv__(self, other: Any) -> Any:

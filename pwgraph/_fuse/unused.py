@@ -46,11 +46,11 @@ class _ShapeCheck:
 
 
 def _check_for(memo: Memo, recorded: frozenset[Value], used: tuple[Value, ...]) -> _ShapeCheck | None:
-    """Return None if the launch checks all that can fail. Labelled arrays are left out: they do not meet by shape."""
+    """Return None if the launch checks all that can fail."""
     nodes = memo.builder.nodes
     computed = set(memo.builder.dependencies([x.node for x in used]))
     checked = {symbols for index in computed for symbols in nodes[index].shape}
-    unused = memo.builder.dependencies(sorted({x.node for x in recorded if x.leaves and not x.labels} - computed))
+    unused = memo.builder.dependencies(sorted({x.node for x in recorded if x.leaves} - computed))
     doubtful = [index for index in unused if index not in computed and _may_fail(nodes[index], checked)]
     return _ShapeCheck(memo, doubtful) if doubtful else None
 

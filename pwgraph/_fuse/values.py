@@ -11,9 +11,7 @@ import numpy as np
 from pwgraph._core.dtypes import DataType
 from pwgraph._core.errors import GraphError
 from pwgraph._ir import ValueType
-from pwgraph._ir.node import as_written
 from pwgraph._ir.promotion import Promotion
-from pwgraph._ops import Op
 from pwgraph._runtime.registry import outermost
 from pwgraph._spellings import kinds
 
@@ -25,19 +23,6 @@ class Selection(NamedTuple):
     """It broadcasts against them."""
     trailing: int
     """How many axes follow those that the mask has replaced."""
-
-
-class Labels(NamedTuple):
-    """The positions of the pandas or xarray objects that a value has its labels from."""
-
-    met: tuple[int, ...]
-    """In the order in which their dimensions are met."""
-    namers: tuple[int, ...]
-    """Those that have a say in its name and attributes."""
-
-    @staticmethod
-    def joined(parts: Sequence[Labels]) -> Labels:
-        return Labels(*[tuple(dict.fromkeys(n for each in field for n in each)) for field in zip(*parts, strict=True)])
 
 
 @dataclass(eq=False, slots=True)
@@ -63,15 +48,10 @@ class Value:
     memory_format: Literal["contiguous", "channels_last"] | None = None
     """How it lies in memory if it is returned, where the body has asked for that."""
     selection: Selection | None = None
-    labels: Labels | None = None
     is_swapped: bool = False
     """Its dtype has the other byte order than the machine's. The IR holds only its values."""
     is_numpys: bool = False
     """The plain function has a NumPy array here. Its `kind` may still be a tensor's, as for `np.where`."""
-    is_unwrapped: bool = False
-    """It comes from labelled or masked arrays through a function that gives a plain one. The launch still has those."""
-    by_position: frozenset[tuple[tuple[int, ...], tuple[int, ...]]] = frozenset()
-    """For each operand that NumPy has matched by its last axes, `met` of its labels and of the result's."""
 
     @property
     def is_tensor(self) -> bool:
@@ -90,15 +70,8 @@ class Value:
             )
 
 
-def result_of(
-    node: int, dtype: DataType, operands: Sequence[Value], weakly_typed: bool = False, op: Op | None = None
-) -> Value:
+def result_of(node: int, dtype: DataType, operands: Sequence[Value], weakly_typed: bool = False) -> Value:
     """Return the value of a pointwise node."""
-    labels = [x.labels for x in (as_written(op, tuple(operands)) if op else operands) if x.labels]
-    joined = Labels.joined(labels) if labels else None
-    by_position = frozenset().union(*(x.by_position for x in operands))
-    if joined and any(x.labels and x.kind is np.ndarray for x in operands):
-        by_position |= {(each.met, joined.met) for each in labels}
     rank, on_gpu = max(x.type.rank for x in operands), any(x.type.on_gpu for x in operands)
     orders = [x.order for x in operands if x.order is not None]
     return Value(
@@ -111,8 +84,5 @@ def result_of(
         models=frozenset().union(*(x.models for x in operands)),
         memory_format=next(x.memory_format for x in operands if x.type.rank == rank),
         selection=next((x.selection for x in operands if x.selection), None),
-        labels=joined,
-        by_position=by_position,
-        is_unwrapped=any(x.is_unwrapped for x in operands),
         is_numpys=all(x.is_numpys for x in operands if x.kind),
     )

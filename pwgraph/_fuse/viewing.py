@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import sys
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
@@ -30,11 +29,6 @@ def _has_views(kind: Any) -> bool:
     return kind is None or kinds.has_strides(kind)
 
 
-def copies_on_write(kind: Any) -> bool:
-    """Return whether no object of a class shows a write to another, as in pandas from version 3 on."""
-    return kinds.is_pandas(kind) and int(sys.modules["pandas"].__version__.partition(".")[0]) >= 3
-
-
 class Viewing(Aliases):
     @abstractmethod
     def backend_takes_views(self) -> bool:
@@ -57,8 +51,6 @@ class Viewing(Aliases):
     def leaf_view(self, position: int, function: Callable[[Any, Any], Any], selector: Any, text: str) -> Any:
         """Return the stand-in for a view of a leaf. One view has one stand-in, so that a write to it is seen again."""
         array, key = self.leaves[position], ("view", position, text)
-        if kinds.is_pandas(type(array)) and function in views.INDEX_MAPS:
-            raise GraphError(f"{self.labels[position]!r} is a pandas object, indexed by label. Select outside.")
         if key not in self.notes or not self.keeps_views:
             if self.is_grad_enabled() == self.started_with_grad:
                 view = function(array, selector)
@@ -70,7 +62,7 @@ class Viewing(Aliases):
         return self.notes[key]
 
     def index_maps(self, base: Any, function: Callable[[Any, Any], Any], selector: Any) -> list[ViewMap]:
-        self.check_remap(base._value)
+        base._value.check_whole("a view of")
         shape = views.LazyShape(base._value.type.rank, lambda function: self.ask_shapes(function, base))
         return views.INDEX_MAPS[function](selector, shape)
 
@@ -132,7 +124,7 @@ class Viewing(Aliases):
         if position is None or self._copies_views(position):
             sharing = Sharing.ALWAYS if must_share else Sharing.IF_STRIDES_ALLOW
             return self._linked(Link(base, tuple(self.index_maps(base, views.reshaped, sizes)), sharing))
-        self.check_remap(base._value)
+        base._value.check_whole("a view of")
         if not _has_views(base._value.kind) or self.leaves.ask(partial(_reshapes_in_place, sizes), position):
             return self.leaf_view(position, views.reshaped, sizes, f".reshape{sizes}")
         if must_share:
@@ -140,8 +132,7 @@ class Viewing(Aliases):
         return self._copy_of(Link(base, tuple(self.index_maps(base, views.reshaped, sizes))))
 
     def unchanged(self, operand: Any) -> Any:
-        kind = self.kind_of(operand)
-        return self.copy(operand) if kinds.is_dask(kind) or copies_on_write(kind) else operand
+        return self.copy(operand) if kinds.is_dask(self.kind_of(operand)) else operand
 
     def keeps_memory(self, operand: Any, memory_format: Any) -> bool | None:
         position = self.leaf_position(operand)

@@ -76,8 +76,6 @@ def _index_maps(index: tuple[Any, ...], shape: LazyShape) -> list[ViewMap]:
 
 
 def permuted(array: Any, axes: tuple[int, ...]) -> Any:
-    if kinds.is_xarray(type(array)):
-        return array.transpose(*[array.dims[axis] for axis in axes])
     return array.permute(axes) if kinds.is_tensor(type(array)) else array.transpose(axes)
 
 

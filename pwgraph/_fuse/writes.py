@@ -1,26 +1,26 @@
 """Records a write to an argument or to a result."""
 
-import operator
 from abc import abstractmethod
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from pwgraph._core.dtypes import KIND, Kind
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.aliases import Link
-from pwgraph._fuse.leaves import broadcast, dims_of, joint_shape
+from pwgraph._fuse.leaves import broadcast, joint_shape
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.recording import any_requires_grad
+from pwgraph._fuse.recording import NEEDS_PLAIN_ARRAY, any_requires_grad
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.viewing import Viewing
-from pwgraph._spellings import kinds
+from pwgraph._fuse.wrappers.families import is_held
 
 
 class Writes(Viewing):
     def write(self, target: Any, operand: Any, any_kind: bool = False) -> Any:
         target = self.lift(target)
+        if is_held(target):
+            raise GraphError(NEEDS_PLAIN_ARRAY)
         if type(target) not in STAND_IN_CLASSES:
             raise GraphError(f"only an array can be written, got {type(target).__name__}.")
         if "unsettled" in self.notes:
@@ -44,10 +44,6 @@ class Writes(Viewing):
             raise GraphError(
                 f"a result with {value.type.rank} axes cannot be written to an array with {old.type.rank}."
             )
-        if kinds.is_masked(value.kind) and not kinds.is_masked(old.kind):
-            raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
-        if kinds.is_masked(old.kind) and value.is_unwrapped and not kinds.is_masked(value.kind):
-            self._refuse_unmasking(value)
         if not old.selection:
             value.check_whole("a write to a whole array from")
         link = self._link(owner)
@@ -55,9 +51,7 @@ class Writes(Viewing):
             self._check_fits(value, old)
         is_pointwise = old.is_pointwise and value.is_pointwise
         has_shape = self.sources(old) <= self.sources(value) if is_pointwise else memo.spans(value, old)
-        if kinds.is_masked(old.kind) and not (has_shape or link) and self._replaces_mask(value, old):
-            value = memo[Memo.cast, value, old.type.dtype, self.promotion]
-        elif old.selection or not (self.least_float and value.type.dtype is old.type.dtype and has_shape):
+        if old.selection or not (self.least_float and value.type.dtype is old.type.dtype and has_shape):
             value = memo[Memo.broadcast, memo[Memo.cast, value, old.type.dtype, self.promotion], old]
         is_watched = self.is_grad_enabled() == self.started_with_grad or not self._stops_gradient()
         if is_watched and self.modes:
@@ -95,17 +89,6 @@ class Writes(Viewing):
                 self.notes["recorded", position] = True
         return target
 
-    def _replaces_mask(self, value: Value, target: Value) -> bool:
-        """Return whether a value can be written without reading the target, whose mask would otherwise stay."""
-        if value.leaves and operator.eq(*[self.leaves.ask(*self._shape_question_of(x)) for x in (target, value)]):
-            return True
-        self._refuse_unmasking(target)
-        return False
-
-    def _refuse_unmasking(self, value: Value) -> None:
-        if any(self.leaves.ask(np.ma.is_masked, position) for position in value.leaves):
-            raise GraphError("this write to masked elements would unmask them, which cannot be fused. Do it outside.")
-
     def _keep_own_history(self, target: Any, value: Value, link: Link | None) -> None:
         """A write to a detached tensor gives that a history, and leaves alone that of the tensor that it came from."""
         notes, position = self.notes, self.positions.get(id(target))
@@ -136,8 +119,11 @@ class Writes(Viewing):
         """Write to a leaf before the body goes on."""
 
     @abstractmethod
+    def evaluate_all(self, stand_ins: Sequence[Any]) -> list[Any]:
+        """Compute some stand-ins' arrays before the body goes on."""
+
     def evaluate(self, stand_in: Any) -> Any:
-        """Compute a stand-in's array before the body goes on."""
+        return self.evaluate_all([stand_in])[0]
 
     def computed(self, stand_in: Any) -> Any:
         """Return what the plain function has here, for its text or for an exception to hold."""
@@ -164,7 +150,4 @@ class Fits:
         self._count = count
 
     def __call__(self, *arrays: Any) -> bool:
-        if any(kinds.is_xarray(type(x)) for x in arrays[: self._count]):
-            dims = [set(dims_of(x)) for x in arrays]
-            return set().union(*dims) == set().union(*dims[: self._count])
         return joint_shape(*arrays) == joint_shape(*arrays[: self._count])

@@ -27,8 +27,6 @@ class Adapter:
     promotion: Promotion = NUMPY_PROMOTION
     modes: Any = None
     """For torch, the module that follows its grad mode, autocast and version counters."""
-    has_own_operators = False
-    """Its operators depart from NumPy's, in how they take scalars or in what they mask."""
     copies_views = False
     """It would copy a slice or a reshape of an argument, so a kernel reads those from the whole array."""
 

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pwgraph._core.dtypes import (
@@ -55,14 +55,19 @@ def call(name: str, function: Operation, /, *args: Any, **kwargs: Any) -> Any:
     """Call a function's fused form, which may take fewer arguments than the library's own."""
     try:
         return function(*args, **kwargs)
-    except TypeError as error:
-        try:
-            inspect.signature(function).bind(*args, **kwargs)
-        except TypeError as mismatch:
-            raise GraphError(
-                f"{name} cannot be fused with these arguments: {mismatch}. Leave that out, or call it outside."
-            ) from None
-        raise error
+    except TypeError:
+        bound(name, function, args, kwargs)
+        raise
+
+
+def bound(name: str, function: Operation, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments of a function's fused form by name, or refuse them."""
+    try:
+        return inspect.signature(function).bind(*args, **kwargs).arguments
+    except TypeError as mismatch:
+        raise GraphError(
+            f"{name} cannot be fused with these arguments: {mismatch}. Leave that out, or call it outside."
+        ) from None
 
 
 def autocast(*operands: Any) -> tuple[Any, ...]:
@@ -187,7 +192,7 @@ def power(x: Any, exponent: Any) -> Any:
 _POWERS: dict[float, Operation] = {2: square, 3: lambda x: square(x) * x, 0.5: of(ops.SQRT), -1: of(ops.RECIPROCAL)}
 
 
-def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = False) -> Any:
+def clip(x: Any, low: Any = None, high: Any = None) -> Any:
     """Clip by selections, so that at a bound the whole gradient goes to `x`, as in torch. Any NaN gives NaN."""
     if low is None and high is None:
         return apply(ops.IDENTITY, x)
@@ -196,7 +201,7 @@ def clip(x: Any, low: Any = None, high: Any = None, *, nan_is_no_bound: bool = F
     for bound, outside in ((low, ops.CMP_LT), (high, ops.CMP_GT)):
         if bound is not None:
             replace = apply(outside, x, bound)
-            if not nan_is_no_bound and (not is_python_number(bound) or bound != bound):
+            if not is_python_number(bound) or bound != bound:
                 replace = apply(ops.LOGICAL_OR, replace, apply(ops.ISNAN, bound))
             x = where(replace, bound, x)
     return x

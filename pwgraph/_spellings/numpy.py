@@ -66,6 +66,7 @@ UFUNCS: dict[str, Operation] = {
     "heaviside": _heaviside,
     "clip": formulas.clip,
 }
+UFUNC_NAMES = frozenset({*UFUNCS, *special.OF_SCIPY})
 
 
 def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -80,7 +81,7 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
         bounds[1] = None if high.__class__ is int and high > np.iinfo(dtype).max else high
     if current().is_jax:
         return _into(out, jax_kinks.clip(a, *bounds))
-    return _into(out, formulas.clip(a, *bounds, nan_is_no_bound=kinds.is_pandas(current().kind_of(a))))
+    return _into(out, formulas.clip(a, *bounds))
 
 
 def _where(condition: Any, *choices: Any) -> Any:
@@ -94,8 +95,6 @@ def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
         decimals = decimals.item()
     if decimals == 0 and not current().follows_library:
         return _into(out, apply(ops.ROUND, a))
-    if formulas.dtype_of(a) is DataType.BOOL and kinds.is_of_pandas(current().kind_of(a)):
-        return _into(out, formulas.copy(a))  # pandas rounds only numbers.
     a = formulas.to_float(a) if formulas.dtype_of(a) is DataType.BOOL else a
     if decimals == 0 or (decimals > 0 and not formulas.is_float(a)):
         return _into(out, apply(ops.ROUND, a))

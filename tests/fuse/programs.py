@@ -27,9 +27,7 @@ import pwgraph
 CASES = {}
 REFUSED = {
     "subclass_overrides_an_operation": "own __torch_function__",
-    "nan_into_an_integer_series": "pandas does not convert",
     "nan_into_an_integer_array": "nan cannot be assigned",
-    "masked_constant_is_assigned": "numpy.ma.masked",
     "glu_of_an_odd_size": "even size",
 }
 ONE = np.ones(2)

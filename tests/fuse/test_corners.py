@@ -332,11 +332,6 @@ def test_pandas_takes_computed_scalars_as_bounds_in_either_order():
     pd.testing.assert_series_equal(fuse(f)(series, bounds), f(series, bounds), check_exact=True)
 
 
-def test_numpy_s_clip_is_refused_where_it_would_ignore_dimensions():
-    with pytest.raises(pwgraph.GraphError, match=r"x\.clip"):
-        fuse(lambda a, b: np.clip(a, b, 9))(xr.DataArray([1, 2], dims="a"), xr.DataArray([1, 2], dims="b"))
-
-
 @pytest.mark.parametrize(
     "function",
     [
@@ -362,11 +357,6 @@ def test_divmod_of_a_masked_array_has_the_types_of_the_ufunc():
 
 def test_a_nan_is_no_bound_to_a_series_of_integers():
     pd.testing.assert_series_equal(fuse(lambda x: x.clip(np.nan, 1))(pd.Series([0, 2])), pd.Series([0, 1]))
-
-
-def test_a_reshape_of_a_pandas_index_is_refused():
-    with pytest.raises(pwgraph.GraphError, match="pandas"):
-        fuse(lambda x: x.ravel() * 2)(pd.Index([1.0, 2.0]))
 
 
 @pytest.mark.parametrize(

@@ -102,9 +102,4 @@ def test_the_mask_of_an_index_does_not_reach_the_array():
     fused = pwgraph.fuse(clear, backend="numpy")
     for mask in ([0, 0, 0], [0, 0, 1], [1, 0, 0], [0, 0, 0]):
         x, y = np.ma.array([1.0, 2.0, 3.0]), np.ma.array([1.0, 1.0, -1.0], mask=mask)
-        if any(mask):
-            with pytest.raises(GraphError, match="the index is masked where the array is not"):
-                fused(x, y)
-            assert x.tolist() == [1, 2, 3]
-        else:
-            assert fused(x, y).tolist() == clear(np.ma.array([1.0, 2.0, 3.0]), y).tolist() == [0, 0, 3]
+        assert fused(x, y).tolist() == clear(np.ma.array([1.0, 2.0, 3.0]), y).tolist() == [0, 0, 3]

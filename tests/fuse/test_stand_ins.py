@@ -168,12 +168,6 @@ def test_no_grad_in_the_body_does_not_stop_forward_mode():
         assert forward_ad.unpack_dual(fuse(f)(x)).tangent == forward_ad.unpack_dual(f(x)).tangent
 
 
-def assigns_a_name(x):
-    result = x * 2
-    result.name = "twice"
-    return result
-
-
 @pytest.mark.parametrize(
     ("function", "arguments", "message"),
     [
@@ -185,8 +179,6 @@ def assigns_a_name(x):
             [type("Series", (), {"__array__": None, "__mul__": None, "__module__": "polars.series"})()],
             "polars Series",
         ),
-        (assigns_a_name, [ARRAYS["pandas"]()], r"assigning to an array's \.name"),
-        (lambda x: x.__setitem__(0, 5), [ARRAYS["masked"]()], "unmask"),
         (lambda x, y: (x * 2).__iadd__(y), [np.ones(1), np.ones(3)], "smaller shape"),
         (lambda x: x * {}.get(x, 1) * STATE.get(x, 1), [TENSOR := torch.ones(1)], "needs an array's values"),
     ],

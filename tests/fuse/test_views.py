@@ -3,7 +3,6 @@
 import dask.array as da
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 import torch.nn.functional as F
@@ -255,8 +254,6 @@ def writes_an_uncertain_reshape(x):
         (function_of("y.transpose(0, 0, 1)"), X, "order of all 3 axes"),
         (function_of("y.reshape(-1, order='F')"), X, "order='F'"),
         (function_of("y[[0, 1]]"), X, "gather outside"),
-        (function_of("y[1:]"), pd.Series([1, 2]), "lose their labels"),
-        (function_of("np.roll(x, 1)"), np.ma.ones(2), "labels or masks"),
         (function_of("y[::-1]"), torch.ones(2), "flip"),
         (function_of("x.T.view(-1)"), torch.ones(2, 3), "allow no view"),
         (

@@ -3,7 +3,6 @@
 import functools
 import itertools
 
-import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,41 +36,6 @@ def test_a_plain_array_follows_numpys_rules():
     assert quotient.tolist() == [np.inf]
 
 
-@pytest.mark.parametrize(
-    ("expression", "dims_that_agree"),
-    [
-        ("np.where(x > 1, x, y)", "b"),
-        ("np.isclose(x, y)", "b"),
-        ("x + np.where(y > 0, y, 0)", "b"),
-        ("np.nan_to_num(y * x)", "ab"),
-        ("np.where(x > 1, x, 0) * x + y", "ab"),
-        ("np.select([y > 0], [x])", ""),
-        ("np.where(x > 1, y * x, 0)", "a"),
-    ],
-)
-def test_dimensions_that_numpy_matches_by_position_agree_or_are_refused(expression, dims_that_agree):
-    plain, x = function_with_body("x, y", f"return {expression}", np=np), xr.DataArray([[0.0, 1], [2, 3]], dims=[*"ab"])
-    for dim in "ab":
-        y = xr.DataArray([1.0, -1], dims=dim)
-        if dim in dims_that_agree:
-            assert described(np.asarray(fuse(plain)(x, y))) == described(np.asarray(plain(x, y)))
-        else:
-            with pytest.raises(pwgraph.GraphError, match="names of xarray's dimensions"):
-                fuse(plain)(x, y)
-
-
-def test_a_plain_array_that_would_unmask_its_target_is_refused():
-    with pytest.raises(pwgraph.GraphError, match="unmask"):
-        fuse(function_with_body("x", "x[...] = np.where(x > 0, x, 3)", np=np))(np.ma.array([1.0, 2], mask=[0, 1]))
-
-
-def test_a_conversion_of_a_series_cannot_be_read_after_an_assignment_to_that():
-    series = pd.Series([1.0, 2])
-    with pytest.raises(pwgraph.GraphError, match="memory"):
-        fuse(function_with_body("s", "u = np.asarray(s); s[s > 1] = 5; return u * 1", np=np))(series)
-    assert series.tolist() == [1, 2]
-
-
 def test_a_function_of_a_jax_array_can_be_written():
     def plain(x):
         results = np.abs(x), np.negative(x)
@@ -91,8 +55,6 @@ def test_out_replaces_a_mask():
     for values, expected in [([-1.0, 4], [None, 2]), ([9.0, 4], [3, 2])]:
         fused(np.ma.array(values), buffer)
         assert buffer.tolist() == expected
-    with pytest.raises(pwgraph.GraphError, match="unmask"):
-        fused(np.ma.array([1.0]), np.ma.masked_all(2))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "float16"])
@@ -125,23 +87,6 @@ def test_pandas_does_not_round_bools():
 def test_the_steps_of_a_formula_keep_a_masked_arrays_dtype(plain):
     x = np.ma.array(np.float32([1.15, 0.35, 25]))
     assert described(fuse(plain)(x).data) == described(plain(x).data)
-
-
-@pytest.mark.parametrize(
-    ("body", "x", "y"),
-    [
-        ("return (x + y).T", xr.DataArray([1.0], dims="a"), xr.DataArray([1.0, 2], dims="b")),
-        ("x[...] = y", xr.Variable([*"ab"], np.zeros((2, 2))), xr.DataArray(np.eye(2), dims=[*"ba"])),
-        ("x[...] = y", pd.DataFrame([[1.0]]), 0),
-        ("x += y", pd.Series([1.0, 2]), da.ones(2)),
-        ("x += y", np.ma.array([1.0, 2]), da.ones(2)),
-    ],
-)
-def test_what_the_library_would_do_otherwise_is_refused(body, x, y):
-    before = np.array(x)
-    with pytest.raises(pwgraph.Error):
-        fuse(function_with_body("x, y", body))(x, y)
-    assert np.array_equal(x, before)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8"])

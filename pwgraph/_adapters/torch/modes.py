@@ -1,7 +1,9 @@
 """The state of torch that a fused function's result depends on."""
 
+import contextlib
+import functools
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ import torch
 from pwgraph._adapters.torch.memory import is_traced
 from pwgraph._adapters.torch.private import (
     dispatch_modes,
+    function_modes,
     has_kernel,
     has_tangents,
     is_any_autocast_enabled,
@@ -23,6 +26,7 @@ __all__ = ["has_tangents", "is_transforming", "runs_only_forward", "version_of"]
 """These are passed on from `private`, as `fuse` reaches torch only through this module."""
 
 is_grad_enabled, set_grad_enabled, is_tensor = torch.is_grad_enabled, torch.set_grad_enabled, torch.is_tensor
+is_inference_mode_enabled = torch.is_inference_mode_enabled
 _KEYED = ("dtype", "ndim", "is_cuda", "_version")
 """A recording reads these of every tensor. A replay checks the first three, and the last only shows writes."""
 
@@ -31,12 +35,29 @@ def settings(switches_grad: bool, makes_arrays: bool) -> list[Callable[[], Hasha
     """Return a function for each mode that a recording depends on."""
     autocast = _autocast_state if is_any_autocast_enabled() else is_any_autocast_enabled
     optional = [has_tangents] * switches_grad + [_chosen_device] * makes_arrays
-    return [is_grad_enabled, torch.get_default_dtype, autocast, *optional]
+    return [is_grad_enabled, torch.get_default_dtype, autocast, has_users_mode if _has_mode() else _has_mode, *optional]
+
+
+_has_mode = functools.partial(torch.overrides.has_torch_function_unary, None)
+
+
+def has_users_mode() -> bool:
+    """Return whether a `TorchFunctionMode` is on that may do more than choose a device. It must see the body run."""
+    return bool(_has_mode()) and any(type(mode).__name__ != "DeviceContext" for mode in function_modes())
+
+
+@contextlib.contextmanager
+def outside_inference_mode(has_writes: bool) -> Iterator[None]:
+    """Make results that can be used outside inference mode, and have no history."""
+    if has_writes:
+        raise GraphError("the body leaves inference mode and writes, which cannot be fused. Change the mode outside.")
+    with torch.inference_mode(False), torch.no_grad():
+        yield
 
 
 def _chosen_device() -> Any:
     """Return the device of new tensors, or False if no mode, such as `with torch.device(...)`, can have changed it."""
-    return torch.overrides.has_torch_function_unary(None) and torch.empty(0).device
+    return _has_mode() and torch.empty(0).device
 
 
 def _autocast_state() -> Hashable:

@@ -28,6 +28,7 @@ def _required(name: str) -> Any:
 
 
 dispatch_modes = _required("_C._len_torch_dispatch_stack")
+function_modes = _required("overrides._get_current_function_mode_stack")
 """Counts the modes, such as that of `make_fx` or of fake tensors, that must see every op."""
 has_kernel = _required("_C._dispatch_has_kernel_for_dispatch_key")
 _is_alias_of = _required("_C._is_alias_of")

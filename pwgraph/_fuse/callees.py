@@ -1,0 +1,74 @@
+"""Finds the function that a frame is calling, where a hook of NumPy's or Python's is not told who called it."""
+
+import dis
+import functools
+import inspect
+import types
+from typing import Any
+
+_UNKNOWN = object()
+_Step = tuple[str, Any]
+"""An instruction's name and its argument."""
+
+
+def callee_in(frame: types.FrameType) -> Any:
+    """Return the callee, or None if the frame is in no call or finding it would run the user's code."""
+    steps = list(_callee_steps(frame.f_code, frame.f_lasti))
+    found = _evaluated(steps, frame) if steps else None
+    return None if found is _UNKNOWN else found
+
+
+@functools.lru_cache(maxsize=1024)
+def _callee_steps(code: types.CodeType, offset: int) -> tuple[_Step, ...]:
+    """Return the instructions up to the last one of the callee, which starts in the source where the call does."""
+    *before, call = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    if not call.opname.startswith(("CALL", "PRECALL")):
+        return ()
+    own = [n for n, step in enumerate(before) if _start(step) == _start(call) and _may_end_callee(step)]
+    steps: list[_Step] = []
+    for step in before[: own[-1] + 1] if own else ():
+        if "FAST" in step.opname and isinstance(step.argval, tuple):  # From Python 3.13 on, one may stand for two.
+            steps += [("LOAD_FAST", name) for name in step.argval]
+        elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG"):
+            steps.append(("SUBSCRIPT" if _is_subscript(step) else step.opname, step.argval))
+    return tuple(steps)
+
+
+def _start(step: dis.Instruction) -> Any:
+    return step.positions and (step.positions.lineno, step.positions.col_offset)
+
+
+def _is_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or (step.opname == "BINARY_OP" and step.argrepr == "[]")
+
+
+def _may_end_callee(step: dis.Instruction) -> bool:
+    return step.opname.startswith("LOAD") or step.opname == "PUSH_NULL" or _is_subscript(step)
+
+
+def _evaluated(steps: list[_Step], frame: types.FrameType) -> Any:
+    """Take the last expression off some instructions, and return its value if it has only names and plain items."""
+    if not steps:
+        return _UNKNOWN
+    name, argument = steps.pop()
+    if name in ("LOAD_CONST", "LOAD_SMALL_INT"):
+        return argument
+    if name in ("LOAD_ATTR", "LOAD_METHOD"):
+        found = inspect.getattr_static(_evaluated(steps, frame), argument, _UNKNOWN)
+        return found.__func__ if type(found) is staticmethod else found
+    if name == "SUBSCRIPT":
+        key, container = _evaluated(steps, frame), _evaluated(steps, frame)
+        if type(container) is dict and type(key) in (str, int, bool):
+            return container.get(key, _UNKNOWN)
+        is_item = type(container) in (list, tuple) and type(key) is int and -len(container) <= key < len(container)
+        return container[key] if is_item else _UNKNOWN
+    if not name.startswith(("LOAD_FAST", "LOAD_DEREF", "LOAD_GLOBAL", "LOAD_NAME")):
+        return _UNKNOWN
+    scopes = [frame.f_globals, frame.f_builtins]
+    scopes[:0] = [] if name == "LOAD_GLOBAL" else [frame.f_locals]
+    for scope in scopes:
+        try:
+            return scope[argument]
+        except KeyError:
+            pass
+    return _UNKNOWN

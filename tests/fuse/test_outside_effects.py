@@ -1,0 +1,106 @@
+"""Modes, mappings and libraries' code that lie around a body's operations are followed, or the call is refused."""
+
+import functools
+import hashlib
+import json
+import weakref
+
+import dask.array as da
+import numpy as np
+import pytest
+import torch
+from torch.autograd import forward_ad
+
+import pwgraph
+from tests.fuse.support import described, function_with_body
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+
+
+class Subclass(np.ndarray):
+    pass
+
+
+@pytest.mark.parametrize("copy", ["x.clone()", "x.clone().mul_(2)", "x.to(copy=True)", "x.float()"])
+def test_a_copy_of_a_parameter_has_the_class_that_torch_gives_it(copy):
+    plain, x = function_with_body("x", f"return {copy}.__class__"), torch.nn.Parameter(torch.ones(2))
+    assert fuse(plain)(x) is plain(x)
+
+
+@pytest.mark.parametrize("call", ["np.copy(x)", "np.where(x > 0, x, x)", "np.concatenate([x, x])", "x.copy()"])
+def test_a_function_of_a_subclass_has_the_class_that_numpy_gives_it(call):
+    plain, x = function_with_body("x", f"return {call}.__class__", np=np), np.ones(2).view(Subclass)
+    assert fuse(plain)(x) is plain(x)
+
+
+@pytest.mark.parametrize("grad", [True, False])
+def test_a_result_from_outside_inference_mode_is_an_ordinary_tensor(grad):
+    def plain(x):
+        with torch.inference_mode(False), torch.set_grad_enabled(grad):
+            return x * 2
+
+    x = torch.ones(2)
+    with torch.inference_mode():
+        assert not fuse(plain)(x).is_inference() and fuse(lambda x: x * 2)(x).is_inference()
+
+
+def test_inference_mode_in_the_body_stops_a_tangent():
+    def plain(x):
+        with torch.inference_mode():
+            y = x * 2
+        return y + x
+
+    with forward_ad.dual_level():
+        x = forward_ad.make_dual(torch.ones(1), torch.ones(1))
+        assert forward_ad.unpack_dual(fuse(plain)(x)).tangent == forward_ad.unpack_dual(plain(x)).tangent == 1
+
+
+def test_a_function_mode_that_changes_values_is_followed_on_every_call():
+    class Cosines(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            return (torch.cos if function is torch.sin else function)(*args, **kwargs or {})
+
+    fused, x = fuse(lambda x: torch.sin(x)), torch.zeros(1)
+    for _ in range(2):
+        assert fused(x) == 0
+        with torch.device("cpu"):
+            assert fused(x) == 0
+        with Cosines():
+            assert fused(x) == 1
+
+
+def test_two_mappings_of_one_file_overlap_where_their_bytes_do(tmp_path):
+    whole = np.memmap(tmp_path / "data", "f8", "w+", shape=4)
+    whole[:] = 1
+    fused, tail = fuse(function_with_body("x, y", "x *= 2; return y + 1")), np.memmap(whole.filename, "f8", "r", 16)
+    with pytest.raises(pwgraph.GraphError, match="overlaps"):
+        fused(whole[1:3], tail)
+    assert fused(whole[:2], tail).tolist() == [2, 2] and whole.tolist() == [2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("use", ["json.dumps({'loss': x.sum()})", "hashlib.md5(x)", "cache['y'] = y = x * 2; return y"])
+def test_what_needs_the_real_object_is_refused_before_a_write(use):
+    x, scope = np.ones(2), {"json": json, "hashlib": hashlib, "cache": weakref.WeakValueDictionary()}
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x", f"x += 1; {use}", **scope))(x)
+    assert x.tolist() == [1, 1]
+
+
+def test_vars_of_a_tensor_is_its_own():
+    fused, x = fuse(lambda x: x * vars(x).get("scale", 1)), torch.ones(1)
+    assert fused(x) == 1
+    x.scale = 3
+    assert fused(x) == 3
+
+
+@pytest.mark.parametrize("other", [torch.ones(2), da.ones(2)])
+def test_a_numpy_result_stays_one_beside_another_librarys(other):
+    _, doubled, total = fuse(lambda x, y: (x + 1, y * 2, y.sum()))(other, np.ones(2))
+    assert described(doubled) == described(np.full(2, 2.0)) and (type(doubled), type(total)) == (np.ndarray, np.float64)
+
+
+@pytest.mark.parametrize("call", ["add = np.add; return add(a, b)", "return T['+'](a, b)", "return T['op'](a, b)"])
+def test_a_ufunc_is_told_from_an_operator_under_any_name(call):
+    plain = function_with_body("b", call, np=np, a=np.ones(2), T={"+": np.add, "op": lambda a, b: a + b})
+    b = np.ma.array([5.0, 7], mask=[0, 1])
+    assert described(fuse(plain)(b).data) == described(plain(b).data)
