@@ -183,6 +183,12 @@ def _call(name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
 def attribute(x: Any, name: str) -> Any:
     # A class that offers DLPack and no arithmetic has no plain function to agree with, so it gets NumPy's methods.
     kind = x._value.kind if hasattr(x._value.kind, "__add__") else np.ndarray
+    if kind is np.ndarray and current().is_scalar(x) and not name.startswith("__"):
+        if not hasattr(x.__class__, name):
+            raise AttributeError(f"{x.__class__.__name__!r} object has no attribute {name!r}")
+        if not hasattr(kind, name):
+            is_method = callable(getattr(x.__class__, name))
+            return (lambda *args: float(x)) if is_method else float(x)  # It needs the value, and is refused.
     getter = _getter(kind, name)
     if getter:
         return getter(x)

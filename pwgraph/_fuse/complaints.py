@@ -3,6 +3,7 @@
 import re
 import sys
 import traceback
+from types import FrameType
 
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.bytecode import is_library
@@ -11,7 +12,7 @@ from pwgraph._fuse.wrappers.families import is_held
 
 _OF_A_STAND_IN = re.compile(
     r"StandIn\b|<a stand-in|c10::bits8|pack tensors on meta|doesn't have initialized dtype|dtype can require gradients"
-    r"|buffer API required|functions' has no attribute"
+    r"|buffer API required|Supplied output array must be|functions' has no attribute"
 )
 """To torch's compiled code, a stand-in is a tensor of `bits8` on the meta device."""
 
@@ -22,12 +23,14 @@ def explain_foreign_complaint(error: BaseException) -> None:
         message = (
             "a result cannot be assigned to the .data of a tensor that is closed over. Pass the tensor as an argument."
         )
+    elif "'NotImplementedType' object has no attribute 'reindex_like'" in str(error):
+        message = "`+=` and its kin cannot write a result to a pandas object that is no argument. Write x = x + y."
     elif _is_from_transform(error):
         message = (
             "torch.vmap and the transforms of torch.func cannot be used within a fused function. Apply them to the "
             "fused function."
         )
-    elif _OF_A_STAND_IN.search(str(error)) or _holds_placeholder_dtype(error) or _is_rejected_class(error):
+    elif _OF_A_STAND_IN.search(str(error)) or _holds_placeholder_dtype(error) or _is_from_library(error):
         message = (
             "a call in the fused function cannot take the stand-in for an array. Use operators, or pwgraph's, NumPy's "
             f"or torch's element-wise functions, or call it outside. It said: {error}"
@@ -44,13 +47,21 @@ def _holds_placeholder_dtype(error: BaseException) -> bool:
     return placeholder is not None and any(x is placeholder for x in frame.f_locals.values())
 
 
-def _is_rejected_class(error: BaseException) -> bool:
-    """Return whether a library has raised a `TypeError` while it held a stand-in, as `json` does."""
-    *_, (frame, _) = traceback.walk_tb(error.__traceback__)
-    module = frame.f_globals.get("__name__", "")
-    if not isinstance(error, TypeError) or not is_library(module) or module.startswith("pwgraph."):
-        return False
-    return any(type(x) in STAND_IN_CLASSES or is_held(x) for x in frame.f_locals.values())
+def _is_from_library(error: BaseException) -> bool:
+    """Return whether a library's Python code has raised while it held a stand-in, with no code of ours in between."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    for frame in reversed(frames):
+        module = frame.f_globals.get("__name__", "")
+        if not is_library(module) or module.startswith("pwgraph."):
+            break
+        if _holds_stand_in(frame):
+            return True
+    return False
+
+
+def _holds_stand_in(frame: FrameType) -> bool:
+    held = [x for each in frame.f_locals.values() for x in (each if type(each) in (list, tuple) else [each])]
+    return any(type(x) in STAND_IN_CLASSES or is_held(x) for x in held)
 
 
 def _is_from_transform(error: BaseException) -> bool:
@@ -59,5 +70,4 @@ def _is_from_transform(error: BaseException) -> bool:
     theirs = [frame for frame in frames if frame.f_globals.get("__name__", "").startswith("torch._functorch.")]
     if not (theirs and frames[-1].f_globals.get("__name__", "").startswith("torch.")):
         return False
-    held = [x for frame in theirs for x in frame.f_locals.values()]
-    return any(type(x) in STAND_IN_CLASSES for each in held for x in (each if type(each) in (list, tuple) else [each]))
+    return any(map(_holds_stand_in, theirs))

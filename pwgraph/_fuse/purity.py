@@ -228,7 +228,7 @@ class _Analyzer:
                 self._stores += opname == "STORE_ATTR" and step.argval != "data"
                 if not _is_harmless(step.argval):
                     raise _OpaqueError
-                self._may_pass_out |= _is_method_with_out(steps, index)
+                self._may_pass_out |= _is_method_with_out(steps, index) or step.argval == "__array_namespace__"
             elif opname == "IS_OP":
                 self._inspects_numbers |= (
                     type(steps[index - 1].argval) in (int, float) and steps[index - 1].opname in CONSTANT_LOADS

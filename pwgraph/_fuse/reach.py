@@ -4,6 +4,7 @@ import array
 import collections
 import contextlib
 import contextvars
+import ctypes
 import functools
 import gc
 import itertools
@@ -24,14 +25,14 @@ from pwgraph._runtime import is_array
 from pwgraph._spellings import kinds
 
 _OPENED_PACKAGES = ARRAY_LIBRARIES | {"builtins", "collections", "functools", "itertools", "queue", "_thread"}
+_OPENED_PACKAGES |= {"weakref", "_weakrefset", "multiprocessing", "concurrent"}
 """Their code is not read, so their objects may use all that they hold."""
 _ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType})
 _DICTS = (dict, collections.OrderedDict)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
-_BUFFERS = frozenset({bytearray, memoryview, array.array, mmap.mmap})
+_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
 _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
-    weakref.ref: lambda reference: [reference()],
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
     np.flatiter: lambda iterator: [iterator.base],
 }
@@ -82,8 +83,10 @@ class Reach:
         elif issubclass(kind, type):
             self._visit_class(value)
             self._pending += [vars(x).get("__init__") for x in value.__mro__ if not is_library(x.__module__)]
-        elif kind in _BUFFERS:
+        elif issubclass(kind, _BUFFERS):
             self.arrays.append(value)
+        elif issubclass(kind, weakref.ref):
+            self._pending.append(weakref.ref.__call__(value))
         elif kind in _HIDDEN_REFERENTS:
             self._pending += _HIDDEN_REFERENTS[kind](value)
         elif issubclass(kind, types.ModuleType):

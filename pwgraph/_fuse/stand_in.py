@@ -12,6 +12,7 @@ import numpy as np
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse import attributes, conversions, indexing, mixing, numpy_calls, operators, rearranging
 from pwgraph._fuse.callees import callee_in
+from pwgraph._fuse.namespaces import namespace_method
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.values import Value
@@ -206,7 +207,7 @@ class StandIn(Symbolic):
 
     def __setitem__(self, index: Any, value: Any) -> None:
         if has_wrapper((index, value)):
-            index, value = self._recording.within(calls.elements, (index, value))
+            index, value = self._recording.within(calls.assigned, self, index, value)
         self._recording.run(conversions.set_item, self, index, value)
 
     def __len__(self) -> int:
@@ -246,8 +247,13 @@ class StandIn(Symbolic):
     def __getattr__(self, name: str) -> Any:
         return self._recording.run(attributes.attribute, self, name)
 
-    def __array_namespace__(self, api_version: str | None = None) -> Any:
-        return sys.modules["pwgraph._fuse.functions"]
+    @property
+    def __array_namespace__(self) -> Any:
+        """It gives pwgraph's functions for arrays that have no namespace, but `hasattr` answers as they would."""
+        kind = self._value.kind or np.ndarray
+        if not hasattr(kind, "__array_namespace__") and callee_in(sys._getframe(1)) in (hasattr, getattr):
+            raise AttributeError("__array_namespace__")
+        return namespace_method(kind)
 
     def __repr__(self) -> str:
         recording = self._recording

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import multiprocessing
 import weakref
 
 import dask.array as da
@@ -104,3 +105,50 @@ def test_a_ufunc_is_told_from_an_operator_under_any_name(call):
     plain = function_with_body("b", call, np=np, a=np.ones(2), T={"+": np.add, "op": lambda a, b: a + b})
     b = np.ma.array([5.0, 7], mask=[0, 1])
     assert described(fuse(plain)(b).data) == described(plain(b).data)
+
+
+@pytest.mark.parametrize("library", ["numpy", "jax.numpy"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        *("xp.mod(x, 360)", "xp.astype(x, float, copy=False)", "xp.reciprocal(x)", "xp.sum(x, axis=0) * xp.pi"),
+        *("xp.clip(x, min=0)", "xp.astype(x, xp.float32)", "xp.__name__"),
+    ],
+)
+def test_the_namespace_has_the_librarys_meanings(library, call):
+    plain = function_with_body("x", f"xp = x.__array_namespace__(); return {call}")
+    x = pytest.importorskip(library).asarray([-90, 2], dtype="int32")
+    assert described(fuse(plain)(x)) == described(plain(x))
+
+
+def test_the_namespace_has_no_state_and_is_not_claimed_for_a_tensor():
+    with pytest.raises(pwgraph.GraphError, match=r"numpy\.random"):
+        fuse(lambda x: x + x.__array_namespace__().random.rand())(np.ones(2))
+    assert not fuse(lambda x: hasattr(x, "__array_namespace__"))(torch.ones(2))
+    for x in (np.float32([-1, 2]), torch.tensor([-1.0, 2])):
+        assert fuse(lambda x: x.__array_namespace__().relu(x))(x).tolist() == [0, 2]
+
+
+def test_a_librarys_failure_on_a_stand_in_is_a_refusal():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(pwgraph.GraphError, match="stand-in"):
+        jax.jit(fuse(lambda x: jax.nn.relu(x + 1)))(jax.numpy.ones(2))
+    with pytest.raises(pwgraph.GraphError, match="stand-in"):
+        fuse(lambda x: np.random.default_rng(0).random(out=x))(np.ones(2))
+
+
+def test_a_scalar_result_has_the_attributes_of_a_scalar():
+    def plain(x):
+        return [hasattr(x.sum(), name) for name in ("is_integer", "dot", "bit_count")]
+
+    assert fuse(plain)(np.ones(2)) == plain(np.ones(2))
+    with pytest.raises(pwgraph.GraphError, match="needs an array's values"):
+        fuse(lambda x: x.sum().is_integer())(np.ones(2))
+
+
+@pytest.mark.parametrize("read", ["table['x'][0]", "shared[0]"])
+def test_an_argument_is_found_behind_weak_references_and_ctypes(read):
+    shared = multiprocessing.RawArray("d", [1.0])
+    x = np.frombuffer(shared)
+    scope = {"shared": shared, "table": weakref.WeakValueDictionary(x=x)}
+    assert fuse(function_with_body("x", f"x += 1; return x + {read}", **scope))(x) == 4

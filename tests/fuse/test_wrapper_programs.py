@@ -232,3 +232,55 @@ def test_a_skipped_body_still_refuses_unequal_labels():
     assert fused(a, a.copy()).tolist() == [2, 4]
     with pytest.raises(pwgraph.GraphError, match="different labels"):
         fused(a, a[::-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        *(("row", x) for x in ("a['t'] = a.t + 1", "del a['h']", "a['h'] += 1", "b = a * 2; b['h'] += 1")),
+        *(("masked", x) for x in ("a.fill_value = 3", "a.shape = 4, 1")),
+        *(("frame", x) for x in ("a['e'] = a['a'] * 2", "del a['a']", "a.index = [1, 2]")),
+    ],
+)
+def test_a_refusal_takes_back_changes_to_labels_and_options(name, write):
+    [a] = operands((name, "float64"))
+    before = seen(a)
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("a", f"{write}; return float(a)"))(a)
+    assert seen(a) == before
+
+
+@pytest.mark.parametrize(
+    ("body", "make"),
+    [
+        ("b = a * 2; a[0] = 9; return b", lambda: XARRAY["row"]("float64", 0).chunk(2)),
+        ("d = a.data; b = d * 2; a[0] = 9; return b, d * 2", lambda: XARRAY["row"]("float64", 0).chunk(2)),
+        ("b = a * 2; b['h'] += 1", lambda: XARRAY["row"]("float64", 0)),
+        ("return a * 2 + 1, a / 2", lambda: pd.RangeIndex(3)),
+        ("return a.rsub(2), a.divmod(2), a.rdiv(3)", lambda: pd.Series([1.0, 4])),
+        ("b, c = np.broadcast_arrays(a, np.asarray(a)[:1] * 2); return b * c", lambda: pd.Series([1.0, 4])),
+    ],
+)
+def test_a_program_of_a_particular_wrapper(body, make):
+    plain = function_with_body("a", body, np=np)
+    assert agrees(plain, fuse(plain), lambda: [make()])
+
+
+def test_a_result_shares_its_coordinates_with_this_calls_argument():
+    fused = fuse(lambda a: a * 2)
+    for _ in range(3):
+        [a] = operands(("row", "float64"))
+        result = fused(a)
+        assert result.h == 0
+        a.h.values[...] = 9
+        assert result.h == 9
+
+
+@pytest.mark.parametrize(
+    ("body", "x"),
+    [("x[0] = np.ma.masked", np.ones(4)), ("y = x * 2; y[:] = m", da.ones(4)), ("s += x", np.ones(4))],
+)
+def test_a_write_that_would_lose_a_mask_or_reach_a_closed_over_series_is_refused(body, x):
+    plain = function_with_body("x, m", f"s = pd.Series(np.zeros(4)); {body}", np=np, pd=pd)
+    with pytest.raises(pwgraph.GraphError, match=r"without a mask|x = x \+ y"):
+        fuse(plain)(x, MASKED["masked"]("float64", 0))

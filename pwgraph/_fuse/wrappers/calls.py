@@ -34,6 +34,7 @@ _DROP_LABELS |= {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.c
 """These do so for pandas and xarray."""
 _CALL_METHOD = {np.clip: "clip", np.round: "round", np.around: "round"}
 _READ_METADATA = frozenset({np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj})
+_LOSES_MASK = "a masked value cannot be written to an array without a mask. Use its .filled(value)."
 _OPERATOR_OF_UFUNC = {ufunc: name for name, ufunc in UFUNC_OF_OPERATOR.items()}
 
 
@@ -184,7 +185,7 @@ def _ufunc_write(out: Any, result: Any, options: dict[str, Any]) -> Any:
     if is_held(out):
         return write(out, result)
     if is_held(result) and kinds.is_masked(kind_of(result)):
-        raise GraphError("a masked value cannot be written to an array without a mask. Use its .filled(value).")
+        raise GraphError(_LOSES_MASK)
     values = elements(result)
     np.minimum(values, values, out=out, **{key: elements(x) for key, x in options.items()})  # It copies any dtype.
     pending = wrappers().pending(result) if is_held(result) else None
@@ -216,6 +217,14 @@ def elements(operand: Any) -> Any:
     return wrappers().by_library(np.asarray, [operand], {})
 
 
+def assigned(target: Any, index: Any, value: Any) -> tuple[Any, Any]:
+    """Return the index and the value of an assignment to a plain array, with plain arrays in place of wrappers."""
+    is_masked = is_wrapper(value) and not kinds.has_labels(value.__class__)
+    if is_masked and not (isinstance(target, np.ndarray) and value.ndim):
+        raise GraphError(_LOSES_MASK)
+    return elements(index), elements(value)
+
+
 def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     name = function.__name__
     fused = numpy_views.FUNCTIONS.get(name) if getattr(np, name, None) is function else None
@@ -232,6 +241,8 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     is_dropped = _DROP_LABELS if all(map(kinds.has_labels, classes)) else _READ_ELEMENTS
     if function in is_dropped and not any(map(kinds.is_dask, classes)):
         return function(*map(elements, args), **{key: elements(x) for key, x in kwargs.items()})
+    if function is np.broadcast_arrays and not kwargs.get("subok"):
+        return function(*[wrappers().by_library(np.asarray, [x], {}) if is_wrapper(x) else x for x in args])
     if function in _CALL_METHOD:
         return _through_method(function, arguments)
     return wrappers().by_library(function, args, kwargs)

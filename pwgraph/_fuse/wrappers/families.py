@@ -47,7 +47,7 @@ class Operation:
     def is_exact(self) -> bool:
         """Whether it is sure to give the same bits when the library runs it."""
         is_operator = self.spelling is not Spelling.UFUNC or self.function in UFUNC_OF_OPERATOR.values()
-        return is_operator and self.name not in ("pow", "power")
+        return is_operator and self.name not in ("pow", "rpow", "power")
 
     def through(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         """Call another function in its place. Return None if that does not take these arguments."""
@@ -238,11 +238,15 @@ def operator_named(name: str) -> Callable[..., Any]:
 
 
 def saved_attributes(instance: Any) -> Callable[[], None]:
-    """Return what binds an object's attributes, in its dict or its slots, as they are bound now."""
+    """Return what binds an object's attributes as they are bound now, and gives those that are dicts their items."""
     state: Any = object.__getstate__(instance)
     attributes, slots = (dict(x or {}) for x in (state if isinstance(state, tuple) else (state, None)))
+    dicts = [(x, dict(x)) for x in (*attributes.values(), *slots.values()) if type(x) is dict]
 
     def restore() -> None:
+        for own, items in dicts:
+            own.clear()
+            own.update(items)
         for name, value in slots.items():
             object.__setattr__(instance, name, value)
         if attributes:

@@ -18,6 +18,7 @@ from pwgraph._fuse.recording import CLOSED_OVER
 from pwgraph._fuse.wrappers.families import FusedFamily, Held, Pending, family_of, is_held, part_of, saved_attributes
 from pwgraph._runtime import adapter_of
 from pwgraph._runtime.registry import required_adapter
+from pwgraph._spellings import kinds
 
 _COMPUTED = "a computed array"
 
@@ -109,6 +110,7 @@ class Wrappers:
         if pending := stand_in._pending:
             arrays = self._recording.evaluate_all(pending.parts)
             stand_in._real, stand_in._pending = pending.builder(())((), *arrays), None
+            stand_in._is_saved = True  # Nothing of it outlives a refusal.
             if pending.is_shared:
                 self._cut_off += arrays * self._recording.spoil(pending.parts[0])
         return stand_in._real
@@ -165,7 +167,7 @@ class Wrappers:
         for stand_in in filter(is_held, written):
             if replaces_memory:
                 self._recording.on_refusal(saved_attributes(stand_in._real))
-            elif not stand_in._is_saved and self._is_callers(stand_in):
+            elif not stand_in._is_saved:
                 self._recording.on_refusal(stand_in._family.save(stand_in._real))
                 stand_in._is_saved = True
         with np.errstate(all="ignore"):
@@ -176,11 +178,6 @@ class Wrappers:
                 "cannot be fused. Assign to items, as in x[...] = y."
             )
         return self.adopted(returned, given)
-
-    def _is_callers(self, stand_in: Held) -> bool:
-        """Return whether a write to a wrapper may be seen through an argument."""
-        real = stand_in._real
-        return any(x is real for x in self.arguments) or _overlap([real], self.arguments)
 
     def computed(self, value: Any) -> Any:
         """Return a value with real arrays in place of its stand-ins."""
@@ -220,7 +217,7 @@ class Wrappers:
             return self._new(value, None, family, _COMPUTED)
         if isinstance(value, np.generic):
             return recording.copy(self._leaf(np.asarray(value), _COMPUTED)) if value.dtype.kind in "biuf" else value
-        if recording.may_write and _overlap([value], [x._real for x in given.values()]):
+        if recording.may_write and (kinds.is_dask(type(value)) or _overlap([value], [x._real for x in given.values()])):
             recording.aliased |= {len(recording.leaves)}
             recording.is_tangled = True
         return self._leaf(value, _COMPUTED)

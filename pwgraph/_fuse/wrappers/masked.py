@@ -101,7 +101,8 @@ class MaskedFamily(FusedFamily):
         return [wrapper.data] if mask is np.ma.nomask else [wrapper.data, mask]
 
     def save(self, wrapper: Any) -> Callable[[], None]:
-        copies = [(x, x.copy()) for x in self.memory(wrapper) if x.flags.writeable]
+        arrays = [*self.memory(wrapper), wrapper._fill_value]
+        copies = [(x, x.copy()) for x in arrays if isinstance(x, np.ndarray) and x.flags.writeable]
         restore_attributes = saved_attributes(wrapper)
 
         def restore() -> None:

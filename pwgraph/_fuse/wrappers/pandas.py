@@ -18,9 +18,16 @@ from pwgraph._fuse.wrappers.families import FusedFamily, Operation, Pending, Spe
 from pwgraph._fuse.wrappers.samples import is_numpy_operand, plain_sample, tried
 from pwgraph._spellings import formulas
 
-_OPERATOR_OF_METHOD = {
+
+def _reflected(name: str) -> Callable[[Any, Any], Any]:
+    return lambda x, other: operator_named(name)(other, x)
+
+
+_OPERATOR_OF_METHOD: dict[str, Any] = {
     **{name: getattr(operator, name) for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "abs")},
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
+    **{f"r{name}": _reflected(name) for name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow")},
+    **{"rdiv": _reflected("truediv"), "divmod": divmod, "rdivmod": _reflected("divmod")},
     **{"subtract": operator.sub, "multiply": operator.mul, "div": operator.truediv, "divide": operator.truediv},
 }
 _DIVISIONS = ("floordiv", "mod", "divmod", "floor_divide", "remainder")
@@ -72,7 +79,7 @@ def _kept(key: Hashable | None, make: Callable[[], Any]) -> Any:
 def _key_of(x: Any) -> Any:
     """Return all that a sample of an operand has, or None if that is more than a key can hold."""
     if isinstance(x, pd.Index):
-        return pd.Index, exact_key(x.name)
+        return type(x), exact_key(x.name)
     if isinstance(x, pd.Series | pd.DataFrame):
         is_simple = type(x) in (pd.Series, pd.DataFrame) and not x.attrs and x.flags.allows_duplicate_labels
         return (type(x), exact_key(x.name if x.ndim == 1 else None)) if is_simple else None
@@ -90,6 +97,8 @@ class PandasFamily(FusedFamily):
         return (wrapper.to_numpy(),)
 
     def pending(self, wrapper: Any, parts: Sequence[Any]) -> Pending:
+        if isinstance(wrapper, pd.RangeIndex):
+            return Labelled(pd.RangeIndex(1, 2, name=wrapper.name), parts[0], ())
         return Labelled(_sample_of(wrapper, parts[0].dtype), parts[0], _axes_of(wrapper))
 
     def apply(self, operation: Operation, operands: Sequence[Any]) -> Any:
@@ -103,9 +112,9 @@ class PandasFamily(FusedFamily):
         data = [x.data if type(x) is Labelled else x for x in operands]
         trial = None if operation.spelling is Spelling.PWGRAPH else _trial(operation, operands)
         if trial is None or (trial.sample is None and _is_ufunc_of_frame_and_series(operation, labelled)):
-            result, largest = operation(*data), max(labelled, key=lambda x: len(x.axes))
-            sample = named(_sample_of(largest.sample, result.dtype).copy(), [x.sample for x in labelled])
-            return Labelled(sample, result, axes)
+            result, kind = operation(*data), (pd.Index, pd.Series, pd.DataFrame)[len(axes)]
+            sample = kind(np.ones((1,) * max(len(axes), 1), result.dtype))
+            return Labelled(named(sample, [x.sample for x in labelled]), result, axes)
         result = _computed(operation, operands, data, trial)
         if result is None:
             return None
@@ -185,6 +194,8 @@ def _fits(x: Any, labelled: Sequence[Labelled]) -> bool:
 
 
 def _like(sample: Any, data: Any, axes: Sequence[Any]) -> Any:
+    if isinstance(sample, pd.RangeIndex):  # It has no elements to compute.
+        return None
     return data if isinstance(sample, np.ndarray) else Labelled(sample, data, axes)
 
 

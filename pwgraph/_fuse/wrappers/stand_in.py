@@ -13,6 +13,7 @@ from pwgraph._core.errors import GraphError
 from pwgraph._fuse import mixing
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.leaves import memory_overlap, viewable_parts
+from pwgraph._fuse.namespaces import namespace_method
 from pwgraph._fuse.recording import NEEDS_PLAIN_ARRAY
 from pwgraph._fuse.stand_in import StandIn, decides_to_defer
 from pwgraph._fuse.stateless import is_immutable
@@ -29,8 +30,9 @@ from pwgraph._spellings.symbolic import Symbolic
 _METHODS = frozenset(
     {"astype", "round", "clip", "where", "mask", "fillna", "filled", "abs", "conj", "conjugate", "copy", "to_numpy"}
     | {"add", "sub", "subtract", "mul", "multiply", "div", "divide", "truediv", "floordiv", "mod", "pow"}
+    | {"radd", "rsub", "rmul", "rdiv", "rtruediv", "rfloordiv", "rmod", "rpow", "divmod", "rdivmod"}
     | {"eq", "ne", "lt", "le", "gt", "ge", "isna", "isnull", "notna", "notnull"}
-    | {"transpose", "swapaxes", "squeeze", "reshape", "ravel", "flatten", "view", "isel", "sel", "rename"}
+    | {"transpose", "swapaxes", "squeeze", "reshape", "ravel", "flatten", "repeat", "view", "isel", "sel", "rename"}
 )
 """Those that may be called. Each is fused, or else gives the same bits whoever runs it."""
 _WITHIN_XARRAY = (
@@ -79,6 +81,8 @@ class WrapperStandIn(Held, Symbolic):
     __matmul__ = __rmatmul__ = __imatmul__ = StandIn.__matmul__
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("shape", "dtype", "strides"):
+            self._recording.refuse(GraphError(f"assigning to an array's .{name} cannot be fused. Do it outside."))
         assign = object.__setattr__ if name in Held.__slots__ else _by_library(setattr, writes=True)
         assign(self, name, value)
 
@@ -146,6 +150,8 @@ def _attribute(x: Held, name: str) -> Any:
     kind = calls.kind_of(x)
     if name in ("__array_struct__", "__array_interface__"):
         WrapperStandIn.__array__(x)
+    if name == "__array_namespace__" and hasattr(kind, name):
+        return namespace_method(kind)
     of_class = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
     if is_immutable(of_class):
         return of_class

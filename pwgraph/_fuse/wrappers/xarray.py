@@ -115,8 +115,22 @@ class Shell(Pending):
         self.parts = (current().as_array(labelled.data.array),)
 
     def builder(self, arguments: Sequence[Any]) -> Callable[..., Any]:
-        hollow = _with_data(self.labelled, np.broadcast_to(False, self.labelled.shape))
-        return lambda arguments, data: _with_data(hollow, data)
+        """A small coordinate that comes from an argument is looked up there again, as a signature has its values."""
+        hollow = self.labelled.copy(deep=False, data=np.broadcast_to(False, self.labelled.shape))
+        places = {
+            name: n
+            for n, x in enumerate(arguments)
+            for name, theirs in _coordinates(x).items()
+            if _is_small(theirs) and _is_same(_coordinates(hollow).get(name), theirs)
+        }
+
+        def build(arguments: Sequence[Any], data: Any) -> Any:
+            result = hollow.copy(deep=False, data=data)
+            for name, n in places.items():
+                _coordinates(result)[name].data = _coordinates(arguments[n])[name].data
+            return result
+
+        return build
 
     def with_parts(self, parts: Sequence[Any]) -> Pending:
         return Shell(self.labelled.copy(deep=False, data=_Duck(parts[0], self.labelled.shape)))
@@ -130,14 +144,6 @@ def _is_index(labelled: Any) -> bool:
     return isinstance(getattr(labelled, "variable", labelled), xr.IndexVariable)
 
 
-def _with_data(labelled: Any, data: Any) -> Any:
-    """Return a copy that shares none of the coordinates whose values a signature holds."""
-    result = labelled.copy(deep=False, data=data)
-    for variable in filter(_is_small, _coordinates(result).values()):
-        variable.data = variable.data.copy()
-    return result
-
-
 def _coordinates(labelled: Any) -> Mapping[Any, Any]:
     return labelled.coords.variables if isinstance(labelled, xr.DataArray) else {}
 
@@ -146,6 +152,10 @@ def _is_small(coordinate: Any) -> bool:
     if isinstance(coordinate, xr.IndexVariable) or coordinate.size > _MOST_COMPARED:
         return False
     return type(coordinate.data) is np.ndarray and not coordinate.dtype.hasobject
+
+
+def _is_same(ours: Any, theirs: Any) -> bool:
+    return ours is not None and _is_small(ours) and ours.data is theirs.data
 
 
 class _Labels:
@@ -178,7 +188,8 @@ def _signature_of(labelled: Any) -> Any:
 
 class XarrayFamily(FusedFamily):
     def arrays(self, wrapper: Any) -> tuple[Any, ...] | None:
-        return None if family_of(wrapper.data) else (wrapper.data,)
+        data = wrapper.data  # An assignment changes a Dask array itself, where it changes another's memory.
+        return None if family_of(data) else (data.copy() if kinds.is_dask(type(data)) else data,)
 
     def pending(self, wrapper: Any, parts: Sequence[Any]) -> Pending:
         is_index = _is_index(wrapper)
@@ -221,7 +232,10 @@ class XarrayFamily(FusedFamily):
 
     def signature(self, arguments: Sequence[Any]) -> Any:
         found = list(map(_signature_of, arguments))
-        return None if any(x is None for x in found) else (found, dict(xr.get_options()))
+        if any(x is None for x in found):
+            return None
+        small = [id(x.data) for each in arguments for x in _coordinates(each).values() if _is_small(x)]
+        return found, list(map(small.index, small)), dict(xr.get_options())
 
     def memory(self, wrapper: Any) -> list[Any]:
         return [wrapper.data] if kinds.has_strides(type(wrapper.data)) else []
