@@ -20,6 +20,10 @@ from pwgraph._runtime import Adapter, Call, Executable, executable_for
 from pwgraph._runtime.operands import input_labels, refuse_reductions, types_and_shapes
 from pwgraph._runtime.registry import required_adapter
 
+_OWN_MASKS = {ops.DIV, ops.FLOOR_DIV, ops.FLOOR_MOD, ops.MOD, ops.POW, ops.SQRT, ops.RECIPROCAL, ops.BINARY_SELECT}
+_OWN_MASKS |= {ops.LOG, ops.LOG2, ops.LOG10, ops.ASIN, ops.ACOS, ops.ACOSH, ops.ATANH}
+"""The ops for which numpy.ma's mask is more or less than those of the operands together."""
+
 
 class DaskAdapter(Adapter):
     def type_key(self, array: Any) -> Callable[[Any], Any]:
@@ -42,14 +46,18 @@ class DaskAdapter(Adapter):
 class _Task:
     """Runs one chunk. Only the IR is pickled, so each worker compiles for itself."""
 
-    def __init__(self, executable: Executable, offsets: int) -> None:
-        self._executable, self._offsets = executable, offsets
+    def __init__(self, executable: Executable, offsets: int, refuses_masks: bool) -> None:
+        self._executable, self._offsets, self._refuses_masks = executable, offsets, refuses_masks
         self.__name__ = executable.source.name if executable.source.name.isidentifier() else "pwgraph"
 
     def __dask_tokenize__(self) -> str:
-        return self._executable.digest
+        return f"{self._executable.digest} {self._refuses_masks}"
 
     def __call__(self, *blocks: Any) -> Any:
+        if self._refuses_masks and any(map(np.ma.isMaskedArray, blocks)):
+            raise NotSupportedError(
+                "a Dask array has masked chunks, but its meta says that they are plain. Give it meta=np.ma.array([])."
+            )
         first = len(blocks) - self._offsets
         results = self._executable.run([*blocks[:first], *(int(offset.item()) for offset in blocks[first:])])
         return results[0] if len(results) == 1 else tuple(results)
@@ -62,7 +70,7 @@ def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
     ir, like = executable.specialize(types), next(x._meta for x in inputs if isinstance(x, da.Array))
     if ir.is_pointwise:
         return _pointwise(executable, ir, source.input_specs, given, like)
-    if any(isinstance(x, da.Array) and np.ma.isMaskedArray(x._meta) for x in given):
+    if _has_masked_chunks(given):
         refuse_reductions()
     sizes = _sizes(ir, source.input_specs, given)  # This checks the shapes that no part of the IR has by itself.
     known, specs = dict(zip(ir.inputs, given, strict=True)), dict(zip(ir.inputs, source.input_specs, strict=True))
@@ -83,6 +91,10 @@ def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
     return computed(ir.outputs)
 
 
+def _has_masked_chunks(operands: Sequence[Any]) -> bool:
+    return any(isinstance(x, da.Array) and np.ma.isMaskedArray(x._meta) for x in operands)
+
+
 def _sizes(ir: IR, specs: Sequence[TensorSpec], given: Sequence[Any]) -> Sizes:
     shapes = [x.shape if isinstance(x, da.Array) else spec.number_shape for spec, x in zip(specs, given, strict=True)]
     return Sizes(ir, [tuple(size if size == size else None for size in shape) for shape in shapes])
@@ -90,11 +102,13 @@ def _sizes(ir: IR, specs: Sequence[TensorSpec], given: Sequence[Any]) -> Sizes:
 
 def _pointwise(executable: Executable, ir: IR, specs: Sequence[TensorSpec], given: list[Any], like: Any) -> list[Any]:
     sizes, results = _sizes(ir, specs, given), dict[int, Any]()
+    refuses_masks = isinstance(executable.source, Function) and executable.source.follows_library
+    refuses_masks &= any(node.op in _OWN_MASKS for node in ir.nodes) and not _has_masked_chunks(given)
     for shape in dict.fromkeys(sizes.outputs):
         positions = [position for position, other in enumerate(sizes.outputs) if other == shape]
         block = for_blocks(ir, sizes, positions)
         function = Function.of(block.ir, executable.source.name, [specs[position] for position in block.inputs])
-        task = _Task(executable_for(function, executable.backend), len(block.offsets))
+        task = _Task(executable_for(function, executable.backend), len(block.offsets), refuses_masks)
         results.update(zip(positions, _blockwise(task, block, given, len(shape), like), strict=True))
     return [results[position] for position in range(len(ir.outputs))]
 
@@ -125,7 +139,7 @@ def _blockwise(task: _Task, block: Block, given: Sequence[Any], rank: int, like:
         if np.isnan(starts).any():
             raise GraphError("gen_index needs the sizes of the chunks. Call compute_chunk_sizes() first.")
         arguments += [da.from_array(starts, chunks=1), (axis,)]
-    if any(isinstance(x, da.Array) and np.ma.isMaskedArray(x._meta) for x in operands):
+    if _has_masked_chunks(operands):
         like = np.ma.empty(0)
     metas = [np.empty_like(like, block.ir.nodes[index].dtype.numpy, shape=(0,) * rank) for index in block.ir.outputs]
     new_axes = {axis: 1 for axis in axes if axis not in known}

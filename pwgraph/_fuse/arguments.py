@@ -74,6 +74,8 @@ def others_in(value: Any, depth: int = 0) -> Iterator[Any]:
     elif not takes_stand_in(value):
         if type(value).__dictoffset__ and vars(value):
             yield vars(value)
+        if type(value) is defaultdict:
+            yield value.default_factory
         if isinstance(value, tuple) and not has_no_behaviour(type(value)):
             yield type(value)
         for key, item in items_of(value):

@@ -12,6 +12,7 @@ CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"
 DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
+COMPUTES_NAME, EVALUATES = "getattr(x, name)", "eval(text)"
 """`names_in` counts these pieces of syntax among the names."""
 CONTAINER_UPDATES = frozenset(
     {STORES_ITEM, "append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update"}
@@ -97,7 +98,19 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(DIVIDES)
             elif (step.opname, step.argval) == ("LOAD_GLOBAL", "int"):
                 names.add(NAMES_INT)
+            elif (step.opname, step.argval) == ("LOAD_GLOBAL", "getattr") and not _has_constant_name(steps, index):
+                names.add(COMPUTES_NAME)
+            elif step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec"):
+                names.add(EVALUATES)
     return frozenset(names)
+
+
+def _has_constant_name(steps: Sequence[dis.Instruction], start: int) -> bool:
+    """Return whether this is `getattr(x.y, "name")`, perhaps with a name or a constant as the default."""
+    rest = list(itertools.dropwhile(lambda step: step.opname == "LOAD_ATTR", steps[start + 2 :]))[:3]
+    opnames = [step.opname.removeprefix("PRE") for step in rest]
+    has_default = opnames[1:2] != ["CALL"] and opnames[2:] == ["CALL"] and opnames[1].startswith("LOAD")
+    return opnames[:1] == ["LOAD_CONST"] and (opnames[1:2] == ["CALL"] or has_default)
 
 
 def _may_format(step: dis.Instruction) -> bool:

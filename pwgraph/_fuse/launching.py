@@ -49,7 +49,7 @@ class Launching(Writes):
         plan: Plan | None = self.memo.plans.get((results, writes))
         if plan is None:
             with self.memo.lock:
-                plan = Plan(self.memo, self._name, self.settings.backend, results, writes)
+                plan = Plan(self.memo, self._name, self.settings, results, writes)
                 self.memo.plans[results, writes] = plan
         return plan
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pwgraph._fuse.callees import callee_in
 from pwgraph._fuse.conversions import SUBSTITUTES
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.stateless import is_immutable, is_stateless
@@ -15,7 +16,7 @@ from pwgraph._spellings import formulas, kinds
 
 
 class _Namespace(types.ModuleType):
-    """It has pwgraph's functions too, under the names that the library lacks."""
+    """It has pwgraph's functions too, under the names that the library lacks, but `hasattr` does not show them."""
 
     def __init__(self, library: types.ModuleType, find: Callable[[str, Any], Any]) -> None:
         """`find` takes a name with the library's attribute, and returns what stands for that or None."""
@@ -24,7 +25,8 @@ class _Namespace(types.ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         if not hasattr(self._library, name):
-            return getattr(_ours(), name)
+            is_probe = callee_in(sys._getframe(1)) in (hasattr, getattr)
+            return getattr(self._library if is_probe else _ours(), name)
         theirs = getattr(self._library, name)
         found = theirs if is_immutable(theirs) else self._find(name, theirs)
         if found is None and theirs is not None:

@@ -9,6 +9,7 @@ from pwgraph._core.errors import GraphError, counted
 from pwgraph._core.scalars import limits_of
 from pwgraph._core.walk import dependencies
 from pwgraph._fuse.memo import Memo
+from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.views import detached
 from pwgraph._ir import Function, TensorSpec
@@ -28,7 +29,9 @@ class Write(NamedTuple):
 class Plan:
     """The kernel for some results and writes."""
 
-    def __init__(self, memo: Memo, name: str, backend: str, results: Sequence[Value], writes: Sequence[Write]) -> None:
+    def __init__(
+        self, memo: Memo, name: str, settings: Settings, results: Sequence[Value], writes: Sequence[Write]
+    ) -> None:
         builder = memo.builder
         for result in results:
             result.check_whole("returning")
@@ -54,8 +57,10 @@ class Plan:
                 self.coercions.append((n, *limits_of(coercion[1]), *coercion))
         specs = [self._spec(f"output_{n}", result) for n, result in enumerate(results)]
         specs += [TensorSpec(f"new {write.label}") for write in writes]
-        function = Function.of(builder.finish(inputs, outputs), name, (), specs)
-        self.executable = executable_for(function, requested(backend))
+        function = Function.of(builder.finish(inputs, outputs), name, (), specs)._replace(
+            follows_library=settings.is_users
+        )
+        self.executable = executable_for(function, requested(settings.backend))
         self._swapped = [(n, x.type.dtype.numpy.newbyteorder()) for n, x in enumerate(results) if x.is_swapped]
         self.has_writes = bool(writes)
         self.ends_with_launch = not self._swapped

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, IMPORTS, is_library, names_in
+from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, COMPUTES_NAME, EVALUATES, IMPORTS, is_library, names_in
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.wrappers.families import family_of, is_held
@@ -37,12 +37,16 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
     np.flatiter: lambda iterator: [iterator.base],
 }
 """These lead to objects that the garbage collector does not list."""
+_BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
 _REFLECTION = frozenset(
     {"getattr", "attrgetter", "vars", "__dict__", "copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
 )
+_REFLECTION |= {"format", "format_map", "methodcaller"}
 """With these, code uses attributes that it does not name."""
+_COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__"})
+"""With these, it may also call methods that it does not name."""
 
 
 class Reach:
@@ -58,6 +62,8 @@ class Reach:
         self._classes: set[type] = set()
         self._scopes: list[Mapping[str, Any]] = []
         """The namespaces of classes and modules that reflection has not opened yet."""
+        self._half_open: list[Mapping[str, Any]] = []
+        """Those of which it has opened only the data."""
         self.namespaces: list[Mapping[str, Any]] = []
         self._unopened: list[Any] = []
         while self._pending and len(self.objects) + len(self._pending) <= most_objects:
@@ -67,7 +73,7 @@ class Reach:
                 self._visit(value)
             if not self._pending:
                 self._open_instances()
-        self.is_complete = not self._pending
+        self.is_complete = not (self._pending or EVALUATES in self.names)
         """Otherwise there was too much to search, and the body may reach anything."""
 
     def _visit(self, value: Any) -> None:
@@ -158,7 +164,11 @@ class Reach:
         unopened, self._unopened = self._unopened, []
         reflects = not _REFLECTION.isdisjoint(self.names)
         while reflects and self._scopes:
-            self._pending += [x for x in self._scopes.pop().values() if is_array(x) or type(x) in (dict, list, tuple)]
+            scope = self._scopes.pop()
+            self._pending += [x for x in scope.values() if is_array(x) or type(x) in (dict, list, tuple)]
+            self._half_open.append(scope)
+        while self._half_open and not _COMPUTED_NAMES.isdisjoint(self.names):
+            self._pending += [x for name, x in self._half_open.pop().items() if not name.startswith("__")]
         for value in unopened:
             kind: Any = type(value)
             is_users = not is_library(kind.__module__) or kind.__name__.endswith("Namespace")
@@ -208,7 +218,7 @@ def _has_slots(kind: type) -> bool:
 
 
 def _is_called_by_syntax(name: str, value: Any) -> bool:
-    return name.startswith("__") and name != "__init__" and type(value) is types.FunctionType
+    return name.startswith("__") and name != "__init__" and (callable(value) or type(value) in _BINDERS)
 
 
 def _package(kind: type) -> str:

@@ -37,6 +37,8 @@ class Function(NamedTuple):
     name: str
     input_specs: tuple[TensorSpec, ...]
     output_specs: tuple[TensorSpec, ...]
+    follows_library: bool = False
+    """It was recorded for plain arrays, and a masked one would have taken other operations."""
 
     @staticmethod
     def of(ir: IR, name: str, inputs: Sequence[TensorSpec] = (), outputs: Sequence[TensorSpec] = ()) -> "Function":

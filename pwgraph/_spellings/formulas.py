@@ -20,6 +20,7 @@ from pwgraph._core.dtypes import (
 )
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import axes_from_end
+from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, TypeRule, ops
 from pwgraph._ops.operators import Operators
 from pwgraph._spellings import out_of_scope
@@ -165,7 +166,7 @@ def single_rounding(function: Operation) -> Operation:
 
 def square(x: Any) -> Any:
     if current().follows_library and dtype_of(x) is DataType.BOOL:
-        x = astype(x, common_dtype(ops.POW, x, 2 if not current().promotion.typed_scalars else x))
+        x = astype(x, common_dtype(ops.POW, x, x if current().promotion is NUMPY_PROMOTION else 2))
     return apply(ops.MUL, x, x)
 
 

@@ -97,11 +97,18 @@ def _lerp(x: Any, end: Any, weight: Any) -> Any:
 def _hardtanh(x: Any, min_val: Any = -1.0, max_val: Any = 1.0) -> Any:
     if not formulas.is_float(x):
         min_val, max_val = (formulas.astype(bound, formulas.dtype_of(x)) for bound in (min_val, max_val))
+    if any(not formulas.is_symbolic(bound) and bound != bound for bound in (min_val, max_val)):
+        return formulas.clip(x, min_val, max_val)
     return where(x <= min_val, min_val, where(x >= max_val, max_val, x))
 
 
 def _logit(x: Any, eps: Any = None) -> Any:
-    return _log_odds(formulas.to_float(x) if eps is None else formulas.clip(formulas.to_float(x), eps, 1 - eps))
+    x, is_number = formulas.to_float(x), eps is not None and not formulas.is_symbolic(eps)
+    if eps is None or (is_number and eps < 0):
+        return _log_odds(x)
+    if is_number and eps > 0.5:  # The bounds cross, and the lower one counts first.
+        return _log_odds(where(x < eps, eps, where(x > 1 - eps, 1 - eps, x)))
+    return _log_odds(formulas.clip(x, eps, 1 - eps))
 
 
 _log_odds = torch_kinks.with_surrogate(lambda x: apply(ops.LOG, x / (1 - x)), torch_kinks.logit_surrogate)

@@ -1,9 +1,11 @@
 """Modes, mappings and libraries' code that lie around a body's operations are followed, or the call is refused."""
 
+import collections
 import functools
 import hashlib
 import json
 import multiprocessing
+import operator
 import weakref
 
 import dask.array as da
@@ -152,3 +154,40 @@ def test_an_argument_is_found_behind_weak_references_and_ctypes(read):
     x = np.frombuffer(shared)
     scope = {"shared": shared, "table": weakref.WeakValueDictionary(x=x)}
     assert fuse(function_with_body("x", f"x += 1; return x + {read}", **scope))(x) == 4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *("holder(x)", "getattr(holder, 'clear_' + name)()", "operator.methodcaller('clear_first')(holder)"),
+        *("'{0.u}'.format(holder)", "eval('holder.u.sum()')", "table['missing']"),
+    ],
+)
+def test_an_argument_is_found_behind_special_methods_and_computed_names(use):
+    def run(wrap):
+        u = np.float32([1, 2])
+
+        class Holder:
+            def __init__(self):
+                self.u = u
+
+            @wrap
+            def __call__(self, y):
+                return y * (self.u + 1)
+
+            def clear_first(self):
+                u[0] = 0
+
+        scope = {"holder": Holder(), "name": "first", "operator": operator}
+        table = collections.defaultdict(lambda: u.sum(), other=np.ones(1))
+        return described([wrap(function_with_body("x, table", f"x += 2; return {use}", **scope))(u, table), u])
+
+    assert run(fuse) == run(lambda function: function)
+
+
+def test_the_square_of_jax_bools_and_degenerate_bounds():
+    jnp = pytest.importorskip("jax.numpy")
+    assert described(fuse(lambda m: m**2 + m**2)(jnp.array([True]))) == described(jnp.array([2]))
+    x = torch.tensor([0.0, 0.5, 2])
+    for plain in (lambda x: torch.nn.functional.hardtanh(x, 0, np.nan), lambda x: x.logit(0.75), lambda x: x.logit(-1)):
+        torch.testing.assert_close(fuse(plain)(x), plain(x), equal_nan=True)

@@ -6,6 +6,7 @@ import itertools
 import zlib
 from unittest import mock
 
+import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
@@ -238,6 +239,7 @@ def test_a_skipped_body_still_refuses_unequal_labels():
     ("name", "write"),
     [
         *(("row", x) for x in ("a['t'] = a.t + 1", "del a['h']", "a['h'] += 1", "b = a * 2; b['h'] += 1")),
+        *(("row", x) for x in ("a.h[...] = 3", "a.coords['h'][...] = 3")),
         *(("masked", x) for x in ("a.fill_value = 3", "a.shape = 4, 1")),
         *(("frame", x) for x in ("a['e'] = a['a'] * 2", "del a['a']", "a.index = [1, 2]")),
     ],
@@ -256,6 +258,12 @@ def test_a_refusal_takes_back_changes_to_labels_and_options(name, write):
         ("b = a * 2; a[0] = 9; return b", lambda: XARRAY["row"]("float64", 0).chunk(2)),
         ("d = a.data; b = d * 2; a[0] = 9; return b, d * 2", lambda: XARRAY["row"]("float64", 0).chunk(2)),
         ("b = a * 2; b['h'] += 1", lambda: XARRAY["row"]("float64", 0)),
+        ("return np.deg2rad(a.t) - a, a.t / np.asarray(a)[0], a.t.variable - a", lambda: XARRAY["grid"]("float64", 0)),
+        ("return a.clip(0, a * 0 - 1), a.clip(a * 0, -1)", lambda: pd.Series([-5.0, 1, 9])),
+        ("return a.gt(np.array(0.1)), a.add(np.array(0.1))", lambda: pd.DataFrame(np.float32([0.1, 2]))),
+        ("return a.div(a['a'] + 9, axis=0)", lambda: PANDAS["frame"]("float64", 0)),
+        ("b = -a; b.index.name = 'z'; return b", lambda: pd.Series([1.0, 4])),
+        ("b = a * 2; b.index.name = 'z'; return b", lambda: pd.Series([1.0, 4])),
         ("return a * 2 + 1, a / 2", lambda: pd.RangeIndex(3)),
         ("return a.rsub(2), a.divmod(2), a.rdiv(3)", lambda: pd.Series([1.0, 4])),
         ("b, c = np.broadcast_arrays(a, np.asarray(a)[:1] * 2); return b * c", lambda: pd.Series([1.0, 4])),
@@ -284,3 +292,10 @@ def test_a_write_that_would_lose_a_mask_or_reach_a_closed_over_series_is_refused
     plain = function_with_body("x, m", f"s = pd.Series(np.zeros(4)); {body}", np=np, pd=pd)
     with pytest.raises(pwgraph.GraphError, match=r"without a mask|x = x \+ y"):
         fuse(plain)(x, MASKED["masked"]("float64", 0))
+
+
+def test_masked_chunks_that_the_meta_does_not_declare():
+    x = da.from_delayed(dask.delayed(np.ma.array([1.0, -4, 3], mask=[0, 0, 1])), (3,), float)
+    assert fuse(lambda x: x + x)(x).compute().tolist() == [2, -8, None]
+    with pytest.raises(pwgraph.NotSupportedError, match="meta"):
+        fuse(lambda x: np.sqrt(x))(x).compute()

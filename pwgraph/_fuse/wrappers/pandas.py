@@ -34,23 +34,28 @@ _DIVISIONS = ("floordiv", "mod", "divmod", "floor_divide", "remainder")
 
 
 class Labelled(Pending):
-    def __init__(self, sample: Any, data: Any, axes: Sequence[Any]) -> None:
-        """`sample` has the class, the dtype, the name and the attributes. It is never changed."""
+    def __init__(self, sample: Any, data: Any, axes: Sequence[Any], shares: Sequence[bool] = (True, True)) -> None:
+        """`sample` has the class, the dtype, the name and the attributes. It is never changed.
+
+        `shares` tells for each axis whether it is the operand's own object, whose name can change, or a view of that.
+        """
         self.sample, self.kind, self.data, self.parts = sample, type(sample), data, (data,)
-        self.axes = axes
+        self.axes, self.shares = axes, shares
 
     def builder(self, arguments: Sequence[Any]) -> Callable[..., Any]:
         """An axis that comes from an argument is looked up there again."""
         places = {id(axis): (n, k) for n, x in enumerate(arguments) for k, axis in enumerate(_axes_of(x))}
         sample, axes = self.sample, [places.get(id(axis), axis) for axis in self.axes]
+        shares = self.shares
 
         def build(arguments: Sequence[Any], data: Any) -> Any:
-            return _built(sample, [arguments[x[0]].axes[x[1]] if type(x) is tuple else x for x in axes], data)
+            found: list[Any] = [arguments[x[0]].axes[x[1]] if type(x) is tuple else x for x in axes]
+            return _built(sample, [x if own else x.view() for x, own in zip(found, shares, strict=False)], data)
 
         return build
 
     def with_parts(self, parts: Sequence[Any]) -> Pending:
-        return Labelled(_sample_of(self.sample, parts[0].dtype), parts[0], self.axes)
+        return Labelled(_sample_of(self.sample, parts[0].dtype), parts[0], self.axes, self.shares)
 
 
 def _axes_of(x: Any) -> Sequence[Any]:
@@ -104,8 +109,12 @@ class PandasFamily(FusedFamily):
     def apply(self, operation: Operation, operands: Sequence[Any]) -> Any:
         if not all(type(x) is Labelled or is_numpy_operand(x) for x in operands):
             return None
-        operands = [_as_number(x, takes_0d=operation.name not in _METHODS) for x in operands]
+        operands = [_as_number(x, takes_0d=operation.spelling is not Spelling.METHOD) for x in operands]
         labelled = [x for x in operands if type(x) is Labelled]
+        if operation.spelling is Spelling.METHOD and not _has_usual_operands(operands):
+            return None
+        if operation.spelling is Spelling.IN_PLACE and any(len(x.axes) > len(operands[0].axes) for x in labelled):
+            return None
         axes = common_axes([("another" if n else "one operand", x.axes) for n, x in enumerate(labelled)])
         if not all(_fits(x, labelled) for x in operands):
             return None
@@ -118,9 +127,11 @@ class PandasFamily(FusedFamily):
         result = _computed(operation, operands, data, trial)
         if result is None:
             return None
+        first = max(labelled, key=lambda x: len(x.axes))
+        shares = [now and before for now, before in zip(trial.shares, first.shares, strict=False)]
         if isinstance(result, tuple):
-            return tuple(_like(sample, x, axes) for sample, x in zip(trial.sample, result, strict=True))
-        return _like(trial.sample, result, axes)
+            return tuple(_like(sample, x, axes, shares) for sample, x in zip(trial.sample, result, strict=True))
+        return _like(trial.sample, result, axes, shares)
 
     def signature(self, arguments: Sequence[Any]) -> Any:
         """It holds no labels, but only which of them are the same or equal."""
@@ -172,6 +183,12 @@ def _is_ufunc_of_frame_and_series(operation: Operation, labelled: Sequence[Label
     return has_one_result and {len(x.axes) for x in labelled} == {1, 2}
 
 
+def _has_usual_operands(operands: Sequence[Any]) -> bool:
+    """A method may align a Series with a frame's rows, and has rules of its own for an array without axes."""
+    ranks = {len(x.axes) for x in operands if type(x) is Labelled}
+    return ranks != {1, 2} and not any(isinstance(x, np.ndarray) and not x.ndim for x in operands)
+
+
 def _is_identical(first: Any, second: Any) -> bool:
     return bool(first.equals(second) and all(a.identical(b) for a, b in zip(first.axes, second.axes, strict=True)))
 
@@ -193,10 +210,10 @@ def _fits(x: Any, labelled: Sequence[Labelled]) -> bool:
     return len(own) <= len(largest) and all(a in (1, b) for a, b in zip(own[::-1], largest[::-1], strict=False))
 
 
-def _like(sample: Any, data: Any, axes: Sequence[Any]) -> Any:
+def _like(sample: Any, data: Any, axes: Sequence[Any], shares: Sequence[bool]) -> Any:
     if isinstance(sample, pd.RangeIndex):  # It has no elements to compute.
         return None
-    return data if isinstance(sample, np.ndarray) else Labelled(sample, data, axes)
+    return data if isinstance(sample, np.ndarray) else Labelled(sample, data, axes, shares)
 
 
 class _Trial(NamedTuple):
@@ -204,6 +221,8 @@ class _Trial(NamedTuple):
     """What pandas gives for the samples, or None if it raises."""
     untypes: bool | None = None
     """Whether NumPy gives the same dtype only once its scalars are Python's numbers, or None if it never does."""
+    shares: Sequence[bool] = ()
+    """For each axis of the result, whether it is an operand's own."""
 
 
 def _trial(operation: Operation, operands: Sequence[Any]) -> _Trial:
@@ -227,12 +246,14 @@ def _tried(operation: Operation, samples: list[Any]) -> _Trial:
     if operation.spelling is Spelling.IN_PLACE:
         samples[0] = samples[0].copy()
     sample, plain = tried(operation, samples), [np.asarray(x) if hasattr(x, "to_numpy") else x for x in samples]
+    given = {id(axis) for x in samples for axis in _axes_of(x)}
+    shares = [id(axis) in given for axis in _axes_of(sample[0] if isinstance(sample, tuple) else sample)]
     if sample is not None and (function := _on_plain_arrays(operation, len(samples))):
         for untypes in (True, False):
             by_numpy = tried(function, [*map(_untyped, plain)] if untypes else plain)
             if by_numpy is not None and _dtypes(by_numpy) == _dtypes(sample):
-                return _Trial(sample, untypes)
-    return _Trial(sample)
+                return _Trial(sample, untypes, shares)
+    return _Trial(sample, None, shares)
 
 
 def _dtypes(result: Any) -> list[Any]:
@@ -263,16 +284,9 @@ def _computed(operation: Operation, operands: Sequence[Any], data: list[Any], tr
         result = operation.through(_METHODS[operation.name], operands)
         return result if result is not None and [result.dtype] == _dtypes(trial.sample) else None
     function = _on_plain_arrays(operation, len(data))
-    if function is None or trial.untypes is None or _runs_along_rows(operation, operands):
+    if function is None or trial.untypes is None:
         return None
     return function(*(map(_untyped, data) if trial.untypes else data))
-
-
-def _runs_along_rows(operation: Operation, operands: Sequence[Any]) -> bool:
-    """Return whether a Series is to be changed by a DataFrame, or to call a method with one."""
-    if operation.spelling not in (Spelling.IN_PLACE, Spelling.METHOD):
-        return False
-    return any(type(x) is Labelled and len(x.axes) > len(operands[0].axes) for x in operands[1:])
 
 
 def _alike(x: Labelled, other: Any, dtype: Any) -> Any:
@@ -307,8 +321,10 @@ def _clip(x: Labelled, lower: Any = None, upper: Any = None) -> Any:
     if any(found is None and given is not None for found, given in zip(bounds, (lower, upper), strict=True)):
         return None
     low, high = bounds
-    if x.axes and all(isinstance(bound, np.generic) for bound in bounds) and high < low:
-        low, high = high, low
+    if low is not None and high is not None:
+        if not all(type(bound) is x.data.dtype.type for bound in bounds):
+            return None  # Where arrays of bounds cross, the result follows the order of pandas' own steps.
+        low, high = (high, low) if x.axes and high < low else (low, high)
     result = x.data if low is None else formulas.where(x.data < low, low, x.data)
     return formulas.copy(result if high is None else formulas.where(result > high, high, result))
 

@@ -15,12 +15,12 @@ from pwgraph._fuse.indexing import current
 from pwgraph._fuse.leaves import memory_overlap, viewable_parts
 from pwgraph._fuse.namespaces import namespace_method
 from pwgraph._fuse.recording import NEEDS_PLAIN_ARRAY
-from pwgraph._fuse.stand_in import StandIn, decides_to_defer
+from pwgraph._fuse.stand_in import StandIn, class_that_defers
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.subclasses import check_operation
 from pwgraph._fuse.wrappers import calls
 from pwgraph._fuse.wrappers.calls import wrappers
-from pwgraph._fuse.wrappers.families import UFUNC_OF_OPERATOR, Held
+from pwgraph._fuse.wrappers.families import UFUNC_OF_OPERATOR, Held, family_of
 from pwgraph._runtime import is_array
 from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._spellings import formulas, kinds, numpy_reductions
@@ -36,8 +36,8 @@ _METHODS = frozenset(
 )
 """Those that may be called. Each is fused, or else gives the same bits whoever runs it."""
 _WITHIN_XARRAY = (
-    "xarray's own functions cannot be fused, nor can an operator whose left operand is a closed-over DataArray. "
-    "Use x.where() or pwgraph.where, and pass that DataArray as an argument or put it on the right."
+    "xarray's own functions cannot be fused, nor can a DataArray that is no argument be written, call a method with a "
+    "result, or be on the left of a comparison. Use x.where() or pwgraph.where, or pass it as an argument."
 )
 _ABSENT = object()
 _COORDINATES = frozenset({"coords", "indexes", "xindexes", "sizes", "chunksizes"})
@@ -107,7 +107,7 @@ class WrapperStandIn(Held, Symbolic):
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """The class that `isinstance` and `match` see."""
-        return type(self) if decides_to_defer(sys._getframe(1)) else calls.kind_of(self)
+        return class_that_defers(sys._getframe(1), type(self)) or calls.kind_of(self)
 
     def __getattr__(self, name: str) -> Any:
         if sys._getframe(1).f_globals.get("__name__", "").startswith("xarray."):
@@ -176,6 +176,8 @@ def _call(x: Held, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _checked(answer: Any, name: str, x: Held) -> Any:
     """Return a wrapper's attribute, unless the body could reach the elements through it without being seen."""
+    if name == "coords":
+        _watch(x, [answer[key] for key in answer if key not in x._real.xindexes])
     if is_immutable(answer) or isinstance(answer, dict) or name in ("flags", "dtypes", "axes", *_COORDINATES):
         return answer
     is_private = name.startswith("_") and not (name in ("_mask", "_data") and np.ma.isMaskedArray(x._real))
@@ -187,7 +189,15 @@ def _checked(answer: Any, name: str, x: Held) -> Any:
     own, theirs = viewable_parts(x._real), viewable_parts(answer)
     if not is_labels or kinds.is_pandas(type(answer)) or any(memory_overlap(a, b) for a in own for b in theirs):
         return wrappers().adopted(answer, {id(x._real): x})
-    recording = x._recording
-    wrappers().before_write([answer])  # No analysis has seen this array, and the body may write to it.
-    recording.named, recording.may_write = [*recording.named, answer], True
+    _watch(x, [answer])
     return answer
+
+
+def _watch(x: Held, arrays: list[Any]) -> None:
+    """Note that the body has got some of a wrapper's labels as they are. It may write to them by name."""
+    recording = x._recording
+    for array in arrays if recording.may_write else ():
+        if (family := family_of(array)) and kinds.is_xarray(type(array)):
+            recording.on_refusal(family.save(array))
+    wrappers().before_write(arrays)
+    recording.named, recording.may_write = [*recording.named, *arrays], True
