@@ -3,6 +3,7 @@
 import dis
 import functools
 import itertools
+import os
 import sys
 import types
 from collections.abc import Iterator, Sequence
@@ -45,7 +46,10 @@ def may_write(code: types.CodeType) -> bool:
 def is_library(module: str) -> bool:
     """Return whether a module's code is left unread."""
     package = module.partition(".")[0]
-    return package in ARRAY_LIBRARIES or package == "pwgraph" or package in sys.stdlib_module_names
+    if package not in sys.stdlib_module_names:
+        return package in ARRAY_LIBRARIES or package == "pwgraph"
+    path = getattr(sys.modules.get(package), "__file__", None) or ""  # A user's `wave.py` hides Python's.
+    return not path.endswith(".py") or path.startswith(os.path.dirname(dis.__file__))
 
 
 def has_keyword(code: types.CodeType, keyword: str) -> bool:

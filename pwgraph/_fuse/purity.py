@@ -147,6 +147,8 @@ class _Analyzer:
 
     def callee(self, function: Any, roots: dict[int | str, _Root]) -> None:
         """Follow a call. `roots` are the objects among its arguments, by position or keyword."""
+        if not is_stateless(function) and any(not name.startswith("_") for name in _own_attributes(function)):
+            raise _OpaqueError  # The body may read one through a local name.
         if isinstance(function, types.MethodType):
             bound = (self._constant(function.__self__), function.__self__)
             self.callee(
@@ -378,6 +380,12 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
         return False
     positional = list(itertools.takewhile(lambda step: step.opname != "KW_NAMES", steps[index + 1 :]))
     return bool(positional) and (argument_count(positional, 0) or 0) >= operands
+
+
+def _own_attributes(function: Any) -> Any:
+    """Return the names of the attributes that were set on a callable, or on the function of a method."""
+    function = function.__func__ if isinstance(function, types.MethodType) else function
+    return getattr(function, "__dict__", {}).keys() - {"explain", "foreach"}
 
 
 def _is_torchs(function: Any) -> bool:

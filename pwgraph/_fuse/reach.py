@@ -8,6 +8,7 @@ import ctypes
 import functools
 import gc
 import itertools
+import logging
 import mmap
 import sys
 import types
@@ -17,16 +18,23 @@ from typing import Any
 
 import numpy as np
 
-from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, COMPUTES_NAME, EVALUATES, IMPORTS, is_library, names_in
+from pwgraph._fuse.bytecode import (
+    ARRAY_LIBRARIES,
+    COMPUTES_NAME,
+    EVALUATES,
+    IMPORTS,
+    MATCHES_CLASS,
+    is_library,
+    names_in,
+)
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.wrappers.families import family_of, is_held
 from pwgraph._runtime import is_array
 from pwgraph._spellings import kinds
 
-_OPENED_PACKAGES = ARRAY_LIBRARIES | {"builtins", "collections", "functools", "itertools", "queue", "_thread"}
-_OPENED_PACKAGES |= {"weakref", "_weakrefset", "multiprocessing", "concurrent"}
-"""Their code is not read, so their objects may use all that they hold."""
+_INERT_BASES = frozenset({"abc", "typing"})
+"""The classes of these packages hold nothing and call none of a subclass's methods."""
 _ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType})
 _DICTS = (dict, collections.OrderedDict)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
@@ -35,17 +43,21 @@ _BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
 _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
     np.flatiter: lambda iterator: [iterator.base],
+    np.void: lambda record: [record.base],
+    np.nditer: lambda iterator: list(iterator.operands),
+    np.broadcast: lambda broadcast: list(broadcast.iters),
+    **dict.fromkeys((logging.Logger, logging.RootLogger), lambda x: [x.handlers, x.filters, x.parent]),
 }
-"""These lead to objects that the garbage collector does not list."""
+"""What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
 _REFLECTION = frozenset(
     {"getattr", "attrgetter", "vars", "__dict__", "copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
 )
-_REFLECTION |= {"format", "format_map", "methodcaller"}
+_REFLECTION |= {"format", "format_map", "methodcaller", "__getattribute__", MATCHES_CLASS}
 """With these, code uses attributes that it does not name."""
-_COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__"})
+_COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__", "__getattribute__"})
 """With these, it may also call methods that it does not name."""
 
 
@@ -78,31 +90,34 @@ class Reach:
 
     def _visit(self, value: Any) -> None:
         """Add what an object leads to. `isinstance` and `getattr` are avoided, as they can run the user's code."""
-        kind = type(value)
+        kind: Any = type(value)
         if kind in STAND_IN_CLASSES or is_held(value):  # The body has stored a result in an argument's list or dict.
             return
-        if is_array(value):
+        if kind in _HIDDEN_REFERENTS:
+            self._pending += _HIDDEN_REFERENTS[kind](value)
+        elif is_array(value):
             if not is_immutable(value):
                 self.arrays += [value, *attached_arrays([value], True)]
+                self._visit_class(kind)
         elif kind is types.FunctionType:
             self._visit_function(value)
         elif issubclass(kind, type):
             self._visit_class(value)
-            self._pending += [vars(x).get("__init__") for x in value.__mro__ if not is_library(x.__module__)]
+            self._visit_class(kind)
+            own = [vars(x) for x in value.__mro__ if not is_library(x.__module__)]
+            self._pending += [space.get(name) for space in own for name in ("__init__", "_member_map_")]
+            self._pending += type.__subclasses__(value) if "__subclasses__" in self.names else ()
         elif issubclass(kind, _BUFFERS):
             self.arrays.append(value)
-        elif issubclass(kind, weakref.ref):
-            self._pending.append(weakref.ref.__call__(value))
-        elif kind in _HIDDEN_REFERENTS:
-            self._pending += _HIDDEN_REFERENTS[kind](value)
         elif issubclass(kind, types.ModuleType):
             if not is_library(vars(value).get("__name__", "")):
                 self._add_scope(vars(value))
         elif kind in weakref.ProxyTypes:
             with contextlib.suppress(ReferenceError):
                 self._pending.append(value.__repr__.__self__)
-        elif _package(kind) in _OPENED_PACKAGES or issubclass(kind, tuple | list | dict | set):
-            self._open(value)
+        elif _runs_unread_code(kind):
+            self._pending += [weakref.ref.__call__(value)] if issubclass(kind, weakref.ref) else ()
+            self._open(value, with_methods=True)
         else:
             self._visit_instance(value)
 
@@ -111,11 +126,11 @@ class Reach:
         module = function.__globals__.get("__name__", "")
         if "tree" in module:  # The code may have a name of its own for `tree_map`.
             self.names.add("tree")
+        if function.__closure__ and not module.startswith("pwgraph."):
+            cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+            self._pending += [cell for name, cell in cells if name != "__class__"]
         if not is_library(module):
             own, scope = names_in(function.__code__), function.__globals__
-            if function.__closure__:
-                cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
-                self._pending += [cell for name, cell in cells if name != "__class__"]
             self._pending += filter(None, (function.__defaults__, function.__kwdefaults__))
             self._pending += [scope[name] for name in own if name in scope]
             if IMPORTS in own:
@@ -150,14 +165,16 @@ class Reach:
         fewer, more = (space, self.names) if len(space) < len(self.names) else (self.names, space)
         self._pending += [space[name] for name in fewer if name in more]
 
-    def _open(self, value: Any) -> None:
+    def _open(self, value: Any, with_methods: bool) -> None:
+        """Add all that an object holds. `with_methods` says that a library's code may call any of its methods."""
         held, kind = gc.get_referents(value), type(value)
         if not _ATOMS.issuperset(map(type, held)):
             self._pending += [
                 x for x in held if type(x) not in _ATOMS and x is not kind and (type(x) not in _DICTS or x)
             ]
-            if not is_library(kind.__module__):
-                self._visit_class(kind)
+        if not is_library(kind.__module__):
+            self._visit_class(kind)
+            self._pending += _methods(kind) if with_methods else ()
 
     def _open_instances(self) -> None:
         """Open those that have slots, and those on which the code may call a library's method or use reflection."""
@@ -171,9 +188,10 @@ class Reach:
             self._pending += [x for name, x in self._half_open.pop().items() if not name.startswith("__")]
         for value in unopened:
             kind: Any = type(value)
-            is_users = not is_library(kind.__module__) or kind.__name__.endswith("Namespace")
-            if is_users and (reflects or _has_slots(kind) or not _inherited(kind).isdisjoint(self.names)):
-                self._open(value)
+            is_users = not is_library(kind.__module__) or kind.__name__ == "Namespace"
+            calls_library = not _inherited(kind).isdisjoint(self.names)
+            if is_users and (reflects or calls_library or _has_slots(kind)):
+                self._open(value, with_methods=calls_library)
             else:
                 self._unopened.append(value)
 
@@ -195,10 +213,11 @@ def attached_arrays(arrays: Iterable[Any], with_gradients: bool) -> list[Any]:
 
 @functools.lru_cache(maxsize=256)
 def _inherited(kind: Any) -> frozenset[str]:
-    """Return the names that a class gets from a library's classes and does not override."""
-    theirs = [vars(base) for base in kind.__mro__[:-1] if is_library(base.__module__)]
-    own = [vars(base) for base in kind.__mro__ if not is_library(base.__module__)]
-    names = frozenset(itertools.chain(*theirs)).difference(*own, _CASTS)
+    """Return the names that a class gets from a library's classes. An override may call those, but not `Module`'s."""
+    theirs = [base for base in kind.__mro__[:-1] if is_library(base.__module__)]
+    own = {name for base in kind.__mro__ if not is_library(base.__module__) for name in vars(base)}
+    found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in theirs]
+    names = frozenset(itertools.chain(*found)).difference(_CASTS, vars(object), ["__module__", "__dict__"])
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
 
 
@@ -211,6 +230,20 @@ def _importable(code: types.CodeType, module_count: int) -> list[str]:
 def _ends_with_one_of(module: str, names: frozenset[str]) -> bool:
     """Return whether a module is named in full or by its last parts, as in a relative import."""
     return module in names or ("." in module and _ends_with_one_of(module.partition(".")[2], names))
+
+
+@functools.lru_cache(maxsize=1024)
+def _runs_unread_code(kind: Any) -> bool:
+    """Return whether a class is a library's, or has a base in Python's own. Its objects may use all that they hold."""
+    if kind.__name__ == "Namespace" or _package(kind) == "pwgraph":
+        return False
+    bases = {_package(base) for base in kind.__mro__[:-1] if is_library(base.__module__)}
+    return is_library(kind.__module__) or bool(bases - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
+
+
+def _methods(kind: type) -> list[Any]:
+    own = [x for base in kind.__mro__ if not is_library(base.__module__) for x in vars(base).items()]
+    return [x for name, x in own if name != "__init__" and (callable(x) or type(x) in (property, *_BINDERS))]
 
 
 def _has_slots(kind: type) -> bool:

@@ -64,6 +64,8 @@ class Recording(Rules):
     may_assign_data = False
     """The body may assign to a tensor's `.data`, which its earlier views do not follow."""
     wrappers: Any = None
+    deferring: Any = None
+    """The pandas or xarray object that has just left an operator to a stand-in on its right."""
     refusal: Error | None = None
     _in_formula = False
 

@@ -17,7 +17,7 @@ from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.wrappers import calls
-from pwgraph._fuse.wrappers.families import COMPARISONS, UFUNC_OF_OPERATOR, has_wrapper, is_wrapper
+from pwgraph._fuse.wrappers.families import UFUNC_OF_OPERATOR, has_wrapper, is_wrapper
 from pwgraph._ops import BY_NAME, Op, ops
 from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings.context import CURRENT
@@ -30,7 +30,6 @@ _OPERATOR_OF_OP = {
     for name, ufunc in UFUNC_OF_OPERATOR.items()
     if ufunc.__name__ in op.spellings(op.numpy)
 } | {ops.POW: "pow"}
-_COMPARES = (*COMPARISONS, "array_eq", "array_ne")
 _DYNAMOS_TRACER = ("torch._dynamo.convert_frame", "torch._dynamo.variables")
 _COMPILED_CALLEE = (
     "a function or module under torch.compile cannot be called within a fused function. Call the plain one, and "
@@ -42,18 +41,19 @@ _TENSOR_OF_LIST = (
 )
 
 
-def class_that_defers(frame: FrameType, own: type) -> Any:
+def class_that_defers(frame: FrameType, stand_in: Any) -> Any:
     """If a library is deciding whether to leave an operator to its right operand, return a class that makes it.
 
-    For Dask and JAX that is the stand-in's own. xarray defers to a Dataset, but Python would turn a comparison around.
+    For Dask and JAX that is the stand-in's own. xarray defers to a Dataset.
     """
     if frame.f_code.co_name == "__instancecheck__" and frame.f_back:
         frame = frame.f_back
     name, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
     if name == "_binary_op" and module.startswith("xarray."):
-        return None if getattr(frame.f_locals["f"], "__name__", "") in _COMPARES else sys.modules["xarray"].Dataset
+        stand_in._recording.deferring = frame.f_locals["self"]
+        return sys.modules["xarray"].Dataset
     is_jax = module == "jax._src.numpy.array_methods" and name.startswith(("_operator_", "deferring_binary_op"))
-    return own if is_jax or name == "is_valid_array_type" else None
+    return type(stand_in) if is_jax or name == "is_valid_array_type" else None
 
 
 def _arithmetic(op: Op, reflected: bool = False) -> Callable[[StandIn, Any], Any]:
@@ -246,7 +246,7 @@ class StandIn(Symbolic):
         caller = sys._getframe(1)
         if not isinstance(recording, Recording):
             return type(self)
-        if deferring := class_that_defers(caller, type(self)):
+        if deferring := class_that_defers(caller, self):
             return deferring
         if caller.f_globals.get("__name__", "").startswith(_DYNAMOS_TRACER):  # It would go on to trace the recorder.
             recording.refuse(GraphError(_COMPILED_CALLEE))

@@ -42,8 +42,10 @@ _TORCH_FUNCTIONS = (
 
 def is_immutable(value: object) -> bool:
     kind = type(value)
-    if kind in _SCALARS or issubclass(kind, np.number | np.bool_ | np.dtype):
+    if kind in _SCALARS:
         return True
+    if issubclass(kind, np.number | np.bool_ | np.dtype):
+        return not kind.__dictoffset__  # A user's subclass has attributes.
     if issubclass(kind, tuple):
         return has_no_behaviour(kind) and all(map(is_immutable, value))  # type: ignore[call-overload]
     if issubclass(kind, enum.Enum):

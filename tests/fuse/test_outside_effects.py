@@ -3,6 +3,7 @@
 import collections
 import functools
 import hashlib
+import importlib
 import json
 import multiprocessing
 import operator
@@ -191,3 +192,58 @@ def test_the_square_of_jax_bools_and_degenerate_bounds():
     x = torch.tensor([0.0, 0.5, 2])
     for plain in (lambda x: torch.nn.functional.hardtanh(x, 0, np.nan), lambda x: x.logit(0.75), lambda x: x.logit(-1)):
         torch.testing.assert_close(fuse(plain)(x), plain(x), equal_nan=True)
+
+
+ROUTES = """
+import contextlib, enum, functools, json, logging, threading, weakref, collections
+class Local(threading.local):
+    def __init__(self): self.u = u
+class Table(collections.UserDict):
+    def __getitem__(self, key): return super().__getitem__(key)
+class Encoder(json.JSONEncoder):
+    def default(self, o): u[0] = 0
+class Handler(logging.Handler):
+    def emit(self, record): u[0] = 0
+class Meta(type):
+    def __call__(cls): u[0] = 0
+class Made(metaclass=Meta): pass
+class Members(enum.Enum):
+    FIRST = (1, u)
+class Optimiser(torch.optim.SGD):
+    def step(self): return super().step()
+p = torch.nn.Parameter(torch.from_numpy(u)); p.grad = torch.ones(2, dtype=p.dtype)
+local, table, encoder, optimiser = Local(), Table(u=u), Encoder(), Optimiser([p], lr=1)
+context, method, iterator = contextlib.nullcontext(u), weakref.WeakMethod(encoder.default), np.nditer(u)
+log = logging.Logger("own"); log.addHandler(Handler())
+"""
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *("local.u[0] = 0", "table['u'][0] = 0", "encoder.encode(object)", "log.error('')", "Made()", "method()(0)"),
+        *("[m.value[1].fill(0) for m in Members]", "optimiser.step()", "context.__enter__()[0] = 0"),
+        "iterator.operands[0][0] = 0",
+    ],
+)
+def test_an_object_whose_code_is_not_read_is_searched_whole(write):
+    scope = {"u": np.ones(2), "np": np, "torch": torch, "__name__": "users"}
+    exec(ROUTES, scope)
+    assert fuse(function_with_body("x", f"y = x * 2; {write}; return y", **scope))(scope["u"]).tolist() == [2, 2]
+    assert scope["u"][0] == 0
+
+
+def test_a_users_module_with_the_name_of_one_of_pythons(tmp_path, monkeypatch):
+    (tmp_path / "sunau.py").write_text("def clear(): u[0] = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("sunau")
+    module.u = np.ones(2)
+    assert fuse(function_with_body("x", "y = x * 2; m.clear(); return y", m=module))(module.u).tolist() == [2, 2]
+
+
+@pytest.mark.parametrize("callee", [functools.partial(np.add, 1), fuse(lambda x: x + 1)])
+def test_an_attribute_of_a_callable_is_followed_through_a_local_name(callee):
+    fused = fuse(function_with_body("x", "a = callee; return a(x) * a.gain", callee=callee))
+    for gain in (1, 2, 3):
+        callee.gain = gain
+        assert fused(np.ones(1)) == 2 * gain

@@ -239,9 +239,10 @@ def test_a_skipped_body_still_refuses_unequal_labels():
     ("name", "write"),
     [
         *(("row", x) for x in ("a['t'] = a.t + 1", "del a['h']", "a['h'] += 1", "b = a * 2; b['h'] += 1")),
-        *(("row", x) for x in ("a.h[...] = 3", "a.coords['h'][...] = 3")),
+        *(("row", x) for x in ("a.h[...] = 3", "a.coords['h'][...] = 3", "a.coords['t'] = a.t + 1")),
+        *(("row", x) for x in ("a.coords['h'] = 't', a.values * 2", "a.attrs['w'] = a.values.max()")),
         *(("masked", x) for x in ("a.fill_value = 3", "a.shape = 4, 1")),
-        *(("frame", x) for x in ("a['e'] = a['a'] * 2", "del a['a']", "a.index = [1, 2]")),
+        *(("frame", x) for x in ("a['e'] = a['a'] * 2", "del a['a']", "a.index = [1, 2]", "a.attrs['k'] = a['a'] * 2")),
     ],
 )
 def test_a_refusal_takes_back_changes_to_labels_and_options(name, write):
@@ -299,3 +300,46 @@ def test_masked_chunks_that_the_meta_does_not_declare():
     assert fuse(lambda x: x + x)(x).compute().tolist() == [2, -8, None]
     with pytest.raises(pwgraph.NotSupportedError, match="meta"):
         fuse(lambda x: np.sqrt(x))(x).compute()
+
+
+class ScaledSeries(pd.Series):
+    _metadata, scale = ["_name", "scale"], 1
+    _constructor = property(lambda self: ScaledSeries)
+
+
+class ScaledMasked(np.ma.MaskedArray):
+    scale = 1
+
+    def __array_finalize__(self, parent):
+        super().__array_finalize__(parent)
+        self.scale = getattr(parent, "scale", 1)
+
+
+@pytest.mark.parametrize("kind", [ScaledSeries, ScaledMasked])
+def test_a_subclass_keeps_its_attributes(kind):
+    def plain(x):
+        return x * x.scale, (x * 2).scale, x.astype("f4").scale
+
+    def make():
+        x = kind([1.0, 2])
+        x.scale = 3
+        return [x]
+
+    assert agrees(plain, fuse(plain), make)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"), [("series", "series"), ("series", "masked"), ("grid", "variable"), ("row", "array")]
+)
+def test_a_closed_over_wrapper_on_the_left_of_a_comparison(left, right):
+    plain = function_with_body("b", "return a > b, b < a, a == b, a - b", a=MAKERS[left]("float64", 0))
+    assert agrees(plain, fuse(plain), lambda: [MAKERS[right]("float64", 1)])
+
+
+def test_a_write_by_name_to_the_dask_array_within_an_argument():
+    def run(wrap):
+        lazy = da.ones(4, chunks=2)
+        body = function_with_body("a", "b = a * 2; lazy[:] = 0; return b, a * 2", lazy=lazy)
+        return seen(wrap(body)(xr.DataArray(np.zeros(4)).copy(data=lazy)))
+
+    assert run(fuse) == run(lambda function: function)

@@ -34,6 +34,7 @@ _DROP_LABELS |= {np.concatenate, np.stack, np.hstack, np.vstack, np.dstack, np.c
 """These do so for pandas and xarray."""
 _CALL_METHOD = {np.clip: "clip", np.round: "round", np.around: "round"}
 _READ_METADATA = frozenset({np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.iscomplexobj, np.isrealobj})
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _LOSES_MASK = "a masked value cannot be written to an array without a mask. Use its .filled(value)."
 _OPERATOR_OF_UFUNC = {ufunc: name for name, ufunc in UFUNC_OF_OPERATOR.items()}
 
@@ -75,7 +76,7 @@ def _fused(operation: Operation, operands: Sequence[Any]) -> Any:
 
 def apply(operation: Operation, operands: Sequence[Any]) -> Any:
     """Apply an operation that writes to none of its operands."""
-    operands = list(map(_held, operands))
+    operands, current().deferring = list(map(_held, operands)), None
     result = _fused(operation, operands)
     if result is not None:
         return result
@@ -94,6 +95,8 @@ def _as_graph(operation: Operation, operands: Sequence[Any]) -> Any:
 
 
 def python_operator(name: str, *operands: Any) -> Any:
+    if name in _MIRRORED and operands[1] is current().deferring:  # Python has turned the comparison around.
+        name, operands = _MIRRORED[name], operands[::-1]
     left = operands[0].__class__
     is_masked_first = left is np.ndarray and kinds.is_masked(operands[-1].__class__)  # Python asks a subclass first.
     if issubclass(left, np.ndarray | np.generic) and not (is_wrapper(operands[0]) or is_masked_first):

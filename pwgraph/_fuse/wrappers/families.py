@@ -102,6 +102,10 @@ class Family(ABC):
     def save(self, wrapper: Any) -> Callable[[], None]:
         """Return what takes back all later writes to an object."""
 
+    def save_labels(self, wrapper: Any) -> Callable[[], None]:
+        """Return what takes back later changes to all but an object's elements."""
+        return saved_attributes(wrapper)
+
     def replaces_memory(self) -> bool:
         """Return whether `+=` gives an object new memory, and leaves the old as it is."""
         return False

@@ -18,7 +18,6 @@ from pwgraph._fuse.recording import CLOSED_OVER
 from pwgraph._fuse.wrappers.families import FusedFamily, Held, Pending, family_of, is_held, part_of, saved_attributes
 from pwgraph._runtime import adapter_of
 from pwgraph._runtime.registry import required_adapter
-from pwgraph._spellings import kinds
 
 _COMPUTED = "a computed array"
 
@@ -217,7 +216,7 @@ class Wrappers:
             return self._new(value, None, family, _COMPUTED)
         if isinstance(value, np.generic):
             return recording.copy(self._leaf(np.asarray(value), _COMPUTED)) if value.dtype.kind in "biuf" else value
-        if recording.may_write and (kinds.is_dask(type(value)) or _overlap([value], [x._real for x in given.values()])):
+        if recording.may_write and _overlap([value], [x._real for x in given.values()]):
             recording.aliased |= {len(recording.leaves)}
             recording.is_tangled = True
         return self._leaf(value, _COMPUTED)

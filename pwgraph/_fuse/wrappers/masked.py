@@ -54,9 +54,8 @@ class Masked(Pending):
 
 
 def _take_options(array: Any, like: Any) -> None:
-    """Give an array the fill value and the hardness of another. A later change to either leaves the other alone."""
-    array._update_from(like)
-    array._fill_value = copy.copy(array._fill_value)
+    """Give an array the attributes of another, but no mask and its own copy of the fill value."""
+    vars(array).update(vars(like), _mask=np.ma.nomask, _fill_value=copy.copy(like._fill_value))
 
 
 def _built(sample: Any, arguments: Sequence[Any], data: Any, mask: Any = None) -> Any:
@@ -92,7 +91,7 @@ class MaskedFamily(FusedFamily):
         return found and _like(sample, *found)
 
     def signature(self, arguments: Sequence[Any]) -> Any:
-        if any(x._optinfo or x is np.ma.masked for x in arguments):
+        if any(x._optinfo or type(x) is not np.ma.MaskedArray for x in arguments):
             return None
         return [(x._baseclass, x._mask is np.ma.nomask, x._hardmask, _exactly(x._fill_value)) for x in arguments]
 

@@ -36,8 +36,8 @@ _METHODS = frozenset(
 )
 """Those that may be called. Each is fused, or else gives the same bits whoever runs it."""
 _WITHIN_XARRAY = (
-    "xarray's own functions cannot be fused, nor can a DataArray that is no argument be written, call a method with a "
-    "result, or be on the left of a comparison. Use x.where() or pwgraph.where, or pass it as an argument."
+    "xarray's own functions cannot be fused, and a DataArray that is no argument cannot be written or have a method "
+    "called with a result. Use x.where() or pwgraph.where, or pass it as an argument."
 )
 _ABSENT = object()
 _COORDINATES = frozenset({"coords", "indexes", "xindexes", "sizes", "chunksizes"})
@@ -107,7 +107,13 @@ class WrapperStandIn(Held, Symbolic):
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         """The class that `isinstance` and `match` see."""
-        return class_that_defers(sys._getframe(1), type(self)) or calls.kind_of(self)
+        return class_that_defers(sys._getframe(1), self) or calls.kind_of(self)
+
+    @property
+    def __pandas_priority__(self) -> int:  # type: ignore[override]
+        """pandas asks this just before it leaves an operator to its right operand."""
+        self._recording.deferring = sys._getframe(1).f_locals.get("self")
+        return Symbolic.__pandas_priority__
 
     def __getattr__(self, name: str) -> Any:
         if sys._getframe(1).f_globals.get("__name__", "").startswith("xarray."):
@@ -153,7 +159,7 @@ def _attribute(x: Held, name: str) -> Any:
     if name == "__array_namespace__" and hasattr(kind, name):
         return namespace_method(kind)
     of_class = next((vars(base)[name] for base in kind.__mro__ if name in vars(base)), _ABSENT)
-    if is_immutable(of_class):
+    if is_immutable(of_class) and name.startswith("_"):  # Libraries tell classes apart by such marks.
         return of_class
     if hasattr(of_class, "__get__") and (callable(of_class) or isinstance(of_class, classmethod)):
         return partial(x._recording.within, _call, x, name)
@@ -176,6 +182,8 @@ def _call(x: Held, name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 def _checked(answer: Any, name: str, x: Held) -> Any:
     """Return a wrapper's attribute, unless the body could reach the elements through it without being seen."""
+    if name in ("attrs", "encoding", *_COORDINATES):
+        x._recording.on_refusal(x._family.save_labels(x._real))
     if name == "coords":
         _watch(x, [answer[key] for key in answer if key not in x._real.xindexes])
     if is_immutable(answer) or isinstance(answer, dict) or name in ("flags", "dtypes", "axes", *_COORDINATES):

@@ -227,7 +227,7 @@ class XarrayFamily(FusedFamily):
         operand = operand.labelled if type(operand) is Shell else operand
         data = operand.data if _is_labelled(operand) else operand
         is_lazy = data.is_dask if type(data) is _Duck else kinds.is_dask(data.__class__)
-        has_memory = bool(self.memory(target)) and not (_is_index(target) or is_lazy)
+        has_memory = kinds.has_strides(type(target.data)) and not (_is_index(target) or is_lazy)
         return has_memory and _coordinates(operand).keys() <= _coordinates(target).keys()
 
     def signature(self, arguments: Sequence[Any]) -> Any:
@@ -238,18 +238,31 @@ class XarrayFamily(FusedFamily):
         return found, list(map(small.index, small)), dict(xr.get_options())
 
     def memory(self, wrapper: Any) -> list[Any]:
-        return [wrapper.data] if kinds.has_strides(type(wrapper.data)) else []
+        """A Dask array stands for its own memory, as an assignment changes that object."""
+        kind = type(wrapper.data)
+        return [wrapper.data] if kinds.has_strides(kind) or kinds.is_dask(kind) else []
 
     def save(self, wrapper: Any) -> Callable[[], None]:
-        copies = [(x, x.copy()) for x in self.memory(wrapper) if getattr(x.flags, "writeable", True)]
-        holders = [wrapper, getattr(wrapper, "variable", wrapper), *[wrapper.data] * kinds.is_dask(type(wrapper.data))]
-        restorers = list(map(saved_attributes, holders))
+        data, restore_labels = wrapper.data, self.save_labels(wrapper)
+        restore_graph = saved_attributes(data) if kinds.is_dask(type(data)) else None
+        is_writable = kinds.has_strides(type(data)) and getattr(data.flags, "writeable", True)
+        before = data.copy() if is_writable else None
 
         def restore() -> None:
-            for array, before in copies:
-                array[...] = before
-            for restore_attributes in restorers:
-                restore_attributes()
+            if restore_graph:
+                restore_graph()
+            if before is not None:
+                data[...] = before
+            restore_labels()
+
+        return restore
+
+    def save_labels(self, wrapper: Any) -> Callable[[], None]:
+        restorers = [saved_attributes(x) for x in (wrapper, getattr(wrapper, "variable", wrapper))]
+
+        def restore() -> None:
+            for each in restorers:
+                each()
 
         return restore
 
