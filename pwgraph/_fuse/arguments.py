@@ -87,7 +87,7 @@ def others_in(value: Any, depth: int = 0) -> Iterator[Any]:
 MOST_NESTED = 8
 
 
-def is_transparent(value: Any) -> bool:
+def is_transparent(value: Any, depth: int = 0) -> bool:
     """Return whether an argument's key holds all that the body can learn about it without a guard."""
     if is_immutable(value) or takes_stand_in(value):
         return True
@@ -96,9 +96,10 @@ def is_transparent(value: Any) -> bool:
     has_methods |= isinstance(value, OrderedDict | defaultdict)
     return (
         items is not None
+        and depth < MOST_NESTED
         and not has_methods
         and any(True for _ in arrays_in(value))
-        and all(is_immutable(key) and is_transparent(x) for key, x in items)
+        and all(is_immutable(key) and is_transparent(x, depth + 1) for key, x in items)
     )
 
 

@@ -18,6 +18,12 @@ def callee_in(frame: types.FrameType) -> Any:
     return None if found is _UNKNOWN else found
 
 
+def callee_name_in(frame: types.FrameType) -> Any:
+    """Return the last name in the callee's expression, or None."""
+    steps = _callee_steps(frame.f_code, frame.f_lasti)
+    return steps[-1][1] if steps else None
+
+
 @functools.lru_cache(maxsize=1024)
 def _callee_steps(code: types.CodeType, offset: int) -> tuple[_Step, ...]:
     """Return the instructions up to the last one of the callee, which starts in the source where the call does."""

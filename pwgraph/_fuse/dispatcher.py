@@ -13,14 +13,14 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, others_in, takes_stand_in
-from pwgraph._fuse.bytecode import ASSIGNS_DATA, CONTAINER_UPDATES, TESTS_IDENTITY
+from pwgraph._fuse.bytecode import ASSIGNS_DATA, CONTAINER_UPDATES, TESTS_IDENTITY, is_library
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.containers import Containers
 from pwgraph._fuse.leaves import Leaves, shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, attached_arrays
+from pwgraph._fuse.reach import Reach, attachments, gradients
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.settings import Settings
@@ -101,21 +101,20 @@ class Dispatcher:
         call, given = self._new_call(site, values, containers)
         call.makes_writes, call.is_trial = makes_writes, is_trial
         call.may_assign_data = ASSIGNS_DATA in (analysis.names if analysis else found.names if found else ())
-        if analysis and not (
-            arrays or call.wrappers or (analysis.may_write and attached_arrays(call.leaves, "grad" in analysis.names))
-        ):
+        may_write_gradients = analysis and analysis.may_write and "grad" in analysis.names and gradients(call.leaves)
+        if analysis and not (arrays or call.wrappers or may_write_gradients):
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
             if analysis:
                 call.may_write, names, is_complete = analysis.may_write, analysis.names, True
-                call.named = arrays + attached_arrays(arrays, "grad" in names)
+                call.named = arrays + gradients(arrays if "grad" in names else ())
             else:
                 assert found is not None
                 call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
             if "backward" in names or not is_complete:  # Autograd's graph cannot be searched.
                 call.named = list(call.leaves)
             if call.may_write and makes_writes:
-                call.named = [*call.named, *attached_arrays(call.leaves, "grad" in names)]
+                call.named = [*call.named, *gradients(call.leaves if "grad" in names else ())]
                 call.find_aliases(ASSIGNS_DATA in names)
             if call.modes:
                 call.watch_arguments()
@@ -255,6 +254,15 @@ class Dispatcher:
         self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Analysis | None, tuple[Any, ...], list[Any]]:
         """Return the analysis that holds for this call, the data that the body can read, and the arrays among those."""
+        found = analysis, _, arrays = self._analysis_of_code(site, args, kwargs)
+        values = (*args, *kwargs.values()) if kwargs else args
+        if analysis and _lead_further(analysis.names, arrays, _array_arguments(site, values)):
+            return None, (), []
+        return found
+
+    def _analysis_of_code(
+        self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> tuple[Analysis | None, tuple[Any, ...], list[Any]]:
         if site.is_opaque:
             return None, (), []
         objects = None if site.has_fixed_objects else self._objects(site, args, kwargs).keys()
@@ -280,14 +288,29 @@ class Dispatcher:
         """Return where a search starts: the function, and the arguments and items that it gets as they are."""
         passed = [x for n in site.containers for x in others_in(values[n])]
         others = [x for n, x in enumerate(values) if n not in site.passed]
-        return [self._function, *passed, *others]
+        attached = [x for array in _array_arguments(site, values) for x in attachments(array)]
+        return [self._function, *passed, *others, *attached]
+
+
+def _array_arguments(site: _Site, values: Sequence[Any]) -> list[Any]:
+    arrays = [values[n] for n in site.arrays]
+    for n in site.containers:
+        arrays += arrays_in(values[n])
+    return arrays
+
+
+def _lead_further(names: frozenset[str], closed_over: list[Any], arguments: list[Any]) -> bool:
+    """Return whether arrays, at which an analysis stops, have code or objects of their own that the body may use."""
+    for array in (*closed_over, *arguments):
+        own = getattr(array, "__dict__", None)
+        if own and not all(is_immutable(own[name]) for name in names.intersection(own)):
+            return True
+    return any(not is_library(type(x).__module__) or (type(x) is np.ndarray and attachments(x)) for x in closed_over)
 
 
 def _search_limit(site: _Site, values: Sequence[Any]) -> int:
     """Return how many objects to search. Past that, it is quicker to copy the arguments at each use."""
-    arrays = [values[n] for n in site.arrays]
-    for n in site.containers:
-        arrays += arrays_in(values[n])
+    arrays = _array_arguments(site, values)
     elements = sum(math.prod(size for size in shape_of(x) if type(size) is int) for x in arrays)
     return min(_LEAST_SEARCHED + elements // _ELEMENTS_PER_OBJECT, _MOST_SEARCHED)
 

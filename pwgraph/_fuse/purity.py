@@ -19,6 +19,7 @@ import numpy as np
 
 from pwgraph._fuse import torch_foreach
 from pwgraph._fuse.bytecode import (
+    CATCHES,
     CONSTANT_LOADS,
     CONTAINER_UPDATES,
     argument_count,
@@ -114,7 +115,9 @@ class _Analyzer:
         if self._stores != self._followed_stores or (self._reads_containers and (self._may_write or updates)):
             raise _OpaqueError
         # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
-        for function in [*self._wrappers, *(key[0] for key in self._seen)] if "hasattr" in self._names else ():
+        for function in (
+            [*self._wrappers, *(key[0] for key in self._seen)] if self._names & {"hasattr", CATCHES} else ()
+        ):
             self._script.require(f"len({self._constant(function)}.__dict__) == {len(vars(function))}")
         read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
         return Analysis(
@@ -378,6 +381,8 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
     operands = _operands_before_out(vars(np).get(steps[index].argval))
     if not (operands and hasattr(np.ndarray, steps[index].argval)) or steps[index - 1].opname == "LOAD_GLOBAL":
         return False
+    if any(step.opname == "CALL_FUNCTION_EX" for step in steps[index:]):  # It may unpack any number of arguments.
+        return True
     positional = list(itertools.takewhile(lambda step: step.opname != "KW_NAMES", steps[index + 1 :]))
     return bool(positional) and (argument_count(positional, 0) or 0) >= operands
 
@@ -407,8 +412,8 @@ def _holds_objects(function: Any) -> bool:
 
 
 def _is_harmless(attribute: str) -> bool:
-    """Return whether an attribute leads neither into the interpreter nor to a random method such as `normal_`."""
-    if attribute.startswith(("__", "gi_", "bernoulli", "multinomial")):
+    """Return whether an attribute leads neither into the interpreter, nor to a file or to random numbers."""
+    if attribute.startswith(("__", "gi_", "bernoulli", "multinomial", "tofile", "dump")):
         return attribute == "__array_namespace__"
     is_in_place = is_writing_name(attribute) and attribute.endswith("_")
     return not is_in_place or torch_spellings.find(attribute.removeprefix(torch_foreach.PREFIX)) is not None
@@ -422,6 +427,8 @@ def _plain_attribute(owner: Any, name: str) -> Any:
     """Return an attribute, if reading it runs no code of the user's."""
     kind: Any = type(owner)
     if not isinstance(kind.__getattribute__, types.WrapperDescriptorType) or isinstance(owner, weakref.ProxyTypes):
+        raise _OpaqueError
+    if isinstance(owner, type) and isinstance(inspect.getattr_static(kind, name, None), property):
         raise _OpaqueError
     found = inspect.getattr_static(owner, name, _OpaqueError)
     if found is _OpaqueError:

@@ -97,7 +97,8 @@ class Reach:
             self._pending += _HIDDEN_REFERENTS[kind](value)
         elif is_array(value):
             if not is_immutable(value):
-                self.arrays += [value, *attached_arrays([value], True)]
+                self.arrays.append(value)
+                self._pending += attachments(value) + gradients([value])
                 self._visit_class(kind)
         elif kind is types.FunctionType:
             self._visit_function(value)
@@ -196,19 +197,20 @@ class Reach:
                 self._unopened.append(value)
 
 
-def attached_arrays(arrays: Iterable[Any], with_gradients: bool) -> list[Any]:
-    """Return the arrays that these hold as attributes or items, and perhaps the gradients that they keep."""
-    held: list[Any] = []
-    for x in arrays:
-        if type(x) is np.ndarray:
-            if x.dtype.kind == "O" and not _ATOMS.issuperset(map(type, x.flat)):
-                held.extend(x.flat)
-            continue
-        for attribute in getattr(x, "__dict__", {}).values():
-            held += attribute.values() if type(attribute) is dict else [] if family_of(x) else [attribute]
-        if with_gradients and kinds.is_tensor(type(x)) and (x.is_leaf or x.retains_grad) and x.grad is not None:
-            held.append(x.grad)
-    return held and [x for x in held if is_array(x) and not is_immutable(x)]
+def attachments(array: Any) -> list[Any]:
+    """Return the objects that an array holds as attributes or as items. A wrapper's own parts do not count."""
+    if type(array) is np.ndarray:
+        return list(array.flat) if array.dtype.kind == "O" and not _ATOMS.issuperset(map(type, array.flat)) else []
+    held = [x for x in getattr(array, "__dict__", {}).values() if type(x) not in _ATOMS]
+    if held and family_of(array):
+        return [x for name, x in vars(array).items() if name == "_attrs" or not name.startswith("_")]
+    return held
+
+
+def gradients(arrays: Iterable[Any]) -> list[Any]:
+    """Return the gradients that some tensors keep."""
+    keepers = [x for x in arrays if kinds.is_tensor(type(x)) and (x.is_leaf or x.retains_grad)]
+    return [x.grad for x in keepers if x.grad is not None]
 
 
 @functools.lru_cache(maxsize=256)

@@ -17,7 +17,7 @@ from pwgraph._fuse.leaves import Leaves, OfShapes, joint_shape, memory_overlap
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES
 from pwgraph._fuse.rules import Rules
-from pwgraph._fuse.subclasses import check_closed_over
+from pwgraph._fuse.subclasses import check_closed_over, lost
 from pwgraph._fuse.tracked import Tracked
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.wrappers.families import Held, family_of
@@ -198,6 +198,9 @@ class Recording(Rules):
 
     def _of_base_class(self, number: Any) -> Any:
         """To NumPy only Python's own classes are weak, and a number of a subclass has a dtype."""
+        for hook in ("__array_ufunc__", "__array_priority__", "__torch_function__"):
+            if hasattr(number.__class__, hook) and not issubclass(number.__class__, np.generic):
+                raise lost(number.__class__, hook)
         plain = int(number) if isinstance(number, int) else float(number)
         return np.asarray(plain)[()] if self.promotion is NUMPY_PROMOTION else plain
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse import attributes, conversions, indexing, mixing, numpy_calls, operators, rearranging
-from pwgraph._fuse.callees import callee_in
+from pwgraph._fuse.callees import callee_in, callee_name_in
 from pwgraph._fuse.namespaces import namespace_method
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
@@ -35,6 +35,7 @@ _COMPILED_CALLEE = (
     "a function or module under torch.compile cannot be called within a fused function. Call the plain one, and "
     "compile around the fused function."
 )
+_ASSIGNED_TO_PANDAS = "a result cannot be assigned into a pandas object that is no argument. Pass that as an argument."
 _TENSOR_OF_LIST = (
     "a tensor cannot be made from a list of results, whose values are computed after a fused function's body has run. "
     "Use torch.stack."
@@ -49,11 +50,21 @@ def class_that_defers(frame: FrameType, stand_in: Any) -> Any:
     if frame.f_code.co_name == "__instancecheck__" and frame.f_back:
         frame = frame.f_back
     name, module = frame.f_code.co_name, frame.f_globals.get("__name__", "")
-    if name == "_binary_op" and module.startswith("xarray."):
+    if module.startswith("pandas."):
+        _check_not_assigned(frame, stand_in)
+    if name == "_binary_op" and module in ("xarray.core.dataarray", "xarray.core.variable"):
         stand_in._recording.deferring = frame.f_locals["self"]
         return sys.modules["xarray"].Dataset
     is_jax = module == "jax._src.numpy.array_methods" and name.startswith(("_operator_", "deferring_binary_op"))
     return type(stand_in) if is_jax or name == "is_valid_array_type" else None
+
+
+def _check_not_assigned(frame: FrameType | None, stand_in: Any) -> None:
+    """pandas would keep a stand-in as a column or an item, and its object would be of no use after the refusal."""
+    while frame and frame.f_globals.get("__name__", "").startswith("pandas."):
+        if frame.f_code.co_name in ("__setitem__", "insert"):
+            stand_in._recording.refuse(GraphError(_ASSIGNED_TO_PANDAS))
+        frame = frame.f_back
 
 
 def _arithmetic(op: Op, reflected: bool = False) -> Callable[[StandIn, Any], Any]:
@@ -222,6 +233,8 @@ class StandIn(Symbolic):
             if callee is not len and (self._value.is_tensor or "tensor" in getattr(callee, "__name__", "").lower()):
                 self._recording.refuse(GraphError(_TENSOR_OF_LIST))  # torch takes a stand-in for a sequence.
             raise TypeError("a 0-d array has no length")
+        if self._value.type.rank > 1 and callee_name_in(sys._getframe(1)) == "shuffle":  # NumPy would swap two views.
+            self._recording.refuse(formulas.not_pointwise("shuffle"))
         return int(self._recording.run(indexing.size_along, self, 0))
 
     def __iter__(self) -> Iterator[Any]:

@@ -56,10 +56,14 @@ def is_immutable(value: object) -> bool:
     return kind.__module__ == "torch" and kind.__name__ in ("dtype", "device", "memory_format")
 
 
-def _is_generated(name: str, kind: Any) -> bool:
+def _is_users_function(value: Any) -> bool:
+    return type(value) is types.FunctionType and value.__globals__.get("__name__") != "enum"
+
+
+def _is_generated(name: str, value: Any, kind: Any) -> bool:
     """Return whether a name is one that Python itself puts into the class of a named tuple or an Enum."""
     if issubclass(kind, enum.Enum):
-        return name.startswith("_") and name.endswith("_") and name != "__call__"
+        return name.startswith("_") and name.endswith("_") and not _is_users_function(value)
     return name in _IN_NAMED_TUPLES or name.startswith("__annotat")
 
 
@@ -67,7 +71,7 @@ def _is_generated(name: str, kind: Any) -> bool:
 def has_no_behaviour(kind: Any) -> bool:
     """Return whether a subclass of tuple or Enum adds nothing but fields or members."""
     own = [base for base in kind.__mro__ if base.__module__ not in ("builtins", "enum", "typing", "torch")]
-    added = [x for base in own for name, x in vars(base).items() if not _is_generated(name, kind)]
+    added = [x for base in own for name, x in vars(base).items() if not _is_generated(name, x, kind)]
     return all(type(x).__name__ == "_tuplegetter" or isinstance(x, kind) for x in added)
 
 

@@ -1,6 +1,7 @@
 """Modes, mappings and libraries' code that lie around a body's operations are followed, or the call is refused."""
 
 import collections
+import enum
 import functools
 import hashlib
 import importlib
@@ -247,3 +248,70 @@ def test_an_attribute_of_a_callable_is_followed_through_a_local_name(callee):
     for gain in (1, 2, 3):
         callee.gain = gain
         assert fused(np.ones(1)) == 2 * gain
+
+
+ATTACHED = """
+class Scaled(torch.nn.Parameter):
+    def factor(self): return state["k"]
+class Ring(np.ndarray):
+    def advance(self): self += 1
+class Unit(enum.Enum):
+    ONE = 1
+    def __float__(self): return float(state["k"])
+class Meta(type):
+    gain = property(lambda cls: state.__setitem__("k", state["k"] + 1) or state["k"])
+class Counted(metaclass=Meta):
+    gain = 0
+def use(g, x):
+    try: return x * g.k
+    except AttributeError: return x
+def helper(): pass
+state, w, ring, table = {"k": 1}, Scaled(torch.ones(1), False), np.zeros(1).view(Ring), np.full(1, 5.0)
+p, moment = torch.ones(1), torch.ones(1)
+p.state = {"inner": [moment], "steps": 0}
+loop = {"x": moment}; loop["self"] = loop
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments"),
+    [
+        ("return a * w * w.factor()", "p, 0"),
+        ("y = a + ring; ring.advance(); return y", "np.zeros(1), 0"),
+        ("b['steps'] += 1; return a * a.state['steps']", "p, p.state"),
+        ("b.mul_(2); return a + a.state['inner'][0] * 2", "p, moment"),
+        ("a.mul_(2); return a + p.state['inner'][0] * 2", "moment, 0"),
+        ("return a * float(Unit.ONE)", "p, 0"),
+        ("return a * Counted.gain", "p, 0"),
+        ("return use(helper, a)", "p, 0"),
+        ("y = a + table; t = table; rest = 0, 1, t; t.clip(*rest); return y", "np.zeros(1), 0"),
+        ("return b['x'] * a", "p, loop"),
+    ],
+)
+def test_what_arrays_and_constants_carry_is_followed(body, arguments):
+    def run(wrap):
+        scope = {"np": np, "torch": torch, "enum": enum, "__name__": "users"}
+        exec(ATTACHED, scope)
+        function = wrap(function_with_body("a, b", body, **scope))
+        for _ in range(3):
+            yield described(np.array(function(*eval(arguments, scope))))
+            scope["state"]["k"] += 1
+            scope["helper"].k = scope["state"]["k"]
+
+    assert list(run(fuse)) == list(run(lambda function: function))
+
+
+def test_a_constant_is_written_to_a_file_on_each_call(tmp_path):
+    path = tmp_path / "values"
+    fused = fuse(function_with_body("x", "np.arange(3).tofile(path); return x * 2", np=np, path=str(path)))
+    for _ in range(2):
+        fused(np.ones(1))
+        path.unlink()
+
+
+def test_a_shuffle_of_rows_and_a_number_with_hooks_are_refused():
+    x, unit = np.arange(8.0).reshape(4, 2), type("Unit", (float,), {"__array_ufunc__": None})(2)
+    with pytest.raises(pwgraph.GraphError, match="shuffle"):
+        fuse(lambda x: np.random.default_rng(0).shuffle(x))(x)
+    with pytest.raises(pwgraph.NotSupportedError, match="__array_ufunc__"):
+        fuse(lambda x: x * unit)(x)

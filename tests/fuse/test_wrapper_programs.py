@@ -343,3 +343,16 @@ def test_a_write_by_name_to_the_dask_array_within_an_argument():
         return seen(wrap(body)(xr.DataArray(np.zeros(4)).copy(data=lazy)))
 
     assert run(fuse) == run(lambda function: function)
+
+
+@pytest.mark.parametrize("operand", ["array", "series"])
+@pytest.mark.parametrize(
+    "body", ["frame['z'] = x * 2", "series['z'] = x * 2", "frame.loc[5] = x", "return dataset * x"]
+)
+def test_a_closed_over_object_that_cannot_take_a_result_is_left_as_it_was(body, operand):
+    frame, series = operands(("frame", "float64"), ("series", "float64"))
+    frame, dataset = frame.T, xr.Dataset({"a": ("t", np.ones(4))})
+    before = seen([frame, series])
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x", body, frame=frame, series=series, dataset=dataset))(*operands((operand, "f8")))
+    assert seen([frame, series]) == before
