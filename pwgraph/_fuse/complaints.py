@@ -12,7 +12,8 @@ from pwgraph._fuse.wrappers.families import is_held
 
 _OF_A_STAND_IN = re.compile(
     r"StandIn\b|<a stand-in|c10::bits8|pack tensors on meta|doesn't have initialized dtype|dtype can require gradients"
-    r"|buffer API required|Supplied output array must be|functions' has no attribute"
+    r"|buffer API required|Supplied output array must be|setting an array element with a sequence"
+    r"|functions' has no attribute"
 )
 """To torch's compiled code, a stand-in is a tensor of `bits8` on the meta device."""
 

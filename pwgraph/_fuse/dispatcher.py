@@ -27,7 +27,7 @@ from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_foreach import NeedsWholeLists
 from pwgraph._fuse.tracked import with_tracked_math
-from pwgraph._fuse.wrappers.families import signature_of
+from pwgraph._fuse.wrappers.families import family_of, signature_of
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
 
@@ -305,7 +305,13 @@ def _lead_further(names: frozenset[str], closed_over: list[Any], arguments: list
         own = getattr(array, "__dict__", None)
         if own and not all(is_immutable(own[name]) for name in names.intersection(own)):
             return True
-    return any(not is_library(type(x).__module__) or (type(x) is np.ndarray and attachments(x)) for x in closed_over)
+    return not all(map(_is_plain, closed_over))
+
+
+def _is_plain(array: Any) -> bool:
+    """Return whether an array holds only numbers, and has only methods whose effects the analysis knows."""
+    holds_objects = type(array) is np.ndarray and attachments(array)
+    return is_library(type(array).__module__) and not (holds_objects or family_of(array))
 
 
 def _search_limit(site: _Site, values: Sequence[Any]) -> int:

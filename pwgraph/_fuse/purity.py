@@ -22,6 +22,7 @@ from pwgraph._fuse.bytecode import (
     CATCHES,
     CONSTANT_LOADS,
     CONTAINER_UPDATES,
+    TESTS_IDENTITY,
     argument_count,
     constant_arguments,
     has_keyword,
@@ -112,7 +113,8 @@ class _Analyzer:
 
     def finish(self, objects: set[int | str]) -> Analysis:
         updates = not self._names.isdisjoint(CONTAINER_UPDATES)
-        if self._stores != self._followed_stores or (self._reads_containers and (self._may_write or updates)):
+        needs_containers = self._may_write or updates or TESTS_IDENTITY in self._names  # Only their items are guarded.
+        if self._stores != self._followed_stores or (self._reads_containers and needs_containers):
             raise _OpaqueError
         # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
         for function in (

@@ -25,7 +25,7 @@ from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
 from pwgraph._ops.index_maps import IndexMap
-from pwgraph._runtime import adapter_of
+from pwgraph._runtime import Adapter, adapter_of
 from pwgraph._runtime.registry import not_an_array, required_adapter
 from pwgraph._spellings import kinds
 from pwgraph._spellings.context import CURRENT
@@ -113,10 +113,7 @@ class Recording(Rules):
     def leaf(self, array: Any, label: str) -> Value:
         leaves, adapter = self.leaves, adapter_of(array)
         assert adapter is not None
-        try:
-            value = self.memo[_array, len(leaves), label, adapter.value_type(array), type(array)]
-        except Error as error:
-            raise type(error)(f"{label if label is CLOSED_OVER else f'argument {label!r}'}: {error}") from None
+        value = self.memo[_array, len(leaves), label, _type_of_leaf(adapter, array, label), type(array)]
         if adapter.is_swapped(array):
             value = self.memo[Memo.in_byte_order, value, True]
         self.labels[len(leaves)] = label
@@ -210,6 +207,8 @@ class Recording(Rules):
         kind: Any = type(array)
         check_closed_over(kind)
         self.adopt(adapter, is_argument=False)
+        if kind is not np.ndarray and isinstance(array, np.ndarray):
+            _type_of_leaf(adapter, array, CLOSED_OVER)  # A copy may be of the base class, which would pass.
         if not self.may_write:
             if adapter.modes and (version := adapter.modes.version_of(array)) is not None:
                 self.versions.append((array, version))
@@ -426,6 +425,13 @@ class Recording(Rules):
 
     def autocasts(self, name: str, operand: Any) -> bool:
         return bool(self.modes and self.modes.autocasts_to_float32(name, self.type_of(operand).on_gpu))
+
+
+def _type_of_leaf(adapter: Adapter, array: Any, label: str) -> ValueType:
+    try:
+        return adapter.value_type(array)
+    except Error as error:
+        raise type(error)(f"{label if label is CLOSED_OVER else f'argument {label!r}'}: {error}") from None
 
 
 def any_requires_grad(*arrays: Any) -> bool:

@@ -248,6 +248,10 @@ class StandIn(Symbolic):
     def __hash__(self) -> int:
         """Hash as the array does. A lookup that would find the array then compares values, which is refused."""
         recording = self._recording
+        if recording.is_scalar(self):  # It hashes by its value.
+            self._refuse_truth()
+        if self._value.kind.__hash__ is None:
+            raise TypeError(f"unhashable type: {self._value.kind.__name__!r}")
         position = recording.positions.get(id(self))
         recording.is_repeatable = False
         return id(self) if position is None or not self._value.is_tensor else hash(recording.leaves[position])

@@ -33,7 +33,7 @@ class TensorStandIn(StandIn, torch.Tensor):  # type: ignore[misc]
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Take what `torch.tensor` and `torch.as_tensor` do, as they ignore `__torch_function__`."""
-        recording = next(x for x in (*args, *(kwargs or {}).values()) if type(x) is cls)._recording
+        recording = args[0]._recording if args and type(args[0]) is cls else current()
         if function is torch.ops.aten.detach.default:
             recording.run(recording.check_detachable, args[0])
             return recording.run(recording.detach, args[0])

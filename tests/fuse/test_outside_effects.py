@@ -12,6 +12,7 @@ import weakref
 
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch.autograd import forward_ad
@@ -294,7 +295,7 @@ def test_what_arrays_and_constants_carry_is_followed(body, arguments):
         exec(ATTACHED, scope)
         function = wrap(function_with_body("a, b", body, **scope))
         for _ in range(3):
-            yield described(np.array(function(*eval(arguments, scope))))
+            yield function(*eval(arguments, scope)).tolist()
             scope["state"]["k"] += 1
             scope["helper"].k = scope["state"]["k"]
 
@@ -315,3 +316,35 @@ def test_a_shuffle_of_rows_and_a_number_with_hooks_are_refused():
         fuse(lambda x: np.random.default_rng(0).shuffle(x))(x)
     with pytest.raises(pwgraph.NotSupportedError, match="__array_ufunc__"):
         fuse(lambda x: x * unit)(x)
+
+
+def test_a_lookup_by_an_element_is_refused_and_an_array_has_no_hash():
+    for body in ("{1: 5}.get(x[0], 0)", "x.max() in {254, 255}", "len(set(x * 0))"):
+        with pytest.raises(pwgraph.GraphError, match="needs an array's values"):
+            fuse(function_with_body("x", f"return {body}"))(np.array([1, 255]))
+    with pytest.raises(TypeError, match="unhashable"):
+        fuse(lambda x: hash(x))(np.ones(2))
+
+
+def test_a_method_of_a_closed_over_series_may_write():
+    last, new = pd.Series([1.0, 2]), pd.Series([10.0, 20])
+    fused = fuse(function_with_body("x", "d = x - last; last.update(new); return d", last=last, new=new))
+    assert fused(np.array([10.0, 20])).tolist() == [9, 18]
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [np.matrix, type("Wraps", (np.ndarray,), {"__array_wrap__": lambda *args: 0})])
+def test_a_closed_over_subclass_is_refused_even_where_it_is_copied(kind):
+    with pytest.raises(pwgraph.NotSupportedError):
+        fuse(function_with_body("x", "y = x * m; y += 1; return y", m=np.ones((2, 2)).view(kind)))(np.ones((2, 2)))
+
+
+def test_the_identity_of_a_dict_of_numbers_is_followed():
+    defaults = {"k": 1.0}
+    fused = fuse(lambda x, options: x * 2 if options is defaults else x * 3)
+    assert [fused(np.ones(1), options).item() for options in (defaults, dict(defaults), defaults)] == [2, 3, 2]
+
+
+def test_a_list_of_tensors_in_torchs_compiled_code_is_refused():
+    with pytest.raises(pwgraph.GraphError):
+        fuse(lambda x: torch.nested.nested_tensor([x, x]))(torch.ones(2))
