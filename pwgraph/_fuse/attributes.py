@@ -32,7 +32,7 @@ _LAYOUT_METHODS = frozenset({"stride", "is_contiguous", "storage_offset", "get_d
 """These read no element, so an argument answers them itself."""
 _COPIED = object()
 """In the memo of `deepcopy`, it is the key of each stand-in so far with its copy."""
-_NEW_LEAF = "this copy of a tensor that requires grad is a new leaf, which cannot be fused. Use .detach().clone()."
+_NEW_LEAF = "this copy of a tensor is a new leaf or has attributes, which cannot be fused. Use .detach().clone()."
 
 
 def _shape(x: Any) -> Any:
@@ -88,7 +88,7 @@ def deep_copy(x: Any, memo: dict[Any, Any]) -> Any:
     """Return a deep copy. That of a tensor that requires grad is a new leaf, which no kernel's result can be."""
     recording = current()
     position = recording.positions.get(id(x))
-    if position is None or not recording.leaves.ask(any_requires_grad, position):
+    if position is None or not recording.leaves.ask(_is_more_than_values, position):
         result = recording.as_array(recording.copy(x), like=x)
         for earlier, its_copy in memo.setdefault(_COPIED, []):
             if recording.copies_may_share(earlier, x):
@@ -99,6 +99,10 @@ def deep_copy(x: Any, memo: dict[Any, Any]) -> Any:
         raise GraphError(_NEW_LEAF)
     recording.is_repeatable, recording.may_write = False, True
     return copy.deepcopy(recording.leaves[position], memo)
+
+
+def _is_more_than_values(array: Any) -> bool:
+    return any_requires_grad(array) or (kinds.is_tensor(type(array)) and bool(vars(array)))
 
 
 def shallow_copy(x: Any) -> Any:

@@ -43,9 +43,9 @@ def may_write(code: types.CodeType) -> bool:
 
 
 @functools.cache
-def is_library(module: str) -> bool:
-    """Return whether a module's code is left unread."""
-    package = module.partition(".")[0]
+def is_library(module: object) -> bool:
+    """Return whether a module's code is left unread. A compiled class may have anything as its `__module__`."""
+    package = str(module).partition(".")[0]
     if package not in sys.stdlib_module_names:
         return package in ARRAY_LIBRARIES or package == "pwgraph"
     path = getattr(sys.modules.get(package), "__file__", None) or ""  # A user's `wave.py` hides Python's.

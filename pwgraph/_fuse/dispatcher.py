@@ -197,7 +197,8 @@ class Dispatcher:
         if arrays and (analysis.may_write or not plain.issuperset(map(id, arrays))):
             site.can_replay = False
             return
-        if TESTS_IDENTITY in analysis.names and call.container_count > 1:  # A later call may pass one of them twice.
+        tuples = [x for x in (*args, *kwargs.values(), *data) if isinstance(x, tuple) and is_immutable(x)]
+        if TESTS_IDENTITY in analysis.names and call.container_count + len(tuples) > 1:  # Two may be one next time.
             return
         own = _own_arrays(call, plain)
         if arrays and own and "Tensor" in analysis.names:  # No mode sees `Tensor(weight)`.
@@ -222,7 +223,7 @@ class Dispatcher:
         )
         if not is_tracking:
             for number in writer.numbers:
-                number.pinned()
+                number._pinned()
         if is_tracking or arrays or (call.containers and call.containers.has_stand_ins):
             again, given = self._new_call(site, tracked if is_tracking else values, call.containers and Containers())
             again.may_write, again.makes_writes, again.has_constants = call.may_write, False, call.has_constants
@@ -310,7 +311,7 @@ def _lead_further(names: frozenset[str], closed_over: list[Any], arguments: list
 
 def _is_plain(array: Any) -> bool:
     """Return whether an array holds only numbers, and has only methods whose effects the analysis knows."""
-    holds_objects = type(array) is np.ndarray and attachments(array)
+    holds_objects = isinstance(array, np.void) or (type(array) is np.ndarray and attachments(array))
     return is_library(type(array).__module__) and not (holds_objects or family_of(array))
 
 

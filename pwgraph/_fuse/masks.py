@@ -68,7 +68,7 @@ def _are_equal_leaves(recording: Recording, first: int, second: int) -> bool:
 
 
 def _are_equal_numbers(*numbers: Any) -> bool:
-    return len({exact_key(x.value if type(x) is Tracked else x) for x in numbers}) == 1
+    return len({exact_key(x._number if type(x) is Tracked else x) for x in numbers}) == 1
 
 
 def _are_equal_arrays(first: Any, second: Any) -> bool:

@@ -116,6 +116,6 @@ def _class_with(special_methods: tuple[str, ...]) -> type[FusedModule]:
     return type("FusedModule", (FusedModule,), {name: _forwarded(name) for name in special_methods})
 
 
-for _name in vars(torch.nn.Module):
+for _name in (*vars(torch.nn.Module), *vars(FusedFunction)):
     if not _name.startswith("__") and _name not in vars(FusedModule):
         setattr(FusedModule, _name, _forwarded(_name))

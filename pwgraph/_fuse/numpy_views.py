@@ -96,7 +96,7 @@ def _numbers(value: Any) -> Any:
     """Return nested numbers as lists, with a plain number in place of each tracked one."""
     if isinstance(value, list | tuple):
         return list(map(_numbers, value))
-    return value.pinned() if hasattr(value, "pinned") else value
+    return value._pinned() if hasattr(value, "_pinned") else value
 
 
 def _broadcast_to(array: Any, shape: Any) -> Any:

@@ -72,7 +72,7 @@ class Analysis(NamedTuple):
     reads_items: bool
     """It reads an item of a list or dict that it finds by name."""
     inspects_numbers: bool
-    """It may apply `type` to a number, or compare it with a literal by `is`. Either shows that it is tracked."""
+    """It may give a number to `type` or `sum`, or compare it with a literal by `is`. Each tells a tracked one apart."""
 
 
 class _OpaqueError(Exception):
@@ -178,7 +178,7 @@ class _Analyzer:
             self._wrappers.append(function)
             self.callee(wrapped, roots)
         elif is_stateless(function):
-            self._inspects_numbers |= function is type
+            self._inspects_numbers |= function is type or function is sum
             self._may_write |= is_in_place_operator(function)
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
             if roots:

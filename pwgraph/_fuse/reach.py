@@ -43,7 +43,7 @@ _BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
 _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
     np.flatiter: lambda iterator: [iterator.base],
-    np.void: lambda record: [record.base],
+    **dict.fromkeys((np.void, np.record), lambda row: [row.base]),
     np.nditer: lambda iterator: list(iterator.operands),
     np.broadcast: lambda broadcast: list(broadcast.iters),
     **dict.fromkeys((logging.Logger, logging.RootLogger), lambda x: [x.handlers, x.filters, x.parent]),

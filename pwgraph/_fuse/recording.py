@@ -171,9 +171,9 @@ class Recording(Rules):
         return self.memo[_number, len(self.leaves) - 1, dtype]
 
     def _other_value(self, operand: Any) -> Value:
-        if type(operand) is Tracked and type(operand.value) in _NUMBER_DTYPES:
+        if type(operand) is Tracked and type(operand._number) in _NUMBER_DTYPES:
             self.leaves.append(operand)
-            return self.memo[_number, len(self.leaves) - 1, _NUMBER_DTYPES[type(operand.value)]]
+            return self.memo[_number, len(self.leaves) - 1, _NUMBER_DTYPES[type(operand._number)]]
         dtype: DataType | None
         if isinstance(operand, np.generic):
             dtype, number = as_dtype(operand.__class__), self.value(operand.item())
@@ -358,7 +358,7 @@ class Recording(Rules):
 
     def check_shape(self, operand: Any, expected: Sequence[Any], what: str) -> None:
         stand_in = self.lift(operand)
-        sizes = tuple(size.pinned() if type(size) is Tracked else size for size in expected)
+        sizes = tuple(size._pinned() if type(size) is Tracked else size for size in expected)
         if not self.ask_shapes(lambda shape: shape[max(len(shape) - len(sizes), 0) :] == sizes, stand_in):
             raise GraphError(f"{what}: expected a shape that ends in {sizes}, got {self.shape(stand_in)}.")
 

@@ -100,7 +100,7 @@ class ReplayWriter:
         for other, sentinel in self._sentinels:
             self._script.require(f"{expression} {'is' if value is sentinel else 'is not'} {other}")
         if any(value is sentinel for _, sentinel in self._sentinels):
-            return next((x for x in self.numbers if x.value is value), value)
+            return next((x for x in self.numbers if x._number is value), value)
         if TESTS_MEMBERSHIP in self._names:
             self._script.require(f"{expression} {'!=' if value != value else '=='} {expression}")
         if TESTS_IDENTITY in self._names or (TESTS_MEMBERSHIP in self._names and value != value):
@@ -145,7 +145,7 @@ class ReplayWriter:
         return Replay(gather, outcome, direct, is_uniform, by_offsets)
 
     def _expression(self, script: Script, leaf: Any) -> str:
-        known = leaf.variable if type(leaf) is Tracked else self._closed_over.get(id(leaf))
+        known = leaf._variable if type(leaf) is Tracked else self._closed_over.get(id(leaf))
         return known or script.constant(leaf)
 
     def _without_views(self, call: Call, outcome: Outcome) -> Gather | None:
@@ -179,7 +179,7 @@ def agree(real: Call, outcome: Outcome, tracked: Call, tracked_outcome: Outcome)
     """Return whether a run with tracked numbers has recorded just what the run with real ones has."""
 
     def numbers(call: Call) -> list[Hashable]:
-        values = [x.value if type(x) is Tracked else x for x in call.leaves]
+        values = [x._number if type(x) is Tracked else x for x in call.leaves]
         return [exact_key(x) if is_immutable(x) else None for x in values]
 
     alike = outcome.plan is tracked_outcome.plan and exact_key(outcome.template) == exact_key(tracked_outcome.template)

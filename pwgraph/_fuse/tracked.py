@@ -41,21 +41,21 @@ def _is_number(value: Any) -> bool:
 def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     tracked = [x for x in operands if type(x) is Tracked]
     if not tracked or not all(map(_is_number, operands)):
-        return function(*[x.pinned() if type(x) is Tracked else x for x in operands])
-    script = tracked[0].script
+        return function(*[x._pinned() if type(x) is Tracked else x for x in operands])
+    script = tracked[0]._script
     try:
-        value = function(*[x.value if type(x) is Tracked else x for x in operands])
+        value = function(*[x._number if type(x) is Tracked else x for x in operands])
     except Exception:  # The body may catch this, and then goes on in a way that holds only for these numbers.
         for x in tracked:
-            x.pinned()
+            x._pinned()
         raise
-    variable = script.call(function, *[x.variable if type(x) is Tracked else script.constant(x) for x in operands])
+    variable = script.call(function, *[x._variable if type(x) is Tracked else script.constant(x) for x in operands])
     result = Tracked(script, variable, value)
     if function is operator.pow:  # An integer to a negative power is a float.
         script.require(f"type({variable}) is {script.constant(type(value))}")
     if type(value) is bool:  # `is True` and `match` need the real one.
         return bool(result)
-    return result if _is_number(value) else result.pinned()
+    return result if _is_number(value) else result._pinned()
 
 
 def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Callable[[Tracked, Any], Any]:
@@ -68,24 +68,24 @@ def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Cal
 
 
 class Tracked:
-    """A number, and the variable of the replay's script that holds it."""
+    """A number, and the variable of a script that holds it. Its own attributes are private, so no body finds them."""
 
     def __init__(self, script: Script, variable: str, value: Any) -> None:
-        self.script, self.variable, self.value = script, variable, value
+        self._script, self._variable, self._number = script, variable, value
 
-    def pinned(self) -> Any:
+    def _pinned(self) -> Any:
         """Return the real number. The replay then holds only for calls in which it is the same."""
-        script = self.script
-        script.require(f"{script.constant(exact_key)}({self.variable}) == {script.constant(exact_key(self.value))}")
-        return self.value
+        script = self._script
+        script.require(f"{script.constant(exact_key)}({self._variable}) == {script.constant(exact_key(self._number))}")
+        return self._number
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        return type(self.value)
+        return type(self._number)
 
     def __bool__(self) -> bool:
-        self.script.require(self.variable if self.value else f"not {self.variable}")
-        return bool(self.value)
+        self._script.require(self._variable if self._number else f"not {self._variable}")
+        return bool(self._number)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(hasattr(x, "_recording") for x in inputs):
@@ -94,10 +94,16 @@ class Tracked:
             raise TypeError("a tracked number takes no options")
         return _apply(ufunc, *inputs)
 
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        """NumPy would otherwise make an array of objects of a list, which has other sums and ignores NaN."""
+        return np.asarray(self._pinned(), dtype)
+
     def __getattr__(self, name: str) -> Any:
-        if not hasattr(self.value, name):
+        if not hasattr(self._number, name):
             raise AttributeError(name)
-        return (lambda: _apply(operator.methodcaller("item"), self)) if name == "item" else getattr(self.pinned(), name)
+        return (
+            (lambda: _apply(operator.methodcaller("item"), self)) if name == "item" else getattr(self._pinned(), name)
+        )
 
 
 for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift lt le gt ge eq ne".split():  # noqa: SIM905
@@ -106,7 +112,7 @@ for _name in "add sub mul truediv floordiv mod pow and or xor lshift rshift lt l
 for _function in (operator.neg, operator.pos, operator.invert, abs, round, divmod, math.floor, math.ceil, math.trunc):
     setattr(Tracked, f"__{_function.__name__}__", lambda self, *more, f=_function: _apply(f, self, *more))
 for _conversion in (float, int, operator.index, hash, str, repr, format):
-    setattr(Tracked, f"__{_conversion.__name__}__", lambda self, *more, f=_conversion: f(self.pinned(), *more))
+    setattr(Tracked, f"__{_conversion.__name__}__", lambda self, *more, f=_conversion: f(self._pinned(), *more))
 
 
 def _tracking(function: Any) -> Any:

@@ -128,9 +128,9 @@ class _Whole:
         return not any(hasattr(x, name) for x in tensors for name in self._attributes)
 
     def run(self, args: list[Any], kwargs: dict[str, Any], leaves: Sequence[Any]) -> Any:
-        from pwgraph._adapters.torch.compile import breaking_graph_on_error
+        from pwgraph._adapters.torch.compile import breaking_graph_at_values, breaking_graph_on_error
 
-        with breaking_graph_on_error((args, kwargs, leaves)):
+        with breaking_graph_on_error((args, kwargs, leaves)), breaking_graph_at_values(leaves):
             return self._run(BY_TOKEN[self._function_token], (args, kwargs, leaves))
 
     def _run(self, fused: Any, given: tuple[Any, ...]) -> Any:

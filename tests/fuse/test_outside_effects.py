@@ -1,6 +1,7 @@
 """Modes, mappings and libraries' code that lie around a body's operations are followed, or the call is refused."""
 
 import collections
+import copy
 import enum
 import functools
 import hashlib
@@ -348,3 +349,51 @@ def test_the_identity_of_a_dict_of_numbers_is_followed():
 def test_a_list_of_tensors_in_torchs_compiled_code_is_refused():
     with pytest.raises(pwgraph.GraphError):
         fuse(lambda x: torch.nested.nested_tensor([x, x]))(torch.ones(2))
+
+
+def test_a_compiled_function_within_reach():
+    draw = np.random.default_rng(0).normal
+    assert fuse(lambda x: x + draw())(np.zeros(1)) == np.random.default_rng(0).normal()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x * (w[0].value if hasattr(w[0], 'value') else w[0])",
+        *("x * sum(w)", "x * np.mean(w)", "x * np.max([w[0], w[1]])", "x if w is FIRST else -x"),
+    ],
+)
+def test_a_skipped_body_gives_what_it_would_for_the_real_numbers(body):
+    first, random = (1.0,) * 8, np.random.default_rng(0)
+    plain = function_with_body("x, w", f"return {body}", np=np, FIRST=first)
+    fused = fuse(plain)
+    for w in [(*first[:7], 1.0), first, (np.nan, *first[1:]), *map(tuple, random.random((8, 8)).tolist())]:
+        assert described(fused(np.ones(1), w)) == described(plain(np.ones(1), w))
+
+
+@pytest.mark.parametrize("kind", [np.ndarray, np.recarray])
+def test_a_row_of_a_structured_array_shares_its_memory(kind):
+    table = np.ones(2, [("p", "f8")]).view(kind)
+    assert fuse(function_with_body("x, row", "x += 1; return x * row['p']"))(table["p"], table[0]).tolist() == [4, 4]
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+@pytest.mark.parametrize("read", ["self.table[self.at]", "self.at.item()", "torch.arange(8.0)[self.at :][:1]"])
+def test_a_buffer_that_is_used_as_a_number(read, compiles):
+    class Schedule(torch.nn.Module):
+        forward = fuse(function_with_body("self, x", f"return x * {read}", torch=torch))
+
+    module = Schedule()
+    module.register_buffer("table", torch.arange(8.0))
+    module.register_buffer("at", torch.tensor(1))
+    torch.compiler.reset()
+    run = torch.compile(module, backend="aot_eager") if compiles else module
+    for expected in (1, 2, 3):
+        assert run(torch.ones(1)) == expected
+        module.at += 1
+
+
+def test_a_deep_copy_of_a_tensor_has_its_attributes():
+    x = torch.ones(1)
+    x.gain = 3
+    assert fuse(lambda x: x * getattr(copy.deepcopy(x), "gain", 0))(x) == 3

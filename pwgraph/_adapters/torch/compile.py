@@ -1,6 +1,7 @@
 """The part of `dynamo` that needs torch. It is first imported while torch.compile traces."""
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -94,6 +95,31 @@ def breaking_graph_on_error(arguments: Any) -> Iterator[None]:
         if is_bodys and any(isinstance(x, torch.Tensor) and is_traced(x) for x in parts_of([arguments])):
             raise NotImplementedError(f"the fused function raises {error!r}") from error
         raise
+
+
+def breaking_graph_at_values(attributes: Any) -> contextlib.AbstractContextManager[Any]:
+    """Leave a call that makes a number of a tensor attribute to eager mode. torch's later stages would fail."""
+    if torch.compiler.is_exporting() or not any(isinstance(x, torch.Tensor) and is_traced(x) for x in attributes):
+        return contextlib.nullcontext()
+    return _WithoutValues()
+
+
+class _WithoutValues(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        name = function.__name__
+        if name in ("__getitem__", "__setitem__"):
+            parts = args[1] if isinstance(args[1], tuple) else args[1:2]
+            ends = [x for part in parts for x in ((part.start, part.stop) if isinstance(part, slice) else [part])]
+            reads = any(_is_real_tensor(x) and not x.ndim for x in ends)
+        else:
+            reads = name in ("item", "__int__", "__float__", "__index__") and _is_real_tensor(args[0])
+        if reads and not sys._getframe(1).f_globals.get("__name__", "").startswith("pwgraph."):
+            raise NotImplementedError("the fused function reads the value of a tensor")
+        return function(*args, **(kwargs or {}))
+
+
+def _is_real_tensor(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not hasattr(type(value), "_operator")
 
 
 def _call(token: str, method: str, args: tuple[Any, ...], kwargs: dict[str, Any], has_tangents: bool = False) -> Any:

@@ -129,8 +129,8 @@ class NativeUses(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         operands = [*args, *(kwargs or {}).values()]
         for x in operands:
-            if isinstance(x, tuple | list):
-                operands.extend(x)
+            if isinstance(x, tuple | list | slice):
+                operands.extend((x.start, x.stop, x.step) if isinstance(x, slice) else x)
         name = function.__self__.__name__ if function.__name__ == "__get__" else None
         is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith("pwgraph.")
         is_guarded = name and is_ours and (self._leaves.is_asking or name in _KEYED)

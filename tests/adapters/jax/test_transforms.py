@@ -108,7 +108,7 @@ def test_an_output_without_the_batch_and_an_empty_batch(backend):
         return x * w, w + 1
 
     for x in (X, X[:0]):
-        assert_same_trees(jax.vmap(fused(both, backend), (0, None), (0, None))(x, W), both(x, W))
+        assert_same_trees(jax.vmap(fused(both, backend), (0, None), (0, None))(x, jnp.asarray(W)), both(x, W))
 
 
 def test_a_graph_with_declared_shapes(backend):
