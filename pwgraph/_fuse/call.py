@@ -3,6 +3,7 @@
 import gc
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -41,6 +42,8 @@ _STORED = (
 class Call(Returns):
     container_count = 0
     """How many lists and dicts of arrays there are among the arguments."""
+    search: Callable[[], dict[int, Any]] | None = None
+    """If the body may have effects, this returns all that it can reach by name, by id."""
 
     def argument(self, value: Any, label: str, depth: int = 0) -> Any:
         """Return what the body gets for an argument."""
@@ -103,10 +106,11 @@ class Call(Returns):
         except BaseException as error:
             if self.refusal is None and not isinstance(error, Error):
                 explain_foreign_complaint(error)
-                error.args = self._with_arrays(error.args)
-                vars(error).update(self._with_arrays(vars(error)))
+                self._put_arrays_in(error)
                 if self.makes_writes:
-                    self.finish(self._outcome(None, False), None)
+                    outcome = self._outcome(None, False)
+                    self._check_none_stored()
+                    self.finish(outcome, None)
                 else:
                     self._undo_writes()
             if self.refusal in (None, error):
@@ -114,6 +118,18 @@ class Call(Returns):
         if self.refusal:
             raise self.refusal
         return returned
+
+    def _put_arrays_in(self, error: BaseException) -> None:
+        """The exception's class may forbid assignments, as a frozen dataclass does."""
+        for name in ("args", "value") if isinstance(error, StopIteration) else ("args",):
+            object.__setattr__(error, name, self._with_arrays(getattr(error, name)))
+        vars(error).update(self._with_arrays(vars(error)))
+
+    def _check_none_stored(self) -> None:
+        """A traceback refers to the stand-ins too, so after an error only a search shows that one was stored."""
+        stand_ins = [*self.stand_ins, *(self.wrappers.remaining() if self.wrappers else ())]
+        if self.search and not self.search().keys().isdisjoint(map(id, stand_ins)):
+            raise GraphError(_STORED)
 
     def _with_arrays(self, value: Any, depth: int = 0) -> Any:
         """Return a part of the body's exception, with arrays for the stand-ins in it."""

@@ -12,7 +12,6 @@ from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import MOST_NESTED, items_of, rebuilt
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.wrappers.families import is_held
-from pwgraph._runtime import is_array
 
 _Items = list[tuple[Any, Any]]
 
@@ -112,6 +111,9 @@ class Containers:
     def edits(self, recording: Any) -> list[Edit]:
         """Return the changes to make after the launch. The stand-ins that were stored are taken out."""
         edits = []
+        for given in self.given.values() if self.has_stand_ins else ():
+            if issubclass(type(given), ContainerStandIn):
+                given._check_storage()
         for original, copy, original_items, items in self._copies:
             edit = _edit(original, items, list(items_of(copy)))
             is_changed = _edit(original, original_items, list(items_of(original)))
@@ -166,7 +168,8 @@ class Containers:
         while self._pending:
             container, key, pending = self._pending.pop()
             before, place = first.get(id(container), {}), _index(container, pending) if type(container) is list else key
-            has_moved = type(container) is list and is_array(before.get(key)) and id(before[key]) in map(id, container)
+            counts = [sum(x is before.get(key) for x in items) for items in (container, before.values())]
+            has_moved = type(container) is list and counts[0] >= counts[1]
             if key in before and not has_moved:
                 container[place] = before[key]
             else:
@@ -185,6 +188,8 @@ class ContainerStandIn:
     _original: Any
     _first: dict[int, tuple[Any, Any]]
     """By its id, each item at the start, and what the body gets for it."""
+    _held: list[int]
+    """The ids of the items that it was last filled with."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
@@ -222,10 +227,23 @@ class ContainerStandIn:
         base: Any = list if type(current) is list else dict
         base.clear(self)
         (list.extend if base is list else dict.update)(self, current)  # type: ignore[arg-type]
+        self._held = self._storage()
+
+    def _storage(self) -> list[int]:
+        own: Any = self
+        return list(map(id, list.__iter__(own) if type(self._original) is list else dict.values(own)))
+
+    def _check_storage(self) -> None:
+        if self._storage() != self._held:
+            raise GraphError(
+                "compiled code has changed a list or dict of arrays that the body may also have by another name. "
+                "Change it with its own methods, or outside the function."
+            )
 
 
 def _forwarded(name: str) -> Any:
     def method(self: ContainerStandIn, *args: Any, **kwargs: Any) -> Any:
+        self._check_storage()
         current = self._current()
         before = list(items_of(current))
         answer = getattr(current, name)(*[self._current() if x is self else x for x in args], **kwargs)
@@ -253,7 +271,7 @@ def _class_like(base: type, **methods: Any) -> Any:
     return type(f"{base.__name__.title()}StandIn", (ContainerStandIn, base), forwarded | methods)
 
 
-_LIST_STAND_IN = _class_like(list)
+_LIST_STAND_IN = _class_like(list, __radd__=lambda self, other: other + self._current())
 _DICT_STAND_IN = _class_like(
     dict, keys=lambda self: self._original.keys(), values=lambda self: _Values(self), items=lambda self: _Pairs(self)
 )

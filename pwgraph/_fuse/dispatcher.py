@@ -38,8 +38,6 @@ _MAX_REPLAYS = 8
 _EAGER_REPLAYS = 64
 """After so many, only every so many-th miss makes a replay: the body reads something that keeps changing."""
 _LEAST_SEARCHED, _MOST_SEARCHED, _ELEMENTS_PER_OBJECT = 256, 100_000, 1024
-_BY_CLASS = frozenset({"type", "tree", "tree_map", "tree_map_only", "tree_flatten", "tree_leaves"})
-"""Code that has one of these names tells containers apart by their exact class."""
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
 
@@ -118,6 +116,8 @@ class Dispatcher:
                 call.find_aliases(ASSIGNS_DATA in names)
             if call.modes:
                 call.watch_arguments()
+        if not analysis or analysis.sets_attributes:
+            call.search = lambda: Reach(found.roots if found else self._roots(site, values), _MOST_SEARCHED).objects
         outcome = _run_body(self.rebound(self._function) if site.converts else self._function, call, given, kwargs, out)
         if analysis and site.can_replay and call.is_repeatable and not analysis.sets_attributes:
             site.misses += 1
@@ -164,7 +164,9 @@ class Dispatcher:
                 site.names = site.names or frozenset(search_all().names)
             names = seen | site.names
             may_change = type(container) is defaultdict or not CONTAINER_UPDATES.isdisjoint(names)
-            return may_change and _BY_CLASS.isdisjoint(names) and (reached is None or id(container) in reached)
+            return (
+                may_change and (reached is None or id(container) in reached) and not any(map(_needs_real_list, names))
+            )
 
         return Containers(is_named, is_shared)
 
@@ -291,6 +293,11 @@ class Dispatcher:
         others = [x for n, x in enumerate(values) if n not in site.passed]
         attached = [x for array in _array_arguments(site, values) for x in attachments(array)]
         return [self._function, *passed, *others, *attached]
+
+
+def _needs_real_list(name: str) -> bool:
+    """Return whether code with this name tells containers apart by their exact class, or changes one directly."""
+    return name == "type" or name.startswith(("tree", "heap")) or name.endswith("tree")
 
 
 def _array_arguments(site: _Site, values: Sequence[Any]) -> list[Any]:

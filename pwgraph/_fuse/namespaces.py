@@ -55,7 +55,9 @@ _OF_JAX: dict[str, Any] = {
     "mod": lambda x1, x2, /: x1 % x2,
     "astype": lambda x, dtype, /, *, copy=False: x.astype(dtype),
     "abs": lambda x, /: abs(x),
-    "clip": lambda x, /, min=None, max=None: x.clip(min, max),
+    "clip": lambda x, /, min=None, max=None: (x.clip if kinds.is_jax(x.__class__) else partial(_ours().clip, x))(
+        min, max
+    ),
 }
 
 

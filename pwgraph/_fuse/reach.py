@@ -50,6 +50,9 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
 }
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
+_CALLED_BY_LIBRARIES = ("forward", "__wrapped__", "__getattr__", "write", "flush", "close", "keys")
+_REFLECTIVE_MODULES = frozenset({"copy", "operator", "inspect", "pickle", "pprint", "contextlib", "importlib"})
+"""Their code uses attributes of what it is given, whatever name the body has for it."""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
 _REFLECTION = frozenset(
@@ -70,7 +73,7 @@ class Reach:
         """It has buffers too, such as a `bytearray`."""
         self.objects: dict[int, Any] = {}
         """Everything that was met, by id."""
-        self._pending, self.names = list(self.roots), {"forward", "__wrapped__"}
+        self._pending, self.names = list(self.roots), set(_CALLED_BY_LIBRARIES)
         self._classes: set[type] = set()
         self._scopes: list[Mapping[str, Any]] = []
         """The namespaces of classes and modules that reflection has not opened yet."""
@@ -93,12 +96,14 @@ class Reach:
         kind: Any = type(value)
         if kind in STAND_IN_CLASSES or is_held(value):  # The body has stored a result in an argument's list or dict.
             return
+        self._note_reflection(value, kind)
         if kind in _HIDDEN_REFERENTS:
             self._pending += _HIDDEN_REFERENTS[kind](value)
         elif is_array(value):
             if not is_immutable(value):
                 self.arrays.append(value)
                 self._pending += attachments(value) + gradients([value])
+                self._pending += [getattr(value, name, None) for name in self.names.intersection(("base", "_base"))]
                 self._visit_class(kind)
         elif kind is types.FunctionType:
             self._visit_function(value)
@@ -122,6 +127,15 @@ class Reach:
         else:
             self._visit_instance(value)
 
+    def _note_reflection(self, value: Any, kind: Any) -> None:
+        if kind is types.ModuleType:
+            module = vars(value).get("__name__")
+        else:
+            module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
+        package = str(module).partition(".")[0].lstrip("_")
+        if package in _REFLECTIVE_MODULES or value is getattr:
+            self.names |= {"getattr", COMPUTES_NAME, *[EVALUATES] * (package == "importlib")}
+
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending += vars(function).values()
         module = function.__globals__.get("__name__", "")
@@ -143,6 +157,7 @@ class Reach:
 
     def _visit_instance(self, value: Any) -> None:
         self._visit_class(type(value))
+        self._pending += [type(value)] if self.names & {"type", "__class__"} else ()
         self._unopened.append(value)
         with contextlib.suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")
@@ -189,7 +204,7 @@ class Reach:
             self._pending += [x for name, x in self._half_open.pop().items() if not name.startswith("__")]
         for value in unopened:
             kind: Any = type(value)
-            is_users = not is_library(kind.__module__) or kind.__name__ == "Namespace"
+            is_users = not is_library(kind.__module__)
             calls_library = not _inherited(kind).isdisjoint(self.names)
             if is_users and (reflects or calls_library or _has_slots(kind)):
                 self._open(value, with_methods=calls_library)
@@ -237,7 +252,7 @@ def _ends_with_one_of(module: str, names: frozenset[str]) -> bool:
 @functools.lru_cache(maxsize=1024)
 def _runs_unread_code(kind: Any) -> bool:
     """Return whether a class is a library's, or has a base in Python's own. Its objects may use all that they hold."""
-    if kind.__name__ == "Namespace" or _package(kind) == "pwgraph":
+    if _package(kind) == "pwgraph":
         return False
     bases = {_package(base) for base in kind.__mro__[:-1] if is_library(base.__module__)}
     return is_library(kind.__module__) or bool(bases - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})

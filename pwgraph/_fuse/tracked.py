@@ -17,6 +17,7 @@ import numpy as np
 
 from pwgraph._fuse import torch_foreach
 from pwgraph._fuse.bytecode import names_in
+from pwgraph._fuse.callees import callee_in
 from pwgraph._fuse.script import Script
 from pwgraph._spellings.context import current
 
@@ -53,6 +54,8 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
     result = Tracked(script, variable, value)
     if function is operator.pow:  # An integer to a negative power is a float.
         script.require(f"type({variable}) is {script.constant(type(value))}")
+    if function is operator.eq and len(tracked) == 2:  # Within tuples, a NaN equals itself.
+        script.require("{0} == {0} or {0} is not {1}".format(*[x._variable for x in tracked]))
     if type(value) is bool:  # `is True` and `match` need the real one.
         return bool(result)
     return result if _is_number(value) else result._pinned()
@@ -92,7 +95,8 @@ class Tracked:
             return NotImplemented
         if method != "__call__" or options:
             raise TypeError("a tracked number takes no options")
-        return _apply(ufunc, *inputs)
+        is_operator = ufunc is np.power and callee_in(sys._getframe(1)) is not ufunc  # A scalar has a `**` of its own.
+        return _apply(operator.pow if is_operator else ufunc, *inputs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         """NumPy would otherwise make an array of objects of a list, which has other sums and ignores NaN."""

@@ -45,6 +45,8 @@ def _scaled_sum(op: Op) -> Operation:
     @single_rounding
     def total(x: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Any:
         x, tensor1, tensor2 = formulas.promoted(ops.ADD, x, tensor1, tensor2)
+        if op is ops.MUL and not formulas.is_float(x) and formulas.is_float(value):
+            value = formulas.astype(value, formulas.dtype_of(x))
         return x + apply(op, value * tensor1, tensor2)
 
     return total

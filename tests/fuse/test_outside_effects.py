@@ -2,13 +2,16 @@
 
 import collections
 import copy
+import dataclasses
 import enum
 import functools
 import hashlib
+import heapq
 import importlib
 import json
 import multiprocessing
 import operator
+import types
 import weakref
 
 import dask.array as da
@@ -198,7 +201,7 @@ def test_the_square_of_jax_bools_and_degenerate_bounds():
 
 
 ROUTES = """
-import contextlib, enum, functools, json, logging, threading, weakref, collections
+import contextlib, enum, functools, json, logging, operator, threading, weakref, collections
 class Local(threading.local):
     def __init__(self): self.u = u
 class Table(collections.UserDict):
@@ -217,6 +220,10 @@ class Optimiser(torch.optim.SGD):
 p = torch.nn.Parameter(torch.from_numpy(u)); p.grad = torch.ones(2, dtype=p.dtype)
 local, table, encoder, optimiser = Local(), Table(u=u), Encoder(), Optimiser([p], lr=1)
 context, method, iterator = contextlib.nullcontext(u), weakref.WeakMethod(encoder.default), np.nditer(u)
+class Holder:
+    def __init__(self): self.table = u
+    def write(self, text): self.table[0] = 0
+get, holder, view = operator.attrgetter("table"), Holder(), u[1:]
 log = logging.Logger("own"); log.addHandler(Handler())
 """
 
@@ -226,7 +233,7 @@ log = logging.Logger("own"); log.addHandler(Handler())
     [
         *("local.u[0] = 0", "table['u'][0] = 0", "encoder.encode(object)", "log.error('')", "Made()", "method()(0)"),
         *("[m.value[1].fill(0) for m in Members]", "optimiser.step()", "context.__enter__()[0] = 0"),
-        "iterator.operands[0][0] = 0",
+        *("iterator.operands[0][0] = 0", "get(holder)[0] = 0", "print(file=holder)", "view.base[0] = 0"),
     ],
 )
 def test_an_object_whose_code_is_not_read_is_searched_whole(write):
@@ -361,13 +368,21 @@ def test_a_compiled_function_within_reach():
     [
         "x * (w[0].value if hasattr(w[0], 'value') else w[0])",
         *("x * sum(w)", "x * np.mean(w)", "x * np.max([w[0], w[1]])", "x if w is FIRST else -x"),
+        "x if (w[0], 0) == (w[1], 0) else -x",
     ],
 )
 def test_a_skipped_body_gives_what_it_would_for_the_real_numbers(body):
     first, random = (1.0,) * 8, np.random.default_rng(0)
     plain = function_with_body("x, w", f"return {body}", np=np, FIRST=first)
     fused = fuse(plain)
-    for w in [(*first[:7], 1.0), first, (np.nan, *first[1:]), *map(tuple, random.random((8, 8)).tolist())]:
+    for w in [
+        (*first[:7], 1.0),
+        first,
+        (2.0, *first[1:]),
+        (np.nan, *first[1:]),
+        (np.nan,) * 8,
+        *map(tuple, random.random((8, 8)).tolist()),
+    ]:
         assert described(fused(np.ones(1), w)) == described(plain(np.ones(1), w))
 
 
@@ -397,3 +412,49 @@ def test_a_deep_copy_of_a_tensor_has_its_attributes():
     x = torch.ones(1)
     x.gain = 3
     assert fuse(lambda x: x * getattr(copy.deepcopy(x), "gain", 0))(x) == 3
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return pytree.tree_map_with_path(lambda path, v: v * len(path), items)",
+        "heapq.heappush(items, (1, x * 2))",
+        "named.append((1, np.ones(1))); return len([x] + items)",
+    ],
+)
+def test_a_list_that_the_body_may_also_have_by_name(body):
+    def run(wrap):
+        items, scope = [(0, np.zeros(1))], {"np": np, "heapq": heapq, "pytree": torch.utils._pytree}
+        scope |= {"log": [{"step": n} for n in range(400)], "named": items}
+        return described(
+            [wrap(function_with_body("x, items", f"log.append(0); {body}", **scope))(np.ones(1), items), items]
+        )
+
+    assert run(fuse) == run(lambda function: function)
+
+
+def test_a_refusal_leaves_a_list_of_numbers_as_it_was():
+    items = [1.0, 2.0]
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x, items", "items.insert(0, x * 2); float(x)"))(np.ones(2), items)
+    assert items == [1, 2]
+
+
+def test_the_bodys_own_error_may_be_frozen_and_hides_no_stored_result():
+    stop, x = dataclasses.make_dataclass("Stop", ["step"], bases=(Exception,), frozen=True), np.ones(1)
+    with pytest.raises(stop):
+        fuse(function_with_body("x", "x += 1; raise Stop(3)", Stop=stop))(x)
+    with pytest.raises(StopIteration) as raised:
+        fuse(function_with_body("x", "raise StopIteration(x * 2)"))(x)
+    assert x == 2 and raised.value.value == 4
+    with pytest.raises(pwgraph.GraphError, match="stores an array outside"):
+        fuse(function_with_body("x", "x += 1; s.last = x * 2; raise KeyError", s=types.SimpleNamespace()))(x)
+    assert x == 2
+
+
+def test_a_scalars_power_of_a_number_and_a_fractional_scale_of_integers():
+    base = np.float64(-np.inf)
+    fused = fuse(lambda x, a: x * base**a)
+    assert [fused(np.ones(1), a).item() for a in (4.0, 0.5)] == [np.inf, np.inf]
+    x = torch.tensor([1, 2, 3])
+    assert described(fuse(lambda x: x.addcmul(x, x, value=2.5))(x)) == described(x.addcmul(x, x, value=2.5))

@@ -1,5 +1,6 @@
 """Programs on pandas, xarray and masked arrays agree with the plain function in all that can be seen of the results."""
 
+import collections
 import copy
 import functools
 import itertools
@@ -19,6 +20,7 @@ from tests.fuse.support import function_with_body, runs_body
 
 fuse = functools.partial(pwgraph.fuse, backend="numpy")
 pytestmark = pytest.mark.filterwarnings("ignore")
+Pair = collections.namedtuple("Pair", "first second")
 
 
 def values(dtype, k, shape=(4,)):
@@ -88,7 +90,7 @@ def operands(*descriptions):
 
 def check(parameters, body, choices):
     """Try the body on each choice of classes, with dtypes that follow from its text."""
-    plain = function_with_body(parameters, body, np=np, copy=copy, TABLE=np.float32([1, 2, 3, 4]))
+    plain = function_with_body(parameters, body, np=np, copy=copy, Pair=Pair, TABLE=np.float32([1, 2, 3, 4]))
     fused, dtypes = fuse(plain), itertools.cycle(["float32", "int16", "float64", "bool", "float32"])
     dtypes = itertools.islice(dtypes, zlib.crc32(body.encode()) % 5, None)
     makers = [functools.partial(operands, *zip(names, dtypes, strict=False)) for names in choices]
@@ -100,6 +102,7 @@ EXPRESSIONS = """
 np.sqrt(a * 1.0) | np.add(a, 1, dtype='f8') | np.modf(a) | divmod(a, 2) | a.astype('f4') | a.round(1) | np.round(a, -1)
 a.clip(0, 1) | a.clip(0.5) | np.clip(a, 2, 0) | a.where(a > 0) | a.where(a > 0, 0.1) | a.where(a > 9, 0.1) | a.abs()
 np.where(a > 0, a, 0) * a | np.isclose(a, 1) | np.zeros_like(a) | np.asarray(a) * 2 | np.concatenate([a, a * 2])
+np.stack(Pair(a, a + 1)) | np.array(Pair(a, a + 1))
 (a * 2)[1:] | a[a > 0] | (a * 2).T | a.ravel() | (a * 2).shape | (a * 2).name | a.values * 2 | a.data * 2
 np.ma.getmask(a)
 str(a * 2) | [x for x in a] | copy.deepcopy(a * 2) | a * a.t | (a > 0) * a | (a * 2 + 1) / (a - 1) | a.fillna(0)

@@ -18,6 +18,7 @@ from pwgraph._fuse.wrappers.families import (
     family_of,
     has_wrapper,
     is_held,
+    is_sequence,
     is_wrapper,
     operator_named,
 )
@@ -210,8 +211,8 @@ def write(out: Any, result: Any) -> Any:
 
 def elements(operand: Any) -> Any:
     """Return what `np.asarray` gives for a wrapper, only to be read. Anything else is returned as it is."""
-    if type(operand) in (list, tuple):
-        return type(operand)(map(elements, operand))
+    if is_sequence(operand):
+        return (tuple if isinstance(operand, tuple) else list)(map(elements, operand))
     if not is_wrapper(operand):
         return operand
     pending = wrappers().pending(operand := _held(operand))
@@ -238,6 +239,8 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
         raise formulas.not_pointwise(f"numpy.{name}")
     arguments = formulas.bound(f"numpy.{name}", fused, args, kwargs)
     classes = {x.__class__ for each in (*args, *kwargs.values()) for x in _items(each) if is_wrapper(x)}
+    if not classes:  # They are in a container of another class.
+        raise GraphError(f"numpy.{name} can be fused only on a list or tuple of pandas, xarray or masked arrays.")
     check_function(function, classes)
     if function in _READ_METADATA:
         return function(*map(_hollow, args), **{key: _hollow(x) for key, x in kwargs.items()})
@@ -252,7 +255,7 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
 
 
 def _items(operand: Any) -> Any:
-    return operand if type(operand) in (list, tuple) else [operand]
+    return [x for item in operand for x in _items(item)] if is_sequence(operand) else [operand]
 
 
 def _hollow(operand: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import enum
 import importlib
 import inspect
@@ -179,9 +180,13 @@ def is_wrapper(value: Any) -> bool:
     return issubclass(type(value), Held) or family_of(value) is not None
 
 
+def is_sequence(value: Any) -> bool:
+    return issubclass(type(value), list | tuple | collections.deque)
+
+
 def has_wrapper(operands: Any) -> bool:
     """Return whether a wrapper is among some operands, or in a list or tuple among them."""
-    return any(has_wrapper(x) if type(x) in (list, tuple) else is_wrapper(x) for x in operands)
+    return any(has_wrapper(x) if is_sequence(x) else is_wrapper(x) for x in operands)
 
 
 def family_of(value: Any) -> Family | None:

@@ -15,7 +15,16 @@ from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse.leaves import Origin, memory_overlap, viewable_parts
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import CLOSED_OVER
-from pwgraph._fuse.wrappers.families import FusedFamily, Held, Pending, family_of, is_held, part_of, saved_attributes
+from pwgraph._fuse.wrappers.families import (
+    FusedFamily,
+    Held,
+    Pending,
+    family_of,
+    is_held,
+    is_sequence,
+    part_of,
+    saved_attributes,
+)
 from pwgraph._runtime import adapter_of
 from pwgraph._runtime.registry import required_adapter
 
@@ -158,7 +167,7 @@ class Wrappers:
         """
         given: dict[int, Any] = {}
         copies: list[Any] = []
-        args, kwargs = self._computed((args, kwargs), given, copies)
+        args, kwargs = (self._computed(x, given, copies) for x in (args, kwargs))
         reals = [x._real if is_held(x) else x for x in written]
         self._recording.is_repeatable = False
         if written:
@@ -195,8 +204,10 @@ class Wrappers:
             return copies[-1][()] if recording.is_scalar(value) else copies[-1]
         if kind is dict:
             return {key: self._computed(x, given, copies) for key, x in value.items()}
-        if kind in (tuple, list):
-            return kind([self._computed(x, given, copies) for x in value])
+        if is_sequence(value):
+            items = [self._computed(x, given, copies) for x in value]
+            if any(map(operator.is_not, items, value)):
+                return tuple(items) if issubclass(kind, tuple) else items
         return value
 
     def check_own(self, stand_in: Held) -> None:
