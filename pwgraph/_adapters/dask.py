@@ -12,7 +12,7 @@ from pwgraph._adapters.dlpack import imported
 from pwgraph._core.dtypes import is_python_number
 from pwgraph._core.errors import GraphError, NotSupportedError
 from pwgraph._core.views import View
-from pwgraph._ir import IR, Function, Sizes, TensorSpec
+from pwgraph._ir import IR, Builder, Function, Sizes, TensorSpec
 from pwgraph._ir.blocks import Block, for_blocks, part_of
 from pwgraph._ops import ops
 from pwgraph._ops.index_maps import remapped
@@ -20,9 +20,19 @@ from pwgraph._runtime import Adapter, Call, Executable, executable_for
 from pwgraph._runtime.operands import input_labels, refuse_reductions, types_and_shapes
 from pwgraph._runtime.registry import required_adapter
 
-_OWN_MASKS = {ops.DIV, ops.FLOOR_DIV, ops.FLOOR_MOD, ops.MOD, ops.POW, ops.SQRT, ops.RECIPROCAL, ops.BINARY_SELECT}
-_OWN_MASKS |= {ops.LOG, ops.LOG2, ops.LOG10, ops.ASIN, ops.ACOS, ops.ACOSH, ops.ATANH}
-"""The ops for which numpy.ma's mask is more or less than those of the operands together."""
+_DIVISIONS = {ops.DIV, ops.FLOOR_DIV, ops.FLOOR_MOD, ops.MOD}
+_WITH_DOMAIN = {
+    ops.POW,
+    ops.SQRT,
+    ops.RECIPROCAL,
+    ops.LOG,
+    ops.LOG2,
+    ops.LOG10,
+    ops.ASIN,
+    ops.ACOS,
+    ops.ACOSH,
+    ops.ATANH,
+}
 
 
 class DaskAdapter(Adapter):
@@ -46,21 +56,41 @@ class DaskAdapter(Adapter):
 class _Task:
     """Runs one chunk. Only the IR is pickled, so each worker compiles for itself."""
 
-    def __init__(self, executable: Executable, offsets: int, refuses_masks: bool) -> None:
-        self._executable, self._offsets, self._refuses_masks = executable, offsets, refuses_masks
+    def __init__(self, executable: Executable, offsets: int, checks_masks: bool) -> None:
+        self._executable, self._offsets, self._checks_masks = executable, offsets, checks_masks
         self.__name__ = executable.source.name if executable.source.name.isidentifier() else "pwgraph"
 
     def __dask_tokenize__(self) -> str:
-        return f"{self._executable.digest} {self._refuses_masks}"
+        return f"{self._executable.digest} {self._checks_masks}"
 
     def __call__(self, *blocks: Any) -> Any:
-        if self._refuses_masks and any(map(np.ma.isMaskedArray, blocks)):
+        first = len(blocks) - self._offsets
+        inputs = [*blocks[:first], *(int(offset.item()) for offset in blocks[first:])]
+        if self._checks_masks and any(map(np.ma.isMaskedArray, blocks)) and _masks_otherwise(self._executable, inputs):
             raise NotSupportedError(
                 "a Dask array has masked chunks, but its meta says that they are plain. Give it meta=np.ma.array([])."
             )
-        first = len(blocks) - self._offsets
-        results = self._executable.run([*blocks[:first], *(int(offset.item()) for offset in blocks[first:])])
+        results = self._executable.run(inputs)
         return results[0] if len(results) == 1 else tuple(results)
+
+
+def _masks_otherwise(executable: Executable, inputs: Sequence[Any]) -> bool:
+    """Return whether numpy.ma might mask other elements of a chunk than those that are masked in the operands."""
+    source: Any = executable.source
+    nodes = source.ir.nodes
+    if any(node.op is ops.BINARY_SELECT for node in nodes):
+        return True
+    divisors = [node.args[1] for node in nodes if node.op in _DIVISIONS]
+    results = [index for index, node in enumerate(nodes) if node.op in _DIVISIONS | _WITH_DOMAIN]
+    if not results:
+        return False
+    builder = Builder(source.ir.fast_math)
+    moved = builder.include(source.ir, tuple([nodes[index].type for index in source.ir.inputs]))
+    watched = [builder.astype(moved[index], nodes[index].dtype) for index in (*divisors, *results)]
+    ir = builder.finish([moved[index] for index in source.ir.inputs], watched)
+    found = executable_for(Function.of(ir, source.name, source.input_specs), executable.backend).run(inputs)
+    is_outside = [x == 0 for x in found[: len(divisors)]] + [~np.isfinite(x) for x in found[len(divisors) :]]
+    return any(np.ma.filled(x, False).any() for x in is_outside)
 
 
 def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
@@ -102,13 +132,12 @@ def _sizes(ir: IR, specs: Sequence[TensorSpec], given: Sequence[Any]) -> Sizes:
 
 def _pointwise(executable: Executable, ir: IR, specs: Sequence[TensorSpec], given: list[Any], like: Any) -> list[Any]:
     sizes, results = _sizes(ir, specs, given), dict[int, Any]()
-    refuses_masks = isinstance(executable.source, Function) and executable.source.follows_library
-    refuses_masks &= any(node.op in _OWN_MASKS for node in ir.nodes) and not _has_masked_chunks(given)
+    checks_masks = getattr(executable.source, "follows_library", False) and not _has_masked_chunks(given)
     for shape in dict.fromkeys(sizes.outputs):
         positions = [position for position, other in enumerate(sizes.outputs) if other == shape]
         block = for_blocks(ir, sizes, positions)
         function = Function.of(block.ir, executable.source.name, [specs[position] for position in block.inputs])
-        task = _Task(executable_for(function, executable.backend), len(block.offsets), refuses_masks)
+        task = _Task(executable_for(function, executable.backend), len(block.offsets), checks_masks)
         results.update(zip(positions, _blockwise(task, block, given, len(shape), like), strict=True))
     return [results[position] for position in range(len(ir.outputs))]
 

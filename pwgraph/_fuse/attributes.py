@@ -21,7 +21,7 @@ from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.torch_views import FUNCTIONS as TORCH
 from pwgraph._fuse.wrappers import calls
-from pwgraph._fuse.wrappers.families import has_wrapper
+from pwgraph._fuse.wrappers.held import has_wrapper
 from pwgraph._ir.gradient import gradient_args
 from pwgraph._runtime import is_array
 from pwgraph._spellings import formulas, kinds, numpy_formulas

@@ -4,6 +4,7 @@ import dis
 import functools
 import itertools
 import os
+import re
 import sys
 import types
 from collections.abc import Iterator, Sequence
@@ -14,6 +15,7 @@ STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"
 DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
 COMPUTES_NAME, EVALUATES = "getattr(x, name)", "eval(text)"
+CALLS_CLASS, FORMATS_ATTRIBUTE = "type(x)()", "'{0.name}'.format(x)"
 """`names_in` counts these pieces of syntax among the names."""
 CONTAINER_UPDATES = frozenset(
     {STORES_ITEM, "append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update"}
@@ -106,14 +108,28 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(COMPUTES_NAME)
             elif step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec"):
                 names.add(EVALUATES)
+            elif (
+                step.opname != "LOAD_CONST" and step.argval in ("type", "__class__") and _is_called_class(steps, index)
+            ):
+                names.add(CALLS_CLASS)
+    if "format" in names or "format_map" in names:
+        names.update([FORMATS_ATTRIBUTE] if any(re.search(r"{\w*\.", name) for name in names) else ())
     return frozenset(names)
+
+
+def _is_called_class(steps: Sequence[dis.Instruction], index: int) -> bool:
+    """Return whether `x.__class__` or `type(x)` is called."""
+    if steps[index].argval == "__class__":
+        return is_callee(steps, index, index + 1)
+    following = [step.opname for step in steps[index + 1 : index + 6]]
+    return steps[index - 1].opname == "PUSH_NULL" or ("CALL", "PUSH_NULL") in itertools.pairwise(following)
 
 
 def _has_constant_name(steps: Sequence[dis.Instruction], start: int) -> bool:
     """Return whether this is `getattr(x.y, "name")`, perhaps with a name or a constant as the default."""
     rest = list(itertools.dropwhile(lambda step: step.opname == "LOAD_ATTR", steps[start + 2 :]))[:3]
     opnames = [step.opname.removeprefix("PRE") for step in rest]
-    has_default = opnames[1:2] != ["CALL"] and opnames[2:] == ["CALL"] and opnames[1].startswith("LOAD")
+    has_default = opnames[2:] == ["CALL"] and opnames[1].startswith((*CONSTANT_LOADS, "LOAD_FAST", "LOAD_GLOBAL"))
     return opnames[:1] == ["LOAD_CONST"] and (opnames[1:2] == ["CALL"] or has_default)
 
 

@@ -14,11 +14,13 @@ from pwgraph._fuse.complaints import explain_foreign_complaint
 from pwgraph._fuse.leaves import memory_overlap, viewable_parts
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.pools import POOLS, STAND_IN_CLASSES, Pool
+from pwgraph._fuse.reach import Reach
 from pwgraph._fuse.recording import any_requires_grad
 from pwgraph._fuse.returns import Returns
 from pwgraph._fuse.stateless import is_immutable
-from pwgraph._fuse.wrappers.families import family_of, is_held
-from pwgraph._fuse.wrappers.held import Wrappers
+from pwgraph._fuse.wrappers.families import family_of
+from pwgraph._fuse.wrappers.held import is_held
+from pwgraph._fuse.wrappers.holding import Wrappers
 from pwgraph._fuse.wrappers.stand_in import WrapperStandIn
 from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings.context import CALL_HAS_ENDED, CURRENT
@@ -32,6 +34,8 @@ class _Ended:
 
 
 _ENDED = _Ended()
+_FIELDS_OF_ERRORS = ((StopIteration, "value"), (SystemExit, "code"), (AttributeError, "obj"))
+_MOST_IN_ERROR = 10_000
 _STORED = (
     "the function stores an array outside itself, as in an attribute, a global or a container, before its values "
     "exist. Return it, bare or in a tuple, list or dict, and store it outside the function; or store it in a list or "
@@ -109,7 +113,7 @@ class Call(Returns):
                 self._put_arrays_in(error)
                 if self.makes_writes:
                     outcome = self._outcome(None, False)
-                    self._check_none_stored()
+                    self._check_none_stored(error)
                     self.finish(outcome, None)
                 else:
                     self._undo_writes()
@@ -119,21 +123,30 @@ class Call(Returns):
             raise self.refusal
         return returned
 
-    def _put_arrays_in(self, error: BaseException) -> None:
+    def _put_arrays_in(self, error: BaseException | None, depth: int = 0) -> None:
         """The exception's class may forbid assignments, as a frozen dataclass does."""
-        for name in ("args", "value") if isinstance(error, StopIteration) else ("args",):
+        if error is None or depth > MOST_NESTED:
+            return
+        for name in ("args", *[name for kind, name in _FIELDS_OF_ERRORS if isinstance(error, kind)]):
             object.__setattr__(error, name, self._with_arrays(getattr(error, name)))
         vars(error).update(self._with_arrays(vars(error)))
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        for other in (error.__cause__, error.__context__, *members):
+            self._put_arrays_in(other, depth + 1)
 
-    def _check_none_stored(self) -> None:
+    def _check_none_stored(self, error: BaseException) -> None:
         """A traceback refers to the stand-ins too, so after an error only a search shows that one was stored."""
         stand_ins = [*self.stand_ins, *(self.wrappers.remaining() if self.wrappers else ())]
-        if self.search and not self.search().keys().isdisjoint(map(id, stand_ins)):
+        found = (self.search() if self.search else {}) | Reach([error], _MOST_IN_ERROR).objects
+        if not found.keys().isdisjoint(map(id, stand_ins)):
             raise GraphError(_STORED)
 
     def _with_arrays(self, value: Any, depth: int = 0) -> Any:
         """Return a part of the body's exception, with arrays for the stand-ins in it."""
         if type(value) in STAND_IN_CLASSES and value._recording is self:
+            position = self.leaf_position(value)
+            if position is not None and self.is_callers(position):
+                return self.leaves[position]
             return self.computed(value) if self.makes_writes else value
         if is_held(value) and value._recording is self:
             return self.wrappers.real(value)

@@ -8,7 +8,7 @@ from types import FrameType
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.bytecode import is_library
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.wrappers.families import is_held
+from pwgraph._fuse.wrappers.held import is_held
 
 _OF_A_STAND_IN = re.compile(
     r"StandIn\b|<a stand-in|c10::bits8|pack tensors on meta|doesn't have initialized dtype|dtype can require gradients"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import MOST_NESTED, items_of, rebuilt
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.wrappers.families import is_held
+from pwgraph._fuse.wrappers.held import is_held
 
 _Items = list[tuple[Any, Any]]
 

@@ -11,7 +11,7 @@ from pwgraph._fuse import indexing, joining
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.wrappers.families import has_wrapper, is_held
+from pwgraph._fuse.wrappers.held import has_wrapper, is_held
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import Operation

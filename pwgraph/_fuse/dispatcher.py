@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
@@ -38,6 +39,10 @@ _MAX_REPLAYS = 8
 _EAGER_REPLAYS = 64
 """After so many, only every so many-th miss makes a replay: the body reads something that keeps changing."""
 _LEAST_SEARCHED, _MOST_SEARCHED, _ELEMENTS_PER_OBJECT = 256, 100_000, 1024
+_NEEDS_REAL_LIST = re.compile(
+    r"type|_?(py)?tree|tree_(map|flatten|leaves|reduce|struct|all|iter|util).*|heap(q|p.+|ify|replace)"
+)
+"""Code that has such a name tells containers apart by their exact class, or changes one without its methods."""
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
 
@@ -165,7 +170,9 @@ class Dispatcher:
             names = seen | site.names
             may_change = type(container) is defaultdict or not CONTAINER_UPDATES.isdisjoint(names)
             return (
-                may_change and (reached is None or id(container) in reached) and not any(map(_needs_real_list, names))
+                may_change
+                and (reached is None or id(container) in reached)
+                and not any(map(_NEEDS_REAL_LIST.fullmatch, names))
             )
 
         return Containers(is_named, is_shared)
@@ -293,11 +300,6 @@ class Dispatcher:
         others = [x for n, x in enumerate(values) if n not in site.passed]
         attached = [x for array in _array_arguments(site, values) for x in attachments(array)]
         return [self._function, *passed, *others, *attached]
-
-
-def _needs_real_list(name: str) -> bool:
-    """Return whether code with this name tells containers apart by their exact class, or changes one directly."""
-    return name == "type" or name.startswith(("tree", "heap")) or name.endswith("tree")
 
 
 def _array_arguments(site: _Site, values: Sequence[Any]) -> list[Any]:

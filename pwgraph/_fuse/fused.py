@@ -24,7 +24,7 @@ from pwgraph._fuse.rules import Rules
 from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.under_dynamo import UnderDynamo
 from pwgraph._fuse.wrappers import calls
-from pwgraph._fuse.wrappers.families import has_wrapper, is_held
+from pwgraph._fuse.wrappers.held import has_wrapper, is_held
 from pwgraph._runtime import Explanation
 from pwgraph._runtime.lists import common_length, outs_by_position
 from pwgraph._spellings.context import CURRENT, current

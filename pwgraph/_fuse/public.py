@@ -12,7 +12,7 @@ from pwgraph._fuse.fused import FusedFunction
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.wrappers import calls
-from pwgraph._fuse.wrappers.families import has_wrapper
+from pwgraph._fuse.wrappers.held import has_wrapper
 from pwgraph._ops import Op
 from pwgraph._spellings import formulas
 

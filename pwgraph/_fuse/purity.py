@@ -72,7 +72,7 @@ class Analysis(NamedTuple):
     reads_items: bool
     """It reads an item of a list or dict that it finds by name."""
     inspects_numbers: bool
-    """It may give a number to `type` or `sum`, or compare it with a literal by `is`. Each tells a tracked one apart."""
+    """It may apply `type` to a number, or compare it with a literal by `is`. Either shows that it is tracked."""
 
 
 class _OpaqueError(Exception):
@@ -178,7 +178,7 @@ class _Analyzer:
             self._wrappers.append(function)
             self.callee(wrapped, roots)
         elif is_stateless(function):
-            self._inspects_numbers |= function is type or function is sum
+            self._inspects_numbers |= function is type
             self._may_write |= is_in_place_operator(function)
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
             if roots:
@@ -383,7 +383,8 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
     operands = _operands_before_out(vars(np).get(steps[index].argval))
     if not (operands and hasattr(np.ndarray, steps[index].argval)) or steps[index - 1].opname == "LOAD_GLOBAL":
         return False
-    if any(step.opname == "CALL_FUNCTION_EX" for step in steps[index:]):  # It may unpack any number of arguments.
+    calls = (step.opname for step in steps[index:] if step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"))
+    if next(calls, "") == "CALL_FUNCTION_EX":  # It may unpack any number of arguments.
         return True
     positional = list(itertools.takewhile(lambda step: step.opname != "KW_NAMES", steps[index + 1 :]))
     return bool(positional) and (argument_count(positional, 0) or 0) >= operands

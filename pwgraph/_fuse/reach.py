@@ -20,8 +20,10 @@ import numpy as np
 
 from pwgraph._fuse.bytecode import (
     ARRAY_LIBRARIES,
+    CALLS_CLASS,
     COMPUTES_NAME,
     EVALUATES,
+    FORMATS_ATTRIBUTE,
     IMPORTS,
     MATCHES_CLASS,
     is_library,
@@ -29,13 +31,14 @@ from pwgraph._fuse.bytecode import (
 )
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_immutable
-from pwgraph._fuse.wrappers.families import family_of, is_held
+from pwgraph._fuse.wrappers.families import family_of
+from pwgraph._fuse.wrappers.held import is_held
 from pwgraph._runtime import is_array
 from pwgraph._spellings import kinds
 
 _INERT_BASES = frozenset({"abc", "typing"})
 """The classes of these packages hold nothing and call none of a subclass's methods."""
-_ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType})
+_ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType, types.TracebackType})
 _DICTS = (dict, collections.OrderedDict)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
@@ -50,15 +53,28 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
 }
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
-_CALLED_BY_LIBRARIES = ("forward", "__wrapped__", "__getattr__", "write", "flush", "close", "keys")
-_REFLECTIVE_MODULES = frozenset({"copy", "operator", "inspect", "pickle", "pprint", "contextlib", "importlib"})
-"""Their code uses attributes of what it is given, whatever name the body has for it."""
+_CALLED_BY_LIBRARIES = ("__getattr__", "write", "flush", "close", "keys")
+_NAMES_OF_MODULES = {
+    **dict.fromkeys(("copy", "pickle", "pprint"), ("copy",)),
+    **dict.fromkeys(("operator", "inspect"), (COMPUTES_NAME,)),
+    "importlib": (EVALUATES,),
+}
+"""Their code uses attributes of what it is given. These names stand for that, whatever name the body has for it."""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
 _REFLECTION = frozenset(
-    {"getattr", "attrgetter", "vars", "__dict__", "copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
+    {
+        COMPUTES_NAME,
+        FORMATS_ATTRIBUTE,
+        MATCHES_CLASS,
+        "attrgetter",
+        "methodcaller",
+        "vars",
+        "__dict__",
+        "__getattribute__",
+    }
+    | {"copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
 )
-_REFLECTION |= {"format", "format_map", "methodcaller", "__getattribute__", MATCHES_CLASS}
 """With these, code uses attributes that it does not name."""
 _COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__", "__getattribute__"})
 """With these, it may also call methods that it does not name."""
@@ -73,7 +89,7 @@ class Reach:
         """It has buffers too, such as a `bytearray`."""
         self.objects: dict[int, Any] = {}
         """Everything that was met, by id."""
-        self._pending, self.names = list(self.roots), set(_CALLED_BY_LIBRARIES)
+        self._pending, self.names = list(self.roots), {"forward", "__wrapped__"}
         self._classes: set[type] = set()
         self._scopes: list[Mapping[str, Any]] = []
         """The namespaces of classes and modules that reflection has not opened yet."""
@@ -132,9 +148,8 @@ class Reach:
             module = vars(value).get("__name__")
         else:
             module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
-        package = str(module).partition(".")[0].lstrip("_")
-        if package in _REFLECTIVE_MODULES or value is getattr:
-            self.names |= {"getattr", COMPUTES_NAME, *[EVALUATES] * (package == "importlib")}
+        self.names.update(_NAMES_OF_MODULES.get(str(module).partition(".")[0].lstrip("_"), ()))
+        self.names.update([COMPUTES_NAME] if value is getattr else ())
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending += vars(function).values()
@@ -157,7 +172,7 @@ class Reach:
 
     def _visit_instance(self, value: Any) -> None:
         self._visit_class(type(value))
-        self._pending += [type(value)] if self.names & {"type", "__class__"} else ()
+        self._pending += [type(value)] if CALLS_CLASS in self.names else ()
         self._unopened.append(value)
         with contextlib.suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")
@@ -174,6 +189,7 @@ class Reach:
 
     def _add_scope(self, space: Mapping[str, Any]) -> None:
         self._scopes.append(space)
+        self._pending += [space[name] for name in _CALLED_BY_LIBRARIES if name in space]
         self._add_namespace(space)
 
     def _add_namespace(self, space: Mapping[str, Any]) -> None:
@@ -204,7 +220,7 @@ class Reach:
             self._pending += [x for name, x in self._half_open.pop().items() if not name.startswith("__")]
         for value in unopened:
             kind: Any = type(value)
-            is_users = not is_library(kind.__module__)
+            is_users = not is_library(kind.__module__)  # The others are pwgraph's own.
             calls_library = not _inherited(kind).isdisjoint(self.names)
             if is_users and (reflects or calls_library or _has_slots(kind)):
                 self._open(value, with_methods=calls_library)
@@ -260,6 +276,12 @@ def _runs_unread_code(kind: Any) -> bool:
 
 def _methods(kind: type) -> list[Any]:
     own = [x for base in kind.__mro__ if not is_library(base.__module__) for x in vars(base).items()]
+    if not _runs_unread_code(kind):  # An array library calls only the methods that it has itself.
+        own = [
+            (name, x)
+            for name, x in own
+            if any(name in vars(base) for base in kind.__mro__ if is_library(base.__module__))
+        ]
     return [x for name, x in own if name != "__init__" and (callable(x) or type(x) in (property, *_BINDERS))]
 
 

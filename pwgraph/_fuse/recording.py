@@ -20,7 +20,8 @@ from pwgraph._fuse.rules import Rules
 from pwgraph._fuse.subclasses import check_closed_over, lost
 from pwgraph._fuse.tracked import Tracked
 from pwgraph._fuse.values import Value
-from pwgraph._fuse.wrappers.families import Held, family_of
+from pwgraph._fuse.wrappers.families import family_of
+from pwgraph._fuse.wrappers.held import Held
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops

@@ -19,7 +19,7 @@ from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.unused import check_unused
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.views import detached
-from pwgraph._fuse.wrappers.families import is_held
+from pwgraph._fuse.wrappers.held import is_held
 from pwgraph._runtime import adapter_of
 
 

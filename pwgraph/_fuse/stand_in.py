@@ -17,7 +17,8 @@ from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.wrappers import calls
-from pwgraph._fuse.wrappers.families import UFUNC_OF_OPERATOR, has_wrapper, is_wrapper
+from pwgraph._fuse.wrappers.held import has_wrapper, is_wrapper
+from pwgraph._fuse.wrappers.operations import UFUNC_OF_OPERATOR
 from pwgraph._ops import BY_NAME, Op, ops
 from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings.context import CURRENT

@@ -17,7 +17,7 @@ import numpy as np
 
 from pwgraph._fuse import torch_foreach
 from pwgraph._fuse.bytecode import names_in
-from pwgraph._fuse.callees import callee_in
+from pwgraph._fuse.callees import callee_in, callee_name_in
 from pwgraph._fuse.script import Script
 from pwgraph._spellings.context import current
 
@@ -26,7 +26,9 @@ def exact_key(value: Any) -> Any:
     """Return a key that tells 1 from 1.0 and 0.0 from -0.0, and under which a NaN equals itself."""
     if isinstance(value, tuple):
         return type(value), *map(exact_key, value)
-    by_text = isinstance(value, float | complex | np.inexact | np.timedelta64 | range)
+    if isinstance(value, np.inexact):  # Its text depends on NumPy's print options.
+        return type(value), value.tobytes()
+    by_text = isinstance(value, float | complex | np.timedelta64 | range)
     return type(value), repr(value) if by_text else value
 
 
@@ -65,6 +67,8 @@ def _binary(function: Callable[[Any, Any], Any], reflected: bool = False) -> Cal
     def method(self: Tracked, other: Any) -> Any:
         if hasattr(other, "_recording"):  # It is a stand-in.
             return NotImplemented
+        if function is operator.add and callee_name_in(sys._getframe(1)):  # `sum` adds real floats more exactly.
+            self, other = (x._pinned() if type(x) is Tracked else x for x in (self, other))
         return _apply(function, other, self) if reflected else _apply(function, self, other)
 
     return method

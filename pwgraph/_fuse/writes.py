@@ -13,7 +13,7 @@ from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import NEEDS_PLAIN_ARRAY, any_requires_grad
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.viewing import Viewing
-from pwgraph._fuse.wrappers.families import is_held
+from pwgraph._fuse.wrappers.held import is_held
 
 
 class Writes(Viewing):

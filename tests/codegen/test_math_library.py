@@ -33,6 +33,7 @@ def test_the_script_reproduces_every_constant():
     ("level", "register", "dtype"), [("x86-64-v3", "ymm", "float64"), ("x86-64-v4", "zmm", "float32")]
 )
 @pytest.mark.parametrize("compiler", ["g++", pytest.param("clang++-19", marks=pytest.mark.inspector("clang"))])
+@pytest.mark.other_target
 def test_every_fast_path_is_vectorised_and_calls_no_library(compiler, level, register, dtype):
     [source] = sources(every_mode(dtype, exact=False), Dialect.CPU)
     command = [compiler, *cxx.FLAGS, f"-march={level}", "-mprefer-vector-width=512", "-S", "-x", "c++", "-", "-o", "-"]

@@ -67,6 +67,7 @@ def test_with_no_compiler_at_all_the_reason_names_the_extra(monkeypatch):
         ("aarch64-macos", "apple_m1", b"\xcf\xfa\xed\xfe"),
     ],
 )
+@pytest.mark.other_target
 def test_kernels_link_for_other_systems_without_a_c_library(target, cpu, magic):
     """The linker refuses an undefined symbol on both systems. The libraries are stripped of all but their exports."""
     compiler = cxx.wheel_compiler("windows" in target)._replace(target=("-target", target, f"-mcpu={cpu}"))
@@ -98,6 +99,7 @@ def arm_assembly(compiler, graph):
         ("int32", "fdiv.2d"),
     ],
 )
+@pytest.mark.other_target
 def test_the_loop_is_vectorised_on_arm(compiler, data_type, instructions):
     assembly = arm_assembly(compiler, remainder(blank(data_type), blank(data_type)))
     for name, shape in (instruction.split(".") for instruction in instructions.split()):
@@ -106,6 +108,7 @@ def test_the_loop_is_vectorised_on_arm(compiler, data_type, instructions):
 
 @on_arm
 @pytest.mark.parametrize(("data_type", "shape"), [("float32", "4s"), ("float64", "2d")])
+@pytest.mark.other_target
 def test_every_fast_path_is_vectorised_on_arm(compiler, data_type, shape):
     assembly = arm_assembly(compiler, every_mode(data_type, exact=False))
     # The names are those of math::map and math::map_with_slow_path, one for each function.

@@ -39,12 +39,7 @@ BODIES = [
 DTYPES = [("uint8", "uint8"), ("int32", "float16"), ("float16", "float64"), ("float32", "float64")]
 
 
-@pytest.fixture(autouse=True)
-def _jax_on_the_cpu():
-    """NumPy's arrays meet only arrays on the host."""
-    jax = pytest.importorskip("jax")
-    with jax.default_device(jax.devices("cpu")[0]):
-        yield
+pytestmark = pytest.mark.usefixtures("jax_on_the_cpu")
 
 
 @pytest.fixture(params=["torch", "jax"])

@@ -300,7 +300,7 @@ def test_a_write_that_would_lose_a_mask_or_reach_a_closed_over_series_is_refused
 
 def test_masked_chunks_that_the_meta_does_not_declare():
     x = da.from_delayed(dask.delayed(np.ma.array([1.0, -4, 3], mask=[0, 0, 1])), (3,), float)
-    assert fuse(lambda x: x + x)(x).compute().tolist() == [2, -8, None]
+    assert fuse(lambda x: x / 2 + x)(x).compute().tolist() == [1.5, -6, None]
     with pytest.raises(pwgraph.NotSupportedError, match="meta"):
         fuse(lambda x: np.sqrt(x))(x).compute()
 

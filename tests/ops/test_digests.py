@@ -28,7 +28,7 @@ def instruction_sets():
     levels = [(name, option, macro) for name, flag, option, macro in _X86_LEVELS if flag in flags]
     # The widest needs no option, and so shares its kernels with other tests.
     return [
-        pytest.param(option if n else "", macro, id=name, marks=[pytest.mark.older_target] if n else [])
+        pytest.param(option if n else "", macro, id=name, marks=[pytest.mark.other_target] if n else [])
         for n, (name, option, macro) in enumerate(levels)
     ]
 

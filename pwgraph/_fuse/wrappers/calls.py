@@ -9,20 +9,10 @@ from pwgraph._core.errors import GraphError
 from pwgraph._fuse import numpy_views
 from pwgraph._fuse.indexing import current
 from pwgraph._fuse.subclasses import check_function, check_operation
-from pwgraph._fuse.wrappers.families import (
-    UFUNC_OF_OPERATOR,
-    FusedFamily,
-    Operation,
-    Pending,
-    Spelling,
-    family_of,
-    has_wrapper,
-    is_held,
-    is_sequence,
-    is_wrapper,
-    operator_named,
-)
-from pwgraph._fuse.wrappers.held import Wrappers
+from pwgraph._fuse.wrappers.families import FusedFamily, Pending, family_of
+from pwgraph._fuse.wrappers.held import has_wrapper, is_held, is_sequence, is_wrapper
+from pwgraph._fuse.wrappers.holding import Wrappers
+from pwgraph._fuse.wrappers.operations import UFUNC_OF_OPERATOR, Operation, Spelling, operator_named
 from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._spellings import formulas, kinds, numpy_reductions
 from pwgraph._spellings import numpy as numpy_spellings

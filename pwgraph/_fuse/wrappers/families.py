@@ -2,69 +2,16 @@
 
 from __future__ import annotations
 
-import collections
-import enum
 import importlib
-import inspect
-import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from pwgraph._fuse.wrappers.operations import Operation
 from pwgraph._spellings import kinds
-
-
-class Spelling(enum.Enum):
-    OPERATOR = enum.auto()
-    IN_PLACE = enum.auto()
-    UFUNC = enum.auto()
-    METHOD = enum.auto()
-    PWGRAPH = enum.auto()
-    """It is one of pwgraph's own functions, which no library can run."""
-
-
-@dataclass(frozen=True)
-class Operation:
-    """An element-wise operation. It can be applied to a library's objects, and to stand-ins for plain arrays."""
-
-    spelling: Spelling
-    name: str
-    function: Callable[..., Any] | None
-    """A method has none, unless one of NumPy's functions calls it."""
-    keywords: tuple[str, ...] = ()
-    """The names of the last operands."""
-
-    def __call__(self, *operands: Any) -> Any:
-        args, kwargs = self._split(operands)
-        if self.function is None:
-            return getattr(args[0], self.name)(*args[1:], **kwargs)
-        return self.function(*args, **kwargs)
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether it is sure to give the same bits when the library runs it."""
-        is_operator = self.spelling is not Spelling.UFUNC or self.function in UFUNC_OF_OPERATOR.values()
-        return is_operator and self.name not in ("pow", "rpow", "power")
-
-    def through(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
-        """Call another function in its place. Return None if that does not take these arguments."""
-        args, kwargs = self._split(operands)
-        try:
-            _signature(function).bind(*args, **kwargs)
-        except TypeError:
-            return None
-        return function(*args, **kwargs)
-
-    def _split(self, operands: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
-        count = len(operands) - len(self.keywords)
-        return operands[:count], dict(zip(self.keywords, operands[count:], strict=True))
-
-
-_signature = cache(inspect.signature)
 
 
 class Pending(ABC):
@@ -140,55 +87,6 @@ class FusedFamily(Family):
         """Give an object the elements of a result wherever a condition holds. Its labels and its mask stay."""
 
 
-class Held:
-    """The base of a wrapper's stand-in. Its attributes are private, as all the others answer for the wrapper."""
-
-    __slots__ = (
-        "__weakref__",
-        "_family",
-        "_is_saved",
-        "_label",
-        "_pending",
-        "_position",
-        "_read",
-        "_real",
-        "_recording",
-    )
-    _recording: Any
-    _real: Any
-    """The library's object, or None while the result is pending."""
-    _pending: Pending | None
-    _family: Any
-    _label: str
-    _position: int | None
-    """Its place among the call's leaves, if it is an argument."""
-    _read: tuple[int, Sequence[Any]] | None
-    """The count of writes when the object was last read, and the stand-ins for its arrays."""
-    _is_saved: bool
-
-    def __init__(self, recording: Any, real: Any, pending: Pending | None, family: Family | None, label: str) -> None:
-        self._recording, self._real, self._pending, self._family, self._label = recording, real, pending, family, label
-        self._position, self._read, self._is_saved = None, None, False
-
-
-def is_held(value: Any) -> bool:
-    return issubclass(type(value), Held)
-
-
-def is_wrapper(value: Any) -> bool:
-    """Return whether something is a wrapper or the stand-in for one."""
-    return issubclass(type(value), Held) or family_of(value) is not None
-
-
-def is_sequence(value: Any) -> bool:
-    return issubclass(type(value), list | tuple | collections.deque)
-
-
-def has_wrapper(operands: Any) -> bool:
-    """Return whether a wrapper is among some operands, or in a list or tuple among them."""
-    return any(has_wrapper(x) if is_sequence(x) else is_wrapper(x) for x in operands)
-
-
 def family_of(value: Any) -> Family | None:
     """Return the family of a library's own object, or None if it is no wrapper."""
     kind: Any = type(value)
@@ -228,22 +126,6 @@ def _module_name(kind: Any) -> str | None:
 def _family_named(name: str) -> Family:
     family: Family = importlib.import_module(f"pwgraph._fuse.wrappers.{name}").FAMILY
     return family
-
-
-UFUNC_OF_OPERATOR: dict[str, Any] = {
-    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "floordiv": np.floor_divide},
-    **{"mod": np.remainder, "pow": np.power, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor},
-    **{"lshift": np.left_shift, "rshift": np.right_shift, "divmod": np.divmod},
-    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
-    **{"eq": np.equal, "ne": np.not_equal},
-    **{"neg": np.negative, "pos": np.positive, "abs": np.absolute, "invert": np.invert},
-}
-"""By the name of Python's special method, without its underscores."""
-COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-
-
-def operator_named(name: str) -> Callable[..., Any]:
-    return divmod if name == "divmod" else getattr(operator, f"__{name}__")
 
 
 def saved_attributes(instance: Any) -> Callable[[], None]:

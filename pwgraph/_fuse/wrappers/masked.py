@@ -12,14 +12,8 @@ import numpy as np
 from pwgraph._adapters.masked import masked_like
 from pwgraph._core.dtypes import DataType, is_python_number
 from pwgraph._fuse.indexing import current, rank_of
-from pwgraph._fuse.wrappers.families import (
-    COMPARISONS,
-    FusedFamily,
-    Operation,
-    Pending,
-    Spelling,
-    saved_attributes,
-)
+from pwgraph._fuse.wrappers.families import FusedFamily, Pending, saved_attributes
+from pwgraph._fuse.wrappers.operations import COMPARISONS, Operation, Spelling
 from pwgraph._fuse.wrappers.samples import is_numpy_operand, plain_sample, tried
 from pwgraph._spellings import formulas
 

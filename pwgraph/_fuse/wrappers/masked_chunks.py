@@ -9,7 +9,8 @@ import numpy as np
 
 from pwgraph._fuse.fused import FusedFunction
 from pwgraph._fuse.settings import Settings
-from pwgraph._fuse.wrappers.families import Family, Operation, saved_attributes
+from pwgraph._fuse.wrappers.families import Family, saved_attributes
+from pwgraph._fuse.wrappers.operations import Operation
 
 
 class MaskedChunksFamily(Family):

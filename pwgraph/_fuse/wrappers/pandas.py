@@ -14,7 +14,8 @@ from pwgraph._core.dtypes import DataType, is_python_number
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.tracked import exact_key
-from pwgraph._fuse.wrappers.families import FusedFamily, Operation, Pending, Spelling, operator_named, saved_attributes
+from pwgraph._fuse.wrappers.families import FusedFamily, Pending, saved_attributes
+from pwgraph._fuse.wrappers.operations import Operation, Spelling, operator_named
 from pwgraph._fuse.wrappers.samples import is_numpy_operand, plain_sample, tried
 from pwgraph._spellings import formulas
 

@@ -20,7 +20,9 @@ from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.subclasses import check_operation
 from pwgraph._fuse.wrappers import calls
 from pwgraph._fuse.wrappers.calls import wrappers
-from pwgraph._fuse.wrappers.families import UFUNC_OF_OPERATOR, Held, family_of
+from pwgraph._fuse.wrappers.families import family_of
+from pwgraph._fuse.wrappers.held import Held
+from pwgraph._fuse.wrappers.operations import UFUNC_OF_OPERATOR
 from pwgraph._runtime import is_array
 from pwgraph._runtime.operands import refuse_reductions
 from pwgraph._spellings import formulas, kinds, numpy_reductions
@@ -39,6 +41,7 @@ _WITHIN_XARRAY = (
     "xarray's own functions cannot be fused, and a DataArray that is no argument cannot be written or have a method "
     "called with a result. Use x.where() or pwgraph.where, or pass it as an argument."
 )
+_LAYOUT = ("shape", "ndim", "size", "dtype")
 _ABSENT = object()
 _COORDINATES = frozenset({"coords", "indexes", "xindexes", "sizes", "chunksizes"})
 
@@ -163,8 +166,10 @@ def _attribute(x: Held, name: str) -> Any:
         return of_class
     if hasattr(of_class, "__get__") and (callable(of_class) or isinstance(of_class, classmethod)):
         return partial(x._recording.within, _call, x, name)
-    if x._pending and name in ("shape", "ndim", "size", "dtype") and hasattr(kind, name):
+    if x._pending and name in _LAYOUT and hasattr(kind, name):
         return getattr(x._pending.parts[0], name)
+    if x._position is not None and name in _LAYOUT and is_immutable(getattr(x._real, name, _ABSENT)):
+        return x._recording.leaves.ask(operator.attrgetter(name), x._position)
     if name in ("_value", "__dict__"):
         raise GraphError(NEEDS_PLAIN_ARRAY)
     real = wrappers().real(x)

@@ -15,17 +15,8 @@ from pwgraph._fuse.indexing import current
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.tracked import exact_key
-from pwgraph._fuse.wrappers.families import (
-    COMPARISONS,
-    UFUNC_OF_OPERATOR,
-    FusedFamily,
-    Operation,
-    Pending,
-    Spelling,
-    family_of,
-    operator_named,
-    saved_attributes,
-)
+from pwgraph._fuse.wrappers.families import FusedFamily, Pending, family_of, saved_attributes
+from pwgraph._fuse.wrappers.operations import COMPARISONS, UFUNC_OF_OPERATOR, Operation, Spelling, operator_named
 from pwgraph._fuse.wrappers.samples import is_numpy_operand
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._runtime import adapter_of

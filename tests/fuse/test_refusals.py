@@ -1,0 +1,90 @@
+"""What cannot be fused is refused with pwgraph's own error, and leaves the arguments as they were."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import types
+import weakref
+
+import numpy as np
+import pytest
+import torch
+
+import pwgraph
+from tests.fuse.support import described, function_with_body
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+
+
+@pytest.mark.parametrize("use", ["json.dumps({'loss': x.sum()})", "hashlib.md5(x)", "cache['y'] = y = x * 2; return y"])
+def test_what_needs_the_real_object_is_refused_before_a_write(use):
+    x, scope = np.ones(2), {"json": json, "hashlib": hashlib, "cache": weakref.WeakValueDictionary()}
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x", f"x += 1; {use}", **scope))(x)
+    assert x.tolist() == [1, 1]
+
+
+@pytest.mark.usefixtures("jax_on_the_cpu")
+def test_a_librarys_failure_on_a_stand_in_is_a_refusal():
+    jax = pytest.importorskip("jax")
+    with pytest.raises(pwgraph.GraphError, match="stand-in"):
+        jax.jit(fuse(lambda x: jax.nn.relu(x + 1)))(jax.numpy.ones(2))
+    with pytest.raises(pwgraph.GraphError, match="stand-in"):
+        fuse(lambda x: np.random.default_rng(0).random(out=x))(np.ones(2))
+
+
+def test_a_shuffle_of_rows_and_a_number_with_hooks_are_refused():
+    x, unit = np.arange(8.0).reshape(4, 2), type("Unit", (float,), {"__array_ufunc__": None})(2)
+    with pytest.raises(pwgraph.GraphError, match="shuffle"):
+        fuse(lambda x: np.random.default_rng(0).shuffle(x))(x)
+    with pytest.raises(pwgraph.NotSupportedError, match="__array_ufunc__"):
+        fuse(lambda x: x * unit)(x)
+
+
+def test_a_lookup_by_an_element_is_refused_and_an_array_has_no_hash():
+    for body in ("{1: 5}.get(x[0], 0)", "x.max() in {254, 255}", "len(set(x * 0))"):
+        with pytest.raises(pwgraph.GraphError, match="needs an array's values"):
+            fuse(function_with_body("x", f"return {body}"))(np.array([1, 255]))
+    with pytest.raises(TypeError, match="unhashable"):
+        fuse(lambda x: hash(x))(np.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [np.matrix, type("Wraps", (np.ndarray,), {"__array_wrap__": lambda *args: 0})])
+def test_a_closed_over_subclass_is_refused_even_where_it_is_copied(kind):
+    with pytest.raises(pwgraph.NotSupportedError):
+        fuse(function_with_body("x", "y = x * m; y += 1; return y", m=np.ones((2, 2)).view(kind)))(np.ones((2, 2)))
+
+
+def test_a_list_of_tensors_in_torchs_compiled_code_is_refused():
+    with pytest.raises(pwgraph.GraphError):
+        fuse(lambda x: torch.nested.nested_tensor([x, x]))(torch.ones(2))
+
+
+def test_a_refusal_leaves_a_list_of_numbers_as_it_was():
+    items = [1.0, 2.0]
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x, items", "items.insert(0, x * 2); float(x)"))(np.ones(2), items)
+    assert items == [1, 2]
+
+
+def test_the_bodys_own_error_may_be_frozen_and_hides_no_stored_result():
+    stop, x = dataclasses.make_dataclass("Stop", ["step"], bases=(Exception,), frozen=True), np.ones(1)
+    with pytest.raises(stop):
+        fuse(function_with_body("x", "x += 1; raise Stop(3)", Stop=stop))(x)
+    with pytest.raises(StopIteration) as raised:
+        fuse(function_with_body("x", "raise StopIteration(x * 2)"))(x)
+    assert x == 2 and raised.value.value == 4
+    with pytest.raises(pwgraph.GraphError, match="stores an array outside"):
+        fuse(function_with_body("x", "x += 1; s.last = x * 2; raise KeyError", s=types.SimpleNamespace()))(x)
+    assert x == 2
+
+
+def test_an_exception_holds_real_arrays_however_deep_or_is_refused():
+    x = np.ones(1)
+    with pytest.raises(KeyError) as raised:
+        fuse(function_with_body("x", "x += 1; raise KeyError(x) from ValueError(x * 2)"))(x)
+    assert raised.value.args[0] is x and described(raised.value.__cause__.args[0]) == described(np.full(1, 4.0))
+    with pytest.raises(pwgraph.GraphError, match="stores an array outside"):
+        fuse(function_with_body("x", "raise KeyError(Box(y=x * 2))", Box=types.SimpleNamespace))(x)

@@ -1,0 +1,223 @@
+"""An argument that the body can also reach by another name is found, however it is reached."""
+
+import collections
+import contextlib
+import enum
+import functools
+import importlib
+import logging
+import multiprocessing
+import operator
+import weakref
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import pwgraph
+from tests.fuse.support import described, function_with_body
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+LOG = logging.Logger("own")
+
+
+def test_two_mappings_of_one_file_overlap_where_their_bytes_do(tmp_path):
+    whole = np.memmap(tmp_path / "data", "f8", "w+", shape=4)
+    whole[:] = 1
+    fused, tail = fuse(function_with_body("x, y", "x *= 2; return y + 1")), np.memmap(whole.filename, "f8", "r", 16)
+    with pytest.raises(pwgraph.GraphError, match="overlaps"):
+        fused(whole[1:3], tail)
+    assert fused(whole[:2], tail).tolist() == [2, 2] and whole.tolist() == [2, 2, 1, 1]
+
+
+@pytest.mark.parametrize("read", ["table['x'][0]", "shared[0]"])
+def test_an_argument_is_found_behind_weak_references_and_ctypes(read):
+    shared = multiprocessing.RawArray("d", [1.0])
+    x = np.frombuffer(shared)
+    scope = {"shared": shared, "table": weakref.WeakValueDictionary(x=x)}
+    assert fuse(function_with_body("x", f"x += 1; return x + {read}", **scope))(x) == 4
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        *("holder(x)", "getattr(holder, 'clear_' + name)()", "operator.methodcaller('clear_first')(holder)"),
+        *("'{0.u}'.format(holder)", "eval('holder.u.sum()')", "table['missing']"),
+    ],
+)
+def test_an_argument_is_found_behind_special_methods_and_computed_names(use):
+    def run(wrap):
+        u = np.float32([1, 2])
+
+        class Holder:
+            def __init__(self):
+                self.u = u
+
+            @wrap
+            def __call__(self, y):
+                return y * (self.u + 1)
+
+            def clear_first(self):
+                u[0] = 0
+
+        scope = {"holder": Holder(), "name": "first", "operator": operator}
+        table = collections.defaultdict(lambda: u.sum(), other=np.ones(1))
+        return described([wrap(function_with_body("x, table", f"x += 2; return {use}", **scope))(u, table), u])
+
+    assert run(fuse) == run(lambda function: function)
+
+
+ROUTES = """
+import contextlib, enum, functools, json, logging, operator, threading, weakref, collections
+class Local(threading.local):
+    def __init__(self): self.u = u
+class Table(collections.UserDict):
+    def __getitem__(self, key): return super().__getitem__(key)
+class Encoder(json.JSONEncoder):
+    def default(self, o): u[0] = 0
+class Handler(logging.Handler):
+    def emit(self, record): u[0] = 0
+class Meta(type):
+    def __call__(cls): u[0] = 0
+class Made(metaclass=Meta): pass
+class Members(enum.Enum):
+    FIRST = (1, u)
+class Optimiser(torch.optim.SGD):
+    def step(self): return super().step()
+p = torch.nn.Parameter(torch.from_numpy(u)); p.grad = torch.ones(2, dtype=p.dtype)
+local, table, encoder, optimiser = Local(), Table(u=u), Encoder(), Optimiser([p], lr=1)
+context, method, iterator = contextlib.nullcontext(u), weakref.WeakMethod(encoder.default), np.nditer(u)
+class Holder:
+    def __init__(self): self.table = u
+    def write(self, text): self.table[0] = 0
+class Clears:
+    def __init__(self): u[0] = 0
+made = object.__new__(Clears)
+get, holder, view = operator.attrgetter("table"), Holder(), u[1:]
+log = logging.Logger("own"); log.addHandler(Handler())
+"""
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *("local.u[0] = 0", "table['u'][0] = 0", "encoder.encode(object)", "log.error('')", "Made()", "method()(0)"),
+        *("[m.value[1].fill(0) for m in Members]", "optimiser.step()", "context.__enter__()[0] = 0"),
+        *(
+            "iterator.operands[0][0] = 0",
+            "get(holder)[0] = 0",
+            "print(file=holder)",
+            "view.base[0] = 0",
+            "type(made)()",
+        ),
+    ],
+)
+def test_an_object_whose_code_is_not_read_is_searched_whole(write):
+    scope = {"u": np.ones(2), "np": np, "torch": torch, "__name__": "users"}
+    exec(ROUTES, scope)
+    assert fuse(function_with_body("x", f"y = x * 2; {write}; return y", **scope))(scope["u"]).tolist() == [2, 2]
+    assert scope["u"][0] == 0
+
+
+def test_a_users_module_with_the_name_of_one_of_pythons(tmp_path, monkeypatch):
+    (tmp_path / "sunau.py").write_text("def clear(): u[0] = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    module = importlib.import_module("sunau")
+    module.u = np.ones(2)
+    assert fuse(function_with_body("x", "y = x * 2; m.clear(); return y", m=module))(module.u).tolist() == [2, 2]
+
+
+ATTACHED = """
+class Scaled(torch.nn.Parameter):
+    def factor(self): return state["k"]
+class Ring(np.ndarray):
+    def advance(self): self += 1
+class Unit(enum.Enum):
+    ONE = 1
+    def __float__(self): return float(state["k"])
+class Meta(type):
+    gain = property(lambda cls: state.__setitem__("k", state["k"] + 1) or state["k"])
+class Counted(metaclass=Meta):
+    gain = 0
+def use(g, x):
+    try: return x * g.k
+    except AttributeError: return x
+def helper(): pass
+state, w, ring, table = {"k": 1}, Scaled(torch.ones(1), False), np.zeros(1).view(Ring), np.full(1, 5.0)
+p, moment = torch.ones(1), torch.ones(1)
+p.state = {"inner": [moment], "steps": 0}
+loop = {"x": moment}; loop["self"] = loop
+"""
+
+
+@pytest.mark.parametrize(
+    ("body", "arguments"),
+    [
+        ("return a * w * w.factor()", "p, 0"),
+        ("y = a + ring; ring.advance(); return y", "np.zeros(1), 0"),
+        ("b['steps'] += 1; return a * a.state['steps']", "p, p.state"),
+        ("b.mul_(2); return a + a.state['inner'][0] * 2", "p, moment"),
+        ("a.mul_(2); return a + p.state['inner'][0] * 2", "moment, 0"),
+        ("return a * float(Unit.ONE)", "p, 0"),
+        ("return a * Counted.gain", "p, 0"),
+        ("return use(helper, a)", "p, 0"),
+        ("y = a + table; t = table; rest = 0, 1, t; t.clip(*rest); return y", "np.zeros(1), 0"),
+        ("return b['x'] * a", "p, loop"),
+    ],
+)
+def test_what_arrays_and_constants_carry_is_followed(body, arguments):
+    def run(wrap):
+        scope = {"np": np, "torch": torch, "enum": enum, "__name__": "users"}
+        exec(ATTACHED, scope)
+        function = wrap(function_with_body("a, b", body, **scope))
+        for _ in range(3):
+            yield function(*eval(arguments, scope)).tolist()
+            scope["state"]["k"] += 1
+            scope["helper"].k = scope["state"]["k"]
+
+    assert list(run(fuse)) == list(run(lambda function: function))
+
+
+def test_a_method_of_a_closed_over_series_may_write():
+    last, new = pd.Series([1.0, 2]), pd.Series([10.0, 20])
+    fused = fuse(function_with_body("x", "d = x - last; last.update(new); return d", last=last, new=new))
+    assert fused(np.array([10.0, 20])).tolist() == [9, 18]
+
+
+def test_a_compiled_function_within_reach():
+    draw = np.random.default_rng(0).normal
+    assert fuse(lambda x: x + draw())(np.zeros(1)) == np.random.default_rng(0).normal()
+
+
+@pytest.mark.parametrize("kind", [np.ndarray, np.recarray])
+def test_a_row_of_a_structured_array_shares_its_memory(kind):
+    table = np.ones(2, [("p", "f8")]).view(kind)
+    assert fuse(function_with_body("x, row", "x += 1; return x * row['p']"))(table["p"], table[0]).tolist() == [4, 4]
+
+
+@pytest.mark.parametrize(
+    "effect",
+    [
+        "log.debug('{}'.format(1))",
+        "getattr(self, 'eps', 1)",
+        "contextlib.nullcontext()",
+        "f'{type(self)}'",
+        "self.keys",
+    ],
+)
+def test_a_modules_everyday_effects_copy_no_argument(effect):
+    class Model(torch.nn.Module):
+        forward = fuse(
+            function_with_body("self, x", f"log.debug('');{effect}; return x * 2", log=LOG, contextlib=contextlib)
+        )
+        keys = None
+
+        def train_step(self, loss):
+            loss.backward()
+
+    model = Model()
+    model.blocks = torch.nn.ModuleList([torch.nn.Linear(1, 1) for _ in range(100)])
+    with mock.patch.object(torch.Tensor, "clone", side_effect=AssertionError):
+        assert model(torch.ones(1)) == 2

@@ -1,0 +1,80 @@
+"""A body is skipped only where that gives what running it would."""
+
+import functools
+
+import numpy as np
+import pytest
+import torch
+
+import pwgraph
+from tests.fuse.support import described, function_with_body, runs_body
+
+fuse = functools.partial(pwgraph.fuse, backend="numpy")
+
+
+@pytest.mark.parametrize("callee", [functools.partial(np.add, 1), fuse(lambda x: x + 1)])
+def test_an_attribute_of_a_callable_is_followed_through_a_local_name(callee):
+    fused = fuse(function_with_body("x", "a = callee; return a(x) * a.gain", callee=callee))
+    for gain in (1, 2, 3):
+        callee.gain = gain
+        assert fused(np.ones(1)) == 2 * gain
+
+
+def test_a_constant_is_written_to_a_file_on_each_call(tmp_path):
+    path = tmp_path / "values"
+    fused = fuse(function_with_body("x", "np.arange(3).tofile(path); return x * 2", np=np, path=str(path)))
+    for _ in range(2):
+        fused(np.ones(1))
+        path.unlink()
+
+
+def test_the_identity_of_a_dict_of_numbers_is_followed():
+    defaults = {"k": 1.0}
+    fused = fuse(lambda x, options: x * 2 if options is defaults else x * 3)
+    assert [fused(np.ones(1), options).item() for options in (defaults, dict(defaults), defaults)] == [2, 3, 2]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "x * (w[0].value if hasattr(w[0], 'value') else w[0])",
+        *("x * sum(w)", "x * np.mean(w)", "x * np.max([w[0], w[1]])", "x if w is FIRST else -x"),
+        "x if (w[0], 0) == (w[1], 0) else -x",
+    ],
+)
+def test_a_skipped_body_gives_what_it_would_for_the_real_numbers(body):
+    first, random = (1.0,) * 8, np.random.default_rng(0)
+    plain = function_with_body("x, w", f"return {body}", np=np, FIRST=first)
+    fused = fuse(plain)
+    for w in [
+        (*first[:7], 1.0),
+        first,
+        (2.0, *first[1:]),
+        (np.nan, *first[1:]),
+        (np.nan,) * 8,
+        *map(tuple, random.random((8, 8)).tolist()),
+    ]:
+        assert described(fused(np.ones(1), w)) == described(plain(np.ones(1), w))
+
+
+def test_a_scalars_power_of_a_number_and_a_fractional_scale_of_integers():
+    base = np.float64(-np.inf)
+    fused = fuse(lambda x, a: x * base**a)
+    assert [fused(np.ones(1), a).item() for a in (4.0, 0.5)] == [np.inf, np.inf]
+    x = torch.tensor([1, 2, 3])
+    assert described(fuse(lambda x: x.addcmul(x, x, value=2.5))(x)) == described(x.addcmul(x, x, value=2.5))
+
+
+def test_a_scalar_is_told_from_its_neighbour_whatever_the_print_options():
+    gain = np.float32(1000.00006)
+    fused = fuse(lambda x: x * gain)
+    with np.printoptions(legacy="1.13"):
+        for _ in range(2):
+            gain = np.nextafter(gain, np.float32(2000))
+            assert fused(np.ones(1, "f4")) == gain
+
+
+@pytest.mark.parametrize("body", ["sum(x * k for x in (a, a))", "a.sum(0).reshape(*[1]) * k"])
+def test_a_sum_of_arrays_and_an_unpacked_shape_let_the_number_change(body):
+    fused, a = fuse(function_with_body("a, k", f"return {body}")), np.ones(2)
+    assert runs_body(lambda: fused(a, 2.0)) and not runs_body(lambda: fused(a, 3.0))
