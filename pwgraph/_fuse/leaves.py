@@ -152,6 +152,8 @@ def viewable_parts(value: Any) -> list[Any]:
         return [part for x in family.memory(value) for part in viewable_parts(x)]
     if isinstance(value, np.ndarray):
         return [value if value.dtype.kind in "biuf" else _as_bytes(value)]
+    if kinds.is_tensor(type(value)) and "sparse" in str(value.layout):
+        return viewable_parts(value._values() if value.is_sparse else value.detach().values())
     if kinds.is_tensor(type(value)):
         return [value.real, (value.conj() if value.is_conj() else value).imag] if value.dtype.is_complex else [value]
     if adapter_of(value):

@@ -19,7 +19,6 @@ import numpy as np
 
 from pwgraph._fuse import torch_foreach
 from pwgraph._fuse.bytecode import (
-    CATCHES,
     CONSTANT_LOADS,
     CONTAINER_UPDATES,
     TESTS_IDENTITY,
@@ -118,7 +117,7 @@ class _Analyzer:
             raise _OpaqueError
         # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
         for function in (
-            [*self._wrappers, *(key[0] for key in self._seen)] if self._names & {"hasattr", CATCHES} else ()
+            [*self._wrappers, *(key[0] for key in self._seen)] if self._names & {"hasattr", "AttributeError"} else ()
         ):
             self._script.require(f"len({self._constant(function)}.__dict__) == {len(vars(function))}")
         read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")

@@ -126,11 +126,14 @@ class Reach:
         elif issubclass(kind, type):
             self._visit_class(value)
             self._visit_class(kind)
-            own = [vars(x) for x in value.__mro__ if not is_library(x.__module__)]
+            own = [vars(x) for x in value.__mro__ if not is_library(x.__module__) or "__dataclass_fields__" in vars(x)]
             self._pending += [space.get(name) for space in own for name in ("__init__", "_member_map_")]
             self._pending += type.__subclasses__(value) if "__subclasses__" in self.names else ()
         elif issubclass(kind, _BUFFERS):
             self.arrays.append(value)
+        elif kind.__module__ == "torch.storage" and hasattr(kind, "untyped"):
+            torch = sys.modules["torch"]
+            self.arrays.append(torch.empty(0, dtype=torch.uint8, device=value.device).set_(value.untyped()))
         elif issubclass(kind, types.ModuleType):
             if not is_library(vars(value).get("__name__", "")):
                 self._add_scope(vars(value))

@@ -46,7 +46,7 @@ def adapter_named(name: str) -> Any:
             f"torch {sys.modules['torch'].__version__} is too old: {'.'.join(map(str, _OLDEST_TORCH))} or later is "
             "needed. Upgrade torch, or pass NumPy arrays."
         )
-    if name == "jax.tracing" and _version_of("jax") < _OLDEST_TRACING_JAX:
+    if name == "jax.tracing" and version_of("jax") < _OLDEST_TRACING_JAX:
         raise NotSupportedError(
             f"JAX {sys.modules['jax'].__version__} is too old to trace pwgraph's calls: "
             f"{'.'.join(map(str, _OLDEST_TRACING_JAX))} or later is needed. Upgrade JAX."
@@ -56,10 +56,10 @@ def adapter_named(name: str) -> Any:
 
 def torch_is_too_old() -> bool:
     """Return whether the torch in use is older than the adapter needs."""
-    return _version_of("torch") < _OLDEST_TORCH
+    return version_of("torch") < _OLDEST_TORCH
 
 
-def _version_of(library: str) -> tuple[int, ...]:
+def version_of(library: str) -> tuple[int, ...]:
     """Return the major and minor version of an imported library. A pre-release counts as its release."""
     return tuple(map(int, re.findall(r"\d+", sys.modules[library].__version__)[:2]))
 

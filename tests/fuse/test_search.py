@@ -70,7 +70,8 @@ def test_an_argument_is_found_behind_special_methods_and_computed_names(use):
 
 
 ROUTES = """
-import contextlib, enum, functools, json, logging, operator, threading, weakref, collections
+import pandas as pd
+import contextlib, dataclasses, enum, functools, json, logging, operator, threading, weakref, collections
 class Local(threading.local):
     def __init__(self): self.u = u
 class Table(collections.UserDict):
@@ -92,6 +93,9 @@ context, method, iterator = contextlib.nullcontext(u), weakref.WeakMethod(encode
 class Holder:
     def __init__(self): self.table = u
     def write(self, text): self.table[0] = 0
+storage, nullable = p.untyped_storage(), pd.Series(pd.arrays.FloatingArray(u, np.zeros(2, bool)), copy=False)
+sparse = torch.sparse_coo_tensor([[0, 1]], torch.from_numpy(u), is_coalesced=True, check_invariants=False)
+Record = dataclasses.make_dataclass("Record", [("n", int, dataclasses.field(default_factory=lambda: u.fill(0)))])
 class Clears:
     def __init__(self): u[0] = 0
 made = object.__new__(Clears)

@@ -17,6 +17,7 @@ from pwgraph._fuse.tracked import exact_key
 from pwgraph._fuse.wrappers.families import FusedFamily, Pending, saved_attributes
 from pwgraph._fuse.wrappers.operations import Operation, Spelling, operator_named
 from pwgraph._fuse.wrappers.samples import is_numpy_operand, plain_sample, tried
+from pwgraph._runtime.registry import version_of
 from pwgraph._spellings import formulas
 
 
@@ -31,6 +32,7 @@ _OPERATOR_OF_METHOD: dict[str, Any] = {
     **{"rdiv": _reflected("truediv"), "divmod": divmod, "rdivmod": _reflected("divmod")},
     **{"subtract": operator.sub, "multiply": operator.mul, "div": operator.truediv, "divide": operator.truediv},
 }
+_VERSION = version_of("pandas")
 _DIVISIONS = ("floordiv", "mod", "divmod", "floor_divide", "remainder")
 
 
@@ -114,8 +116,12 @@ class PandasFamily(FusedFamily):
         labelled = [x for x in operands if type(x) is Labelled]
         if operation.spelling is Spelling.METHOD and not _has_usual_operands(operands):
             return None
-        if operation.spelling is Spelling.IN_PLACE and any(len(x.axes) > len(operands[0].axes) for x in labelled):
-            return None
+        if operation.spelling is Spelling.IN_PLACE:
+            writes_shared = operands[0].is_shared and not self.replaces_memory()
+            if writes_shared or any(len(x.axes) > len(operands[0].axes) for x in labelled):
+                return None
+        if operation.spelling is Spelling.UFUNC and _VERSION < (3, 1) and _have_other_names(labelled):
+            return None  # Such a ufunc drops the name of the labels.
         axes = common_axes([("another" if n else "one operand", x.axes) for n, x in enumerate(labelled)])
         if not all(_fits(x, labelled) for x in operands):
             return None
@@ -137,16 +143,23 @@ class PandasFamily(FusedFamily):
     def signature(self, arguments: Sequence[Any]) -> Any:
         """It holds no labels, but only which of them are the same or equal."""
         keys, axes = list(map(_key_of, arguments)), [axis for x in arguments for axis in _axes_of(x)]
-        relations = [a is b or (a.equals(b),) for a, b in itertools.combinations(axes, 2)]
+        relations = [a is b or (a.equals(b), a.names == b.names) for a, b in itertools.combinations(axes, 2)]
         return None if None in keys else (keys, relations)
 
     def replaces_memory(self) -> bool:
-        return int(pd.__version__.partition(".")[0]) >= 3
+        return _VERSION >= (3, 0)
 
     def memory(self, wrapper: Any) -> list[Any]:
         if wrapper.ndim == 1:
-            return [wrapper.to_numpy()] if isinstance(wrapper.dtype, np.dtype) else []
-        if len(set(wrapper.dtypes)) == 1 and (first := self.memory(wrapper.iloc[:, 0])):
+            if isinstance(wrapper.dtype, np.dtype):
+                return [wrapper.to_numpy()]
+            held = [getattr(wrapper.array, name, None) for name in ("_data", "_mask", "_ndarray")]
+            return [x for x in held if isinstance(x, np.ndarray)]
+        if (
+            len(set(wrapper.dtypes)) == 1
+            and isinstance(wrapper.dtypes.iloc[0], np.dtype)
+            and (first := self.memory(wrapper.iloc[:, 0]))
+        ):
             values = wrapper.to_numpy()
             if np.may_share_memory(values, first[0]):
                 return [values]
@@ -182,6 +195,13 @@ def _is_ufunc_of_frame_and_series(operation: Operation, labelled: Sequence[Label
     """pandas rejects such a call. Here it goes as one of pwgraph's own functions does."""
     has_one_result = operation.spelling is Spelling.UFUNC and getattr(operation.function, "nout", 0) == 1
     return has_one_result and {len(x.axes) for x in labelled} == {1, 2}
+
+
+def _have_other_names(labelled: Sequence[Labelled]) -> bool:
+    return (
+        len({tuple([tuple(axis.names) for axis in x.axes]) for x in labelled if len(x.axes) == len(labelled[0].axes)})
+        > 1
+    )
 
 
 def _has_usual_operands(operands: Sequence[Any]) -> bool:
