@@ -114,6 +114,7 @@ log = logging.Logger("own"); log.addHandler(Handler())
             "get(holder)[0] = 0",
             "print(file=holder)",
             "view.base[0] = 0",
+            *("storage.fill_(0)", "nullable[0] = 0", "sparse.values()[0] = 0", "Record()"),
             "type(made)()",
         ),
     ],

@@ -359,3 +359,19 @@ def test_a_closed_over_object_that_cannot_take_a_result_is_left_as_it_was(body, 
     with pytest.raises(pwgraph.GraphError):
         fuse(function_with_body("x", body, frame=frame, series=series, dataset=dataset))(*operands((operand, "f8")))
     assert seen([frame, series]) == before
+
+
+@pytest.mark.needs("cupy")
+def test_xarray_around_a_gpus_arrays():
+    import cupy
+
+    def plain(a, b):
+        a += b * 2
+        return (np.sqrt(abs(a)) % b).clip(0, 1).where(a > 0, 7)
+
+    on_host = operands(("grid", "float32"), ("variable", "float32"))
+    on_gpu = [x.copy(data=cupy.asarray(x.data)) for x in on_host]
+    fused = pwgraph.fuse(plain)
+    for _ in range(2):
+        found = [x.copy(data=x.data.get()) for x in (fused(*on_gpu), *on_gpu)]
+        assert seen(found) == seen([plain(*on_host), *on_host])

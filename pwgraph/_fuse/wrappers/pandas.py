@@ -198,10 +198,8 @@ def _is_ufunc_of_frame_and_series(operation: Operation, labelled: Sequence[Label
 
 
 def _have_other_names(labelled: Sequence[Labelled]) -> bool:
-    return (
-        len({tuple([tuple(axis.names) for axis in x.axes]) for x in labelled if len(x.axes) == len(labelled[0].axes)})
-        > 1
-    )
+    alike = [x for x in labelled if len(x.axes) == len(labelled[0].axes)]
+    return any(a.names != b.names for x in alike for a, b in zip(x.axes, alike[0].axes, strict=True))
 
 
 def _has_usual_operands(operands: Sequence[Any]) -> bool:
