@@ -145,6 +145,11 @@ class Aliases(Overlaps):
         """Turn the writes to an argument's views into one write to all of it."""
         memo, notes = self.memo, self.notes
         whole = notes["whole", root] = next(x for x in self.stand_ins if self.positions.get(id(x)) == root)
+        if ("shares", id(whole)) in notes:
+            raise GraphError(
+                f"{self.labels[root]!r} is written, and a view of its old memory is used after its .data has been "
+                "assigned. Use .data.copy_(), or split the function in two."
+            )
         for position in [x for x in self.written if x != root and self.leaves.root(x) == root]:
             value = self.put_back(self._maps_from_root(position), whole._value, self.written.pop(position)._value)
             if notes.pop(("recorded", position), False) and not self.leaves.is_detached(position):

@@ -26,6 +26,10 @@ class DataAssignment(Launching):
         if position in self.aliased:
             self._assign_now(stand_in, position, data)
             return
+        views = [n for n in self.written if self.leaves.root(n) == position != n and not self.leaves.is_detached(n)]
+        recorded = [self.written[n]._value for n in views if ("recorded", n) in notes]
+        if recorded and any(map(self.has_gradient, (stand_in._value, *recorded))):
+            raise GraphError("a tensor's .data cannot be assigned after autograd has recorded a write to a part of it.")
         if "new data" not in notes:
             arguments = [n for n in self.labels if n not in self.leaves.views and self.is_callers(n)]
             notes["repeated"] = [arguments[n] for n in self.leaves.ask(_repeated, *arguments)]

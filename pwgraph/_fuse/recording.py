@@ -93,7 +93,7 @@ class Recording(Rules):
         except Error as error:
             self.refusal = self.refusal or error
             raise
-        except (ArithmeticError, TypeError, ValueError) as error:
+        except (ArithmeticError, RecursionError, TypeError, ValueError) as error:
             self.refusal = GraphError(f"an operation cannot be fused with these arguments: {error}")
             raise self.refusal from error
         except Exception:  # The body may catch an IndexError, which no guard would find again.

@@ -73,7 +73,7 @@ class Viewing(Aliases):
     def without_history(self, base: Any) -> Any:
         """Return what to take a view of. One that is taken with gradients turned off has none later either."""
         if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient() and base._value.is_tensor:
-            return self.detached(base, views.detached, " (without gradients)")
+            return self.lift(self.detached(base, views.detached, " (without gradients)"))
         return base
 
     def detached(self, stand_in: Any, function: Callable[[Any, Any], Any], text: str) -> Any:

@@ -182,8 +182,8 @@ def _kl_div(x: Term, y: Term) -> Term:
 
 def huber(delta: Term, r: Term) -> Term:
     is_linear = abs(r) > delta
-    inner = where(is_linear, 0, r)
-    return where(is_linear, delta * (abs(r) - delta * 0.5), inner * 0.5 * inner)
+    inner, outer = where(is_linear, 0, r), where(is_linear, r, 0)  # An infinite delta must not reach the gradient.
+    return where(is_linear, delta * (abs(outer) - delta * 0.5), inner * 0.5 * inner)
 
 
 def _scipy_huber(delta: Term, r: Term) -> Term:

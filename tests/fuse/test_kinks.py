@@ -47,3 +47,10 @@ def test_the_gradient_is_torchs(expression):
         agree |= (points == 0) & ~ours.isfinite() & ~theirs.isfinite()
     wrong = ~agree.all(1)
     assert not wrong.any(), [x[wrong][::121].tolist() for x in (points, ours, theirs)]
+
+
+def test_the_huber_loss_with_an_infinite_delta_has_the_gradient_of_a_square():
+    x = torch.tensor([1.0, 2.0], requires_grad=True)
+    loss = pwgraph.fuse(lambda x, y: torch.nn.functional.huber_loss(x, y, delta=float("inf")), backend="numpy")
+    loss(x, torch.zeros(2)).backward()
+    assert x.grad.tolist() == [0.5, 1]

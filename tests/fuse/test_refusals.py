@@ -88,3 +88,18 @@ def test_an_exception_holds_real_arrays_however_deep_or_is_refused():
     assert raised.value.args[0] is x and described(raised.value.__cause__.args[0]) == described(np.full(1, 4.0))
     with pytest.raises(pwgraph.GraphError, match="stores an array outside"):
         fuse(function_with_body("x", "raise KeyError(Box(y=x * 2))", Box=types.SimpleNamespace))(x)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "w = p.data.view(-1); w -= 3; p.data = w.view_as(p); return p * 2",
+        "p[0] = 0; p.data = torch.ones(2, 2); return p * 2",
+        "with torch.no_grad(): p.data = torch.ones(2, 2); p[p > 2] = 0",
+    ],
+)
+def test_an_assignment_to_data_that_is_tangled_with_views_is_refused(body):
+    p = torch.ones(2, 2, requires_grad=True) * 1
+    with pytest.raises(pwgraph.GraphError, match=r"\.data|closed over"):
+        fuse(function_with_body("p", body, torch=torch))(p)
+    assert p.eq(1).all()
