@@ -382,6 +382,8 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
     operands = _operands_before_out(vars(np).get(steps[index].argval))
     if not (operands and hasattr(np.ndarray, steps[index].argval)) or steps[index - 1].opname == "LOAD_GLOBAL":
         return False
+    if not (steps[index - 1].opname.startswith("LOAD") or is_callee(steps, index, index + 1)):
+        return True  # The method of a view is kept for later.
     calls = (step.opname for step in steps[index:] if step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"))
     if next(calls, "") == "CALL_FUNCTION_EX":  # It may unpack any number of arguments.
         return True

@@ -169,6 +169,7 @@ loop = {"x": moment}; loop["self"] = loop
         ("return a * Counted.gain", "p, 0"),
         ("return use(helper, a)", "p, 0"),
         ("y = a + table; t = table; rest = 0, 1, t; t.clip(*rest); return y", "np.zeros(1), 0"),
+        ("y = a + table; clip = table[:].clip; clip(0, 1, table); return y", "np.zeros(1), 0"),
         ("return b['x'] * a", "p, loop"),
     ],
 )
