@@ -163,11 +163,14 @@ def constant_arguments(steps: Sequence[dis.Instruction], start: int) -> tuple[li
 
 
 def argument_count(steps: Sequence[dis.Instruction], start: int) -> int | None:
-    """Return how many arguments the call has whose first one is loaded at `start`, or None if that is not plain."""
+    """Return the most arguments that a call can pass by position, or None. Its first one is loaded at `start`."""
     depth = 0
-    for step in steps[start + (steps[start].opname == "PUSH_NULL" and sys.version_info >= (3, 13)) :]:
+    for index in range(start + (steps[start].opname == "PUSH_NULL" and sys.version_info >= (3, 13)), len(steps)):
+        step = steps[index]
         if step.opname in ("PRECALL", "CALL") and step.arg == depth:
-            return depth
+            return depth - (steps[index - 1].opname == "KW_NAMES")
+        if step.opname == "CALL_KW" and step.arg == depth - 1:
+            return depth - 2
         if depth < 0 or "JUMP" in step.opname:
             break
         depth += dis.stack_effect(step.opcode, step.arg)

@@ -14,23 +14,24 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, others_in, takes_stand_in
-from pwgraph._fuse.bytecode import ASSIGNS_DATA, CONTAINER_UPDATES, TESTS_IDENTITY, is_library
+from pwgraph._fuse.bytecode import ASSIGNS_DATA, CATCHES, CONTAINER_UPDATES, FORMATS, TESTS_IDENTITY, is_library
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.containers import Containers
 from pwgraph._fuse.leaves import Leaves, shape_of
 from pwgraph._fuse.memo import Memo
-from pwgraph._fuse.outcome import Outcome
+from pwgraph._fuse.outcome import FIRST_OUTPUT, Outcome
 from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.reach import Reach, attachments, gradients
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.settings import Settings
-from pwgraph._fuse.stateless import is_immutable
+from pwgraph._fuse.stateless import is_immutable, may_gain_attributes
 from pwgraph._fuse.torch_foreach import NeedsWholeLists
 from pwgraph._fuse.tracked import with_tracked_math
 from pwgraph._fuse.wrappers.families import family_of, signature_of
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
+from pwgraph._spellings import kinds
 
 _MAX_SIGNATURES = 256
 _MAX_MEMO_ENTRIES = 20_000
@@ -209,6 +210,9 @@ class Dispatcher:
         tuples = [x for x in (*args, *kwargs.values(), *data) if isinstance(x, tuple) and is_immutable(x)]
         if TESTS_IDENTITY in analysis.names and call.container_count + len(tuples) > 1:  # Two may be one next time.
             return
+        probes = not analysis.names.isdisjoint(("hasattr", "AttributeError"))
+        if probes and any(map(may_gain_attributes, (*args, *kwargs.values(), *data))):
+            return
         own = _own_arrays(call, plain)
         if arrays and own and "Tensor" in analysis.names:  # No mode sees `Tensor(weight)`.
             site.can_replay = False
@@ -216,6 +220,10 @@ class Dispatcher:
         if modes and own and not modes.can_keep(own):
             return
         settings = modes.settings(call.switched_grad, bool(own) or "device" in analysis.names) if modes else []
+        settings += [np.geterr] * (CATCHES in analysis.names)
+        settings += [np.get_printoptions] * (
+            outcome.template is not FIRST_OUTPUT and bool(analysis.names & {"str", FORMATS})
+        )
         writer = ReplayWriter(
             analysis, data, settings + [call.state] * (call.state() is not None and not call.is_torch)
         )
@@ -264,11 +272,13 @@ class Dispatcher:
         self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]
     ) -> tuple[Analysis | None, tuple[Any, ...], list[Any]]:
         """Return the analysis that holds for this call, the data that the body can read, and the arrays among those."""
-        found = analysis, _, arrays = self._analysis_of_code(site, args, kwargs)
+        analysis, data, arrays = self._analysis_of_code(site, args, kwargs)
         values = (*args, *kwargs.values()) if kwargs else args
         if analysis and _lead_further(analysis.names, arrays, _array_arguments(site, values)):
             return None, (), []
-        return found
+        if analysis and analysis.may_write_numpys and not all(kinds.is_tensor(type(x)) for x in arrays):
+            analysis = analysis._replace(may_write=True)
+        return analysis, data, arrays
 
     def _analysis_of_code(
         self, site: _Site, args: Sequence[Any], kwargs: dict[str, Any]

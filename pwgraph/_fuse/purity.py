@@ -8,7 +8,6 @@ The one effect that it follows is an assignment to a number in an attribute. Suc
 import dis
 import functools
 import inspect
-import itertools
 import sys
 import types
 import weakref
@@ -31,7 +30,7 @@ from pwgraph._fuse.bytecode import (
     names_in,
 )
 from pwgraph._fuse.script import Script
-from pwgraph._fuse.stateless import is_immutable, is_in_place_operator, is_stateless
+from pwgraph._fuse.stateless import is_immutable, is_in_place_operator, is_stateless, may_gain_attributes
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
 from pwgraph._spellings import torch as torch_spellings
@@ -65,6 +64,8 @@ class Analysis(NamedTuple):
     names: frozenset[str]
     """Those that occur in the code."""
     may_write: bool
+    may_write_numpys: bool
+    """It may write if it reaches an array by name that is no tensor, as NumPy's methods take `out` by position."""
     uses_torch: bool
     may_update_containers: bool
     sets_attributes: bool
@@ -105,7 +106,7 @@ class _Analyzer:
         self._wrappers: list[Any] = []
         self._names: set[str] = set()
         self._reads_containers = self._reads_items = self._inspects_numbers = False
-        self._may_write = self._uses_torch = False
+        self._may_write = self._may_write_numpys = self._uses_torch = False
         self._stores = self._followed_stores = 0
         self._may_pass_out = False
         """A call may get an `out` in a way that its bytecode does not show. That can change no list or dict."""
@@ -129,6 +130,7 @@ class _Analyzer:
             objects,
             frozenset(self._names),
             self._may_write or self._may_pass_out,
+            self._may_write_numpys,
             self._uses_torch,
             updates,
             self._stores > 0,
@@ -219,6 +221,7 @@ class _Analyzer:
         if is_array(value) and not is_immutable(value):
             self._data[expression] = None
         else:
+            self._data.update({expression: None} if may_gain_attributes(value) and is_immutable(value) else {})
             self._fixed(expression, value)
             if not is_immutable(value):
                 self._may_pass_out |= _operands_before_out(value) is not None
@@ -234,7 +237,7 @@ class _Analyzer:
                 self._stores += opname == "STORE_ATTR" and step.argval != "data"
                 if not _is_harmless(step.argval):
                     raise _OpaqueError
-                self._may_pass_out |= _is_method_with_out(steps, index) or step.argval == "__array_namespace__"
+                self._may_write_numpys |= _is_method_with_out(steps, index) or step.argval == "__array_namespace__"
             elif opname == "IS_OP":
                 self._inspects_numbers |= (
                     type(steps[index - 1].argval) in (int, float) and steps[index - 1].opname in CONSTANT_LOADS
@@ -378,17 +381,11 @@ def _operands_before_out(function: Any) -> int | None:
 
 
 def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
-    """Return whether this is a call such as `x.clip(0, 1, out)`. `_path` judges the attributes of outside names."""
+    """Return whether this may lead to a call such as `x.clip(0, 1, out)`. `_path` judges the attributes of globals."""
     operands = _operands_before_out(vars(np).get(steps[index].argval))
     if not (operands and hasattr(np.ndarray, steps[index].argval)) or steps[index - 1].opname == "LOAD_GLOBAL":
         return False
-    if not (steps[index - 1].opname.startswith("LOAD") or is_callee(steps, index, index + 1)):
-        return True  # The method of a view is kept for later.
-    calls = (step.opname for step in steps[index:] if step.opname in ("CALL", "CALL_KW", "CALL_FUNCTION_EX"))
-    if next(calls, "") == "CALL_FUNCTION_EX":  # It may unpack any number of arguments.
-        return True
-    positional = list(itertools.takewhile(lambda step: step.opname != "KW_NAMES", steps[index + 1 :]))
-    return bool(positional) and (argument_count(positional, 0) or 0) >= operands
+    return not is_callee(steps, index, index + 1) or argument_count(steps, index + 1) not in range(operands)
 
 
 def _own_attributes(function: Any) -> Any:

@@ -75,6 +75,11 @@ def has_no_behaviour(kind: Any) -> bool:
     return all(type(x).__name__ == "_tuplegetter" or isinstance(x, kind) for x in added)
 
 
+def may_gain_attributes(value: object) -> bool:
+    """Return whether an immutable value is of a user's class, as a named tuple or an Enum's member is."""
+    return isinstance(value, enum.Enum) or (isinstance(value, tuple) and hasattr(value, "_make"))
+
+
 def is_in_place_operator(function: Any) -> bool:
     return any(function is x for x in _IN_PLACE_OPERATORS)
 

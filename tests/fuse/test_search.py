@@ -170,6 +170,9 @@ loop = {"x": moment}; loop["self"] = loop
         ("return use(helper, a)", "p, 0"),
         ("y = a + table; t = table; rest = 0, 1, t; t.clip(*rest); return y", "np.zeros(1), 0"),
         ("y = a + table; clip = table[:].clip; clip(0, 1, table); return y", "np.zeros(1), 0"),
+        ("t = table; y = a + t; t.clip(0, t.max(axis=0) / 2, t); return y", "np.zeros(1), 0"),
+        ("t = table; y = a + t; t.clip(0, b or 1, t); return y", "np.zeros(1), 0"),
+        ("t = table; y = a + t; clip = t.clip; clip(0, 1, t); return y", "np.zeros(1), 0"),
         ("return b['x'] * a", "p, loop"),
     ],
 )

@@ -1,5 +1,6 @@
 """A body is skipped only where that gives what running it would."""
 
+import enum
 import functools
 
 import numpy as np
@@ -78,3 +79,20 @@ def test_a_scalar_is_told_from_its_neighbour_whatever_the_print_options():
 def test_a_sum_of_arrays_and_an_unpacked_shape_let_the_number_change(body):
     fused, a = fuse(function_with_body("a, k", f"return {body}")), np.ones(2)
     assert runs_body(lambda: fused(a, 2.0)) and not runs_body(lambda: fused(a, 3.0))
+
+
+def test_an_attribute_that_an_enums_member_gains():
+    member = enum.Enum("Unit", "METRE").METRE
+    fused = fuse(lambda x, unit, other=member: x * (other.k if hasattr(unit or other, "k") else 1))
+    assert fused(np.ones(1), member) == fused(np.ones(1), None) == 1
+    member.k = 5
+    assert fused(np.ones(1), member) == fused(np.ones(1), None) == 5
+
+
+def test_numpys_error_state_and_print_options():
+    body = "try: s = np.float64(1) / k\n except FloatingPointError: s = 0\n return x * s, str(np.ones(1) / 3)"
+    plain = function_with_body("x, k", body, np=np)
+    fused = fuse(plain)
+    for errors, precision in [("raise", 8), ("raise", 8), ("ignore", 8), ("ignore", 2)]:
+        with np.errstate(all=errors), np.printoptions(precision):
+            assert described(fused(np.ones(1), 0.0)) == described(plain(np.ones(1), 0.0))
