@@ -34,6 +34,7 @@ from pwgraph._fuse.stateless import is_immutable
 from pwgraph._fuse.wrappers.families import family_of
 from pwgraph._fuse.wrappers.held import is_held
 from pwgraph._runtime import is_array
+from pwgraph._runtime.registry import adapter_named
 from pwgraph._spellings import kinds
 
 _INERT_BASES = frozenset({"abc", "typing"})
@@ -132,8 +133,7 @@ class Reach:
         elif issubclass(kind, _BUFFERS):
             self.arrays.append(value)
         elif kind.__module__ == "torch.storage" and hasattr(kind, "untyped"):
-            torch = sys.modules["torch"]
-            self.arrays.append(torch.empty(0, dtype=torch.uint8, device=value.device).set_(value.untyped()))
+            self.arrays += adapter_named("torch.adapter").modes.tensors_over(value)
         elif issubclass(kind, types.ModuleType):
             if not is_library(vars(value).get("__name__", "")):
                 self._add_scope(vars(value))

@@ -84,6 +84,13 @@ def is_tracing(leaves: Sequence[Any]) -> bool:
     return bool(dispatch_modes()) or any(isinstance(x, torch.Tensor) and is_traced(x) for x in leaves)
 
 
+def tensors_over(storage: Any) -> list[Any]:
+    """Return a tensor of a storage's bytes. While torch traces, a storage has none."""
+    if dispatch_modes() or storage.device.type == "meta":
+        return []
+    return [torch.empty(0, dtype=torch.uint8, device=storage.device).set_(storage.untyped())]
+
+
 def can_keep(arrays: Sequence[Any]) -> bool:
     """Return whether arrays that a body made can serve a later call.
 
