@@ -31,7 +31,7 @@ _WRITING_NAMES = frozenset(
 @functools.lru_cache(maxsize=1024)
 def may_write(code: types.CodeType) -> bool:
     """Return whether code may write to an array. Statements such as `self.count += 1` are left to the caller."""
-    if has_keyword(code, "out"):
+    if has_keyword(code, "out") or (has_keyword(code, "copy") and "nan_to_num" in names_in(code)):
         return True
     for inner in codes_in(code):
         steps = [step for step in dis.get_instructions(inner) if step.opname != "SWAP"]
@@ -160,6 +160,20 @@ def constant_arguments(steps: Sequence[dis.Instruction], start: int) -> tuple[li
     return (
         (arguments, end + 1) if arguments and (steps[end].opname, steps[end].arg) == ("CALL", len(arguments)) else None
     )
+
+
+def is_only_an_operand(steps: Sequence[dis.Instruction], end: int) -> bool:
+    """Return whether the value that is loaded before step `end` goes straight to an arithmetic operator."""
+    depth = 0
+    for step in steps[end:]:
+        if step.opname in ("BINARY_OP", "COMPARE_OP") and depth < 2:
+            return step.opname == "COMPARE_OP" or not step.argrepr.endswith(("=", "]"))
+        if "JUMP" in step.opname or step.opname in ("COPY", "SWAP"):
+            break
+        depth += dis.stack_effect(step.opcode, step.arg)
+        if depth < 1:
+            break
+    return False
 
 
 def argument_count(steps: Sequence[dis.Instruction], start: int) -> int | None:

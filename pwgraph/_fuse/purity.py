@@ -25,6 +25,7 @@ from pwgraph._fuse.bytecode import (
     constant_arguments,
     has_keyword,
     is_callee,
+    is_only_an_operand,
     is_writing_name,
     may_write,
     names_in,
@@ -65,7 +66,10 @@ class Analysis(NamedTuple):
     """Those that occur in the code."""
     may_write: bool
     may_write_numpys: bool
-    """It may write if it reaches an array by name that is no tensor, as NumPy's methods take `out` by position."""
+    """It does more with an array that it has by name than give it to operators, or may pass a method an `out`.
+
+    That counts as a write unless the arrays are tensors, whose versions would show one.
+    """
     uses_torch: bool
     may_update_containers: bool
     sets_attributes: bool
@@ -220,6 +224,7 @@ class _Analyzer:
         """Follow a parameter's default. It is rarely replaced, so its identity is tested and its numbers are fixed."""
         if is_array(value) and not is_immutable(value):
             self._data[expression] = None
+            self._may_write_numpys = True
         else:
             self._data.update({expression: None} if may_gain_attributes(value) and is_immutable(value) else {})
             self._fixed(expression, value)
@@ -301,6 +306,8 @@ class _Analyzer:
                 self._may_write |= isinstance(value, np.ndarray) and callable(getattr(np.ndarray, name, None))
         elif not is_torchs and (operands := _operands_before_out(value)) is not None:
             self._may_write |= argument_count(steps, index) not in range(operands + 1)
+        if type(value) in (dict, list) or (is_array(value) and not is_immutable(value)):
+            self._may_write_numpys |= not is_only_an_operand(steps, index)
         if _is_module(value) and not is_callee(steps, start, index):
             raise _OpaqueError
         self._end(expression, value)

@@ -151,7 +151,7 @@ def use(g, x):
     except AttributeError: return x
 def helper(): pass
 state, w, ring, table = {"k": 1}, Scaled(torch.ones(1), False), np.zeros(1).view(Ring), np.full(1, 5.0)
-p, moment = torch.ones(1), torch.ones(1)
+p, moment, gaps, TWO = torch.ones(1), torch.ones(1), np.full(1, np.nan), np.float64(2)
 p.state = {"inner": [moment], "steps": 0}
 loop = {"x": moment}; loop["self"] = loop
 """
@@ -173,6 +173,9 @@ loop = {"x": moment}; loop["self"] = loop
         ("t = table; y = a + t; t.clip(0, t.max(axis=0) / 2, t); return y", "np.zeros(1), 0"),
         ("t = table; y = a + t; t.clip(0, b or 1, t); return y", "np.zeros(1), 0"),
         ("t = table; y = a + t; clip = t.clip; clip(0, 1, t); return y", "np.zeros(1), 0"),
+        ("y = a + gaps; np.nan_to_num(gaps, copy=False); return y * 0 != 0", "np.zeros(1), 0"),
+        ("y = a + table; TWO.clip(0, np.ones(1), table); return y", "np.zeros(1), 0"),
+        ("y = a + moment; m = np.asarray(moment); m.clip(0, 0.5, m); return y", "p, 0"),
         ("return b['x'] * a", "p, loop"),
     ],
 )
