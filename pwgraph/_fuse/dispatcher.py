@@ -44,7 +44,6 @@ _NEEDS_REAL_LIST = re.compile(
     r"type|_?(py)?tree|tree_(map|flatten|leaves|reduce|struct|all|iter|util).*|heap(q|p.+|ify|replace)"
 )
 """Code that has such a name tells containers apart by their exact class, or changes one without its methods."""
-_TO_NUMPY = ("array", "asarray", "asanyarray", "ascontiguousarray")
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
 
@@ -278,7 +277,7 @@ class Dispatcher:
         if analysis and _lead_further(analysis.names, arrays, _array_arguments(site, values)):
             return None, (), []
         if analysis and analysis.may_write_numpys and arrays:
-            are_tensors = all(kinds.is_tensor(type(x)) for x in arrays) and analysis.names.isdisjoint(_TO_NUMPY)
+            are_tensors = all(kinds.is_tensor(type(x)) for x in arrays) and not analysis.may_view_tensors
             analysis = analysis if are_tensors else analysis._replace(may_write=True)
         return analysis, data, arrays
 

@@ -70,6 +70,8 @@ class Analysis(NamedTuple):
 
     That counts as a write unless the arrays are tensors, whose versions would show one.
     """
+    may_view_tensors: bool
+    """It calls NumPy, which may give it a view of a tensor whose writes no version shows."""
     uses_torch: bool
     may_update_containers: bool
     sets_attributes: bool
@@ -110,7 +112,7 @@ class _Analyzer:
         self._wrappers: list[Any] = []
         self._names: set[str] = set()
         self._reads_containers = self._reads_items = self._inspects_numbers = False
-        self._may_write = self._may_write_numpys = self._uses_torch = False
+        self._may_write = self._may_write_numpys = self._may_view_tensors = self._uses_torch = False
         self._stores = self._followed_stores = 0
         self._may_pass_out = False
         """A call may get an `out` in a way that its bytecode does not show. That can change no list or dict."""
@@ -135,6 +137,7 @@ class _Analyzer:
             frozenset(self._names),
             self._may_write or self._may_pass_out,
             self._may_write_numpys,
+            self._may_view_tensors or "__array_namespace__" in self._names,
             self._uses_torch,
             updates,
             self._stores > 0,
@@ -144,6 +147,7 @@ class _Analyzer:
 
     def _fixed(self, expression: str, value: Any) -> str:
         """Require that an expression keeps its value, and return a quicker one for it."""
+        self._may_view_tensors |= _converts_to_numpy(value)
         if isinstance(value, tuple):  # torch.compile takes no two tuples for one object, and `==` takes 1 for 1.0.
             self._script.require(f"type({expression}) is {self._constant(type(value))}")
             self._script.require(f"len({expression}) == {len(value)}")
@@ -306,8 +310,10 @@ class _Analyzer:
                 self._may_write |= isinstance(value, np.ndarray) and callable(getattr(np.ndarray, name, None))
         elif not is_torchs and (operands := _operands_before_out(value)) is not None:
             self._may_write |= argument_count(steps, index) not in range(operands + 1)
-        if type(value) in (dict, list) or (is_array(value) and not is_immutable(value)):
-            self._may_write_numpys |= not is_only_an_operand(steps, index)
+        is_named_array = is_array(value) and not is_immutable(value)
+        self._may_write_numpys |= type(value) in (dict, list) or (
+            is_named_array and not is_only_an_operand(steps, index)
+        )
         if _is_module(value) and not is_callee(steps, start, index):
             raise _OpaqueError
         self._end(expression, value)
@@ -399,6 +405,12 @@ def _own_attributes(function: Any) -> Any:
     """Return the names of the attributes that were set on a callable, or on the function of a method."""
     function = function.__func__ if isinstance(function, types.MethodType) else function
     return getattr(function, "__dict__", {}).keys() - {"explain", "foreach"}
+
+
+def _converts_to_numpy(function: Any) -> bool:
+    """Return whether it is one of NumPy's functions or scalar types, any of which may give a view of a tensor."""
+    is_numpys = str(getattr(function, "__module__", "")).partition(".")[0] == "numpy"
+    return callable(function) and is_numpys and not isinstance(function, np.ufunc)
 
 
 def _is_torchs(function: Any) -> bool:

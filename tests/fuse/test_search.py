@@ -153,6 +153,7 @@ def helper(): pass
 state, w, ring, table = {"k": 1}, Scaled(torch.ones(1), False), np.zeros(1).view(Ring), np.full(1, 5.0)
 p, moment, gaps, TWO = torch.ones(1), torch.ones(1), np.full(1, np.nan), np.float64(2)
 p.state = {"inner": [moment], "steps": 0}
+listed, clean = [gaps], np.nan_to_num
 loop = {"x": moment}; loop["self"] = loop
 """
 
@@ -176,6 +177,8 @@ loop = {"x": moment}; loop["self"] = loop
         ("y = a + gaps; np.nan_to_num(gaps, copy=False); return y * 0 != 0", "np.zeros(1), 0"),
         ("y = a + table; TWO.clip(0, np.ones(1), table); return y", "np.zeros(1), 0"),
         ("y = a + moment; m = np.asarray(moment); m.clip(0, 0.5, m); return y", "p, 0"),
+        ("y = a + moment; m = np.ravel(moment); m.clip(0, 0.5, m); return y", "p, 0"),
+        ("y = a + (listed + [])[0]; clean((listed + [])[0], copy=False); return y * 0 != 0", "np.zeros(1), 0"),
         ("return b['x'] * a", "p, loop"),
     ],
 )
