@@ -315,6 +315,8 @@ def forwarded(name: str) -> property:
     """Return an attribute that the array can be given and its stand-in cannot."""
 
     def refuse(self: StandIn, value: Any) -> None:
+        if name == "grad" and value is not None and value is self.__getattr__(name):
+            return  # `p.grad *= c` has written already.
         self._recording.refuse(GraphError(f"assigning to an array's .{name} cannot be fused. Do it outside."))
 
     return property(lambda self: self.__getattr__(name), refuse)

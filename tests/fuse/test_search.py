@@ -236,3 +236,9 @@ def test_a_modules_everyday_effects_copy_no_argument(effect):
     model.blocks = torch.nn.ModuleList([torch.nn.Linear(1, 1) for _ in range(100)])
     with mock.patch.object(torch.Tensor, "clone", side_effect=AssertionError):
         assert model(torch.ones(1)) == 2
+
+
+def test_a_gradient_that_is_scaled_in_place_and_passed_too():
+    p = torch.ones(1)
+    p.grad = gradient = torch.ones(1)
+    assert fuse(function_with_body("p, g", "p.grad *= 0.5; return p - g"))(p, gradient) == 0.5

@@ -2,6 +2,7 @@
 
 import enum
 import functools
+import math
 
 import numpy as np
 import pytest
@@ -96,3 +97,10 @@ def test_numpys_error_state_and_print_options():
     for errors, precision in [("raise", 8), ("raise", 8), ("ignore", 8), ("ignore", 2)]:
         with np.errstate(all=errors), np.printoptions(precision):
             assert described(fused(np.ones(1), 0.0)) == described(plain(np.ones(1), 0.0))
+
+
+def test_the_sign_of_a_nan_and_the_metadata_of_a_dtype():
+    number = math.nan
+    fused = fuse(lambda x, dtype: x * math.copysign(dtype.metadata["scale"], number))
+    for number, scale in [(math.nan, 2), (-math.nan, 2), (-math.nan, 3)]:
+        assert fused(np.ones(1), np.dtype("f4", metadata={"scale": scale})) == math.copysign(scale, number)
