@@ -111,6 +111,7 @@ class Dispatcher:
         else:
             if analysis:
                 call.may_write, names, is_complete = analysis.may_write, analysis.names, True
+                call.may_write_numpys = analysis.may_write_numpys
                 call.named = arrays + gradients(arrays if "grad" in names else ())
             else:
                 assert found is not None
@@ -244,7 +245,7 @@ class Dispatcher:
         if is_tracking or arrays or (call.containers and call.containers.has_stand_ins):
             again, given = self._new_call(site, tracked if is_tracking else values, call.containers and Containers())
             again.may_write, again.makes_writes, again.has_constants = call.may_write, False, call.has_constants
-            again.may_assign_data = call.may_assign_data
+            again.may_assign_data, again.may_write_numpys = call.may_assign_data, call.may_write_numpys
             function = self.rebound(with_tracked_math(self._function) if is_tracking else self._function)
             with modes.NativeUses(arrays, again.leaves) if modes and arrays else contextlib.nullcontext() as uses:
                 try:

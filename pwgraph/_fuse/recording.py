@@ -52,6 +52,8 @@ class Recording(Rules):
     """Every number is the same on each call that has this signature."""
     may_write = True
     """The body may write to the arrays that it makes or closes over, so one is copied when an op reads it."""
+    may_write_numpys = False
+    """It may write to the NumPy arrays that it makes, though to no tensor."""
     is_repeatable = True
     """The body has learnt nothing about the arrays but what the guards hold."""
     is_trial = False
@@ -210,7 +212,7 @@ class Recording(Rules):
         self.adopt(adapter, is_argument=False)
         if kind is not np.ndarray and isinstance(array, np.ndarray):
             _type_of_leaf(adapter, array, CLOSED_OVER)  # A copy may be of the base class, which would pass.
-        if not self.may_write:
+        if not (self.may_write or (self.may_write_numpys and not adapter.modes)):
             if adapter.modes and (version := adapter.modes.version_of(array)) is not None:
                 self.versions.append((array, version))
         elif not any(memory_overlap(array, self.leaves[position]) for position in self.written):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import operator
+import struct
 import sys
 import types
 from collections.abc import Callable
@@ -28,11 +29,11 @@ def exact_key(value: Any) -> Any:
         return type(value), *map(exact_key, value)
     if isinstance(value, np.inexact):  # Its text depends on NumPy's print options.
         return type(value), value.tobytes()
-    if isinstance(value, float) and value != value:
-        return type(value), "nan", math.copysign(1, value)
+    if isinstance(value, float | complex):
+        return type(value), struct.pack("dd", value.real, value.imag)
     if isinstance(value, np.dtype):  # Equal dtypes may differ in these.
-        return type(value), value, repr(value.metadata), value.isalignedstruct
-    by_text = isinstance(value, float | complex | np.timedelta64 | range)
+        return type(value), value, value.char, repr(value.metadata), value.isalignedstruct
+    by_text = isinstance(value, np.timedelta64 | range)
     return type(value), repr(value) if by_text else value
 
 

@@ -179,6 +179,7 @@ loop = {"x": moment}; loop["self"] = loop
         ("y = a + moment; m = np.asarray(moment); m.clip(0, 0.5, m); return y", "p, 0"),
         ("y = a + moment; m = np.ravel(moment); m.clip(0, 0.5, m); return y", "p, 0"),
         ("y = a + (listed + [])[0]; clean((listed + [])[0], copy=False); return y * 0 != 0", "np.zeros(1), 0"),
+        ("z = np.sqrt([9.0]); y = a * moment * z; z.clip(0, 1, z); return y", "p, 0"),
         ("return b['x'] * a", "p, loop"),
     ],
 )
