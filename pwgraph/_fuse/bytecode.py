@@ -31,7 +31,7 @@ _WRITING_NAMES = frozenset(
 @functools.lru_cache(maxsize=1024)
 def may_write(code: types.CodeType) -> bool:
     """Return whether code may write to an array. Statements such as `self.count += 1` are left to the caller."""
-    if has_keyword(code, "out") or (has_keyword(code, "copy") and "nan_to_num" in names_in(code)):
+    if has_keyword(code, "out"):
         return True
     for inner in codes_in(code):
         steps = [step for step in dis.get_instructions(inner) if step.opname != "SWAP"]

@@ -188,7 +188,8 @@ class _Analyzer:
             self.callee(wrapped, roots)
         elif is_stateless(function):
             self._inspects_numbers |= function is type
-            self._may_write |= is_in_place_operator(function)
+            self._may_write |= is_in_place_operator(function) or function is np.nan_to_num
+            self._may_write |= is_writing_name(getattr(function, "__name__", "")) and function.__name__.endswith("_")
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
             if roots:
                 raise _OpaqueError

@@ -153,7 +153,7 @@ def helper(): pass
 state, w, ring, table = {"k": 1}, Scaled(torch.ones(1), False), np.zeros(1).view(Ring), np.full(1, 5.0)
 p, moment, gaps, TWO = torch.ones(1), torch.ones(1), np.full(1, np.nan), np.float64(2)
 p.state = {"inner": [moment], "steps": 0}
-listed, clean = [gaps], np.nan_to_num
+listed, clean, rectify = [gaps], np.nan_to_num, torch.relu_
 loop = {"x": moment}; loop["self"] = loop
 """
 
@@ -180,6 +180,8 @@ loop = {"x": moment}; loop["self"] = loop
         ("y = a + moment; m = np.ravel(moment); m.clip(0, 0.5, m); return y", "p, 0"),
         ("y = a + (listed + [])[0]; clean((listed + [])[0], copy=False); return y * 0 != 0", "np.zeros(1), 0"),
         ("z = np.sqrt([9.0]); y = a * moment * z; z.clip(0, 1, z); return y", "p, 0"),
+        ("t = gaps * 2; y = a + t; clean(t, copy=False); return y * 0 != 0", "np.zeros(1), 0"),
+        ("t = moment * -2; y = a * t; return y + rectify(t)", "p, 0"),
         ("return b['x'] * a", "p, loop"),
     ],
 )
