@@ -27,7 +27,7 @@ class XarrayAdapter(Adapter):
 
         def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
             given = outs or [None] * len(dependencies)
-            sizes = _sizes([x for x in (*inputs, *given) if _is_xarray(x)])
+            sizes = _sizes([x for x in (*inputs, *given) if is_labelled(x)])
             dims = list(sizes)
             _check_unlabelled(inputs, given)
             results = executable.run([_data(x, dims) for x in inputs], outs and [_data(out, dims) for out in outs])
@@ -42,7 +42,7 @@ class XarrayAdapter(Adapter):
 ADAPTER = XarrayAdapter()
 
 
-def _is_xarray(value: object) -> bool:
+def is_labelled(value: object) -> bool:
     return adapter_of(value) is ADAPTER
 
 
@@ -62,8 +62,8 @@ def _sizes(objects: Sequence[Any]) -> dict[Hashable, int]:
 
 def _check_unlabelled(inputs: Sequence[Any], outs: Sequence[Any]) -> None:
     """Refuse an array without labels beside differing dimensions: xarray would fit it to whichever operand it met."""
-    found = {x.dims for x in inputs if _is_xarray(x) and x.dims}
-    unlabelled = [(adapter, x) for x in (*inputs, *outs) if (adapter := adapter_of(x)) and not _is_xarray(x)]
+    found = {x.dims for x in inputs if is_labelled(x) and x.dims}
+    unlabelled = [(adapter, x) for x in (*inputs, *outs) if (adapter := adapter_of(x)) and not is_labelled(x)]
     if len(found) > 1 and any(size != 1 for adapter, x in unlabelled for size in adapter.dtype_and_shape(x)[1]):
         raise GraphError(
             f"an array without labels has no one place among the dimensions {' and '.join(sorted(map(str, found)))}. "
@@ -73,7 +73,7 @@ def _check_unlabelled(inputs: Sequence[Any], outs: Sequence[Any]) -> None:
 
 def _data(value: Any, dims: list[Hashable]) -> Any:
     """Return a view that broadcasts by position."""
-    if not _is_xarray(value):
+    if not is_labelled(value):
         return value
     own = [dim for dim in dims if dim in value.dims]
     data = value.transpose(*own).data
@@ -81,7 +81,7 @@ def _data(value: Any, dims: list[Hashable]) -> Any:
 
 
 def _labelled(result: Any, sizes: dict[Hashable, int], sources: Sequence[Any]) -> Any:
-    objects = [x for x in sources if _is_xarray(x)]
+    objects = [x for x in sources if is_labelled(x)]
     if not objects:
         return result
     own = list(dict.fromkeys(dim for x in objects for dim in x.dims))

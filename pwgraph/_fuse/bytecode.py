@@ -162,6 +162,10 @@ def constant_arguments(steps: Sequence[dis.Instruction], start: int) -> tuple[li
     )
 
 
+def is_subscript(step: dis.Instruction) -> bool:
+    return step.opname == "BINARY_SUBSCR" or (step.opname == "BINARY_OP" and step.argrepr == "[]")
+
+
 def is_only_an_operand(steps: Sequence[dis.Instruction], end: int) -> bool:
     """Return whether the value that is loaded before step `end` goes straight to an arithmetic operator."""
     depth = 0

@@ -6,6 +6,8 @@ import inspect
 import types
 from typing import Any
 
+from pwgraph._fuse.bytecode import is_subscript
+
 _UNKNOWN = object()
 _Step = tuple[str, Any]
 """An instruction's name and its argument."""
@@ -36,7 +38,7 @@ def _callee_steps(code: types.CodeType, offset: int) -> tuple[_Step, ...]:
         if "FAST" in step.opname and isinstance(step.argval, tuple):  # From Python 3.13 on, one may stand for two.
             steps += [("LOAD_FAST", name) for name in step.argval]
         elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG"):
-            steps.append(("SUBSCRIPT" if _is_subscript(step) else step.opname, step.argval))
+            steps.append(("SUBSCRIPT" if is_subscript(step) else step.opname, step.argval))
     return tuple(steps)
 
 
@@ -44,12 +46,8 @@ def _start(step: dis.Instruction) -> Any:
     return step.positions and (step.positions.lineno, step.positions.col_offset)
 
 
-def _is_subscript(step: dis.Instruction) -> bool:
-    return step.opname == "BINARY_SUBSCR" or (step.opname == "BINARY_OP" and step.argrepr == "[]")
-
-
 def _may_end_callee(step: dis.Instruction) -> bool:
-    return step.opname.startswith("LOAD") or step.opname == "PUSH_NULL" or _is_subscript(step)
+    return step.opname.startswith("LOAD") or step.opname == "PUSH_NULL" or is_subscript(step)
 
 
 def _evaluated(steps: list[_Step], frame: types.FrameType) -> Any:

@@ -53,7 +53,7 @@ class DataAssignment(Launching):
         array, source = self.leaves[position], self.positions.get(id(data))
         is_result = type(data) in STAND_IN_CLASSES and source is None
         new = self.evaluate(data) if is_result else data if source is None else self.leaves[source]
-        self._undo = [*self._undo, partial(setattr, array, "data", array.data)]
+        self.on_refusal(partial(setattr, array, "data", array.data))
         array.data, self.keeps_views = new, False
         if is_result:
             self.notes["shares", id(self.notes["base", id(data)])] = self.detached(stand_in, data_of, ".data")

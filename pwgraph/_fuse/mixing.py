@@ -13,16 +13,13 @@ from pwgraph._fuse.indexing import current
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.values import Value
+from pwgraph._fuse.wrappers.operations import UFUNC_OF_OPERATOR
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
 from pwgraph._spellings import formulas, kinds
 from pwgraph._spellings import torch as torch_spellings
 
-_OF_OPERATORS = frozenset(
-    {np.add, np.subtract, np.multiply, np.divide, np.floor_divide, np.remainder, np.divmod, np.power}
-    | {np.equal, np.not_equal, np.less, np.less_equal, np.greater, np.greater_equal}
-    | {np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.left_shift, np.right_shift}
-)
+_OF_OPERATORS = frozenset(ufunc for ufunc in UFUNC_OF_OPERATOR.values() if ufunc.nin == 2)
 _CALL_METHODS = frozenset(
     {np.sum, np.prod, np.mean, np.var, np.std, np.max, np.min, np.amax, np.amin, np.any, np.all, np.argmax, np.argmin}
     | {np.round, np.around, np.real, np.imag, np.reshape, np.transpose, np.swapaxes, np.moveaxis, np.squeeze}

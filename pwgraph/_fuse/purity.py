@@ -26,6 +26,7 @@ from pwgraph._fuse.bytecode import (
     has_keyword,
     is_callee,
     is_only_an_operand,
+    is_subscript,
     is_writing_name,
     may_write,
     names_in,
@@ -292,7 +293,7 @@ class _Analyzer:
                     self._method(expression, owner, step.argval)
                     return
                 expression = f"{expression}.{step.argval}"
-            elif step.opname in CONSTANT_LOADS and _is_subscript(steps[index + 1]) and type(owner) in (dict, list):
+            elif step.opname in CONSTANT_LOADS and is_subscript(steps[index + 1]) and type(owner) in (dict, list):
                 self._fixed(f"type({expression})", type(owner))
                 expression, value, index = f"{expression}[{self._constant(step.argval)}]", owner[step.argval], index + 2
             elif type(owner) is dict and step.argval == "get" and (found := constant_arguments(steps, index + 1)):
@@ -438,10 +439,6 @@ def _is_harmless(attribute: str) -> bool:
         return attribute == "__array_namespace__"
     is_in_place = is_writing_name(attribute) and attribute.endswith("_")
     return not is_in_place or torch_spellings.find(attribute.removeprefix(torch_foreach.PREFIX)) is not None
-
-
-def _is_subscript(step: dis.Instruction) -> bool:
-    return step.opname == "BINARY_SUBSCR" or (step.opname == "BINARY_OP" and step.argrepr == "[]")
 
 
 def _plain_attribute(owner: Any, name: str) -> Any:

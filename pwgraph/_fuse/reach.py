@@ -63,22 +63,11 @@ _NAMES_OF_MODULES = {
 """Their code uses attributes of what it is given. These names stand for that, whatever name the body has for it."""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
-_REFLECTION = frozenset(
-    {
-        COMPUTES_NAME,
-        FORMATS_ATTRIBUTE,
-        MATCHES_CLASS,
-        "attrgetter",
-        "methodcaller",
-        "vars",
-        "__dict__",
-        "__getattribute__",
-    }
-    | {"copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
-)
-"""With these, code uses attributes that it does not name."""
 _COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__", "__getattribute__"})
-"""With these, it may also call methods that it does not name."""
+"""With these, code may call methods that it does not name."""
+_REFLECTION = _COMPUTED_NAMES | {FORMATS_ATTRIBUTE, MATCHES_CLASS}
+_REFLECTION |= {"copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
+"""With these, code uses attributes that it does not name."""
 
 
 class Reach:

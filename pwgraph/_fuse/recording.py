@@ -21,7 +21,7 @@ from pwgraph._fuse.subclasses import check_closed_over, lost
 from pwgraph._fuse.tracked import Tracked
 from pwgraph._fuse.values import Value
 from pwgraph._fuse.wrappers.families import family_of
-from pwgraph._fuse.wrappers.held import Held
+from pwgraph._fuse.wrappers.held import is_held, is_wrapper
 from pwgraph._ir import ValueType
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, ops
@@ -181,7 +181,7 @@ class Recording(Rules):
         if isinstance(operand, np.generic):
             dtype, number = as_dtype(operand.__class__), self.value(operand.item())
             return self.memo[Memo.cast, number, dtype, self.promotion] if self.promotion.typed_scalars else number
-        if family_of(operand) or issubclass(type(operand), Held):
+        if is_wrapper(operand):
             raise GraphError(NEEDS_PLAIN_ARRAY)
         if adapter_of(operand):
             value = self._closed_over(operand)
@@ -243,7 +243,7 @@ class Recording(Rules):
             return ValueType(dtype, weak=True)
         if isinstance(operand, list | tuple) and self.promotion is NUMPY_PROMOTION:
             operand = np.array(operand)
-        if issubclass(type(operand), Held):
+        if is_held(operand):
             raise GraphError(NEEDS_PLAIN_ARRAY)
         return required_adapter(operand, "an operand is not a number, so it").value_type(operand)
 

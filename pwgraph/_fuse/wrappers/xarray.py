@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from pwgraph._adapters.xarray import labelled_like
+from pwgraph._adapters.xarray import is_labelled, labelled_like
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse.arguments import KEYS
 from pwgraph._fuse.indexing import current
@@ -43,7 +43,7 @@ class _Duck:
         self.shape = array.shape if shape is None else shape
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        if any(_is_labelled(x) for x in inputs):
+        if any(is_labelled(x) for x in inputs):
             return NotImplemented
         return _through(getattr(ufunc, method), *inputs, **options)
 
@@ -82,7 +82,7 @@ def _add_operator(name: str) -> None:
     function = operator_named(name)
 
     def method(*operands: Any) -> Any:
-        if not _is_labelled(operands[-1]):
+        if not is_labelled(operands[-1]):
             return _through(function, *operands)
         return NotImplemented if operands[0].is_dask else UFUNC_OF_OPERATOR[name](*operands)
 
@@ -125,10 +125,6 @@ class Shell(Pending):
 
     def with_parts(self, parts: Sequence[Any]) -> Pending:
         return Shell(self.labelled.copy(deep=False, data=_Duck(parts[0], self.labelled.shape)))
-
-
-def _is_labelled(x: Any) -> bool:
-    return issubclass(type(x), xr.DataArray | xr.Variable)
 
 
 def _is_index(labelled: Any) -> bool:
@@ -216,7 +212,7 @@ class XarrayFamily(FusedFamily):
     def writes_in_kernel(self, target: Any, operand: Any) -> bool:
         """The operand must bring no coordinate, and nothing may be lazy."""
         operand = operand.labelled if type(operand) is Shell else operand
-        data = operand.data if _is_labelled(operand) else operand
+        data = operand.data if is_labelled(operand) else operand
         is_lazy = data.is_dask if type(data) is _Duck else kinds.is_dask(data.__class__)
         has_memory = kinds.has_strides(type(target.data)) and not (_is_index(target) or is_lazy)
         return has_memory and _coordinates(operand).keys() <= _coordinates(target).keys()
@@ -266,7 +262,7 @@ FAMILY = XarrayFamily()
 
 def _clipped(x: Any, *bounds: Any) -> Any:
     """xarray's method takes no `out`, so `np.clip` converts its operand and wraps the result."""
-    is_plain = not any(_is_labelled(bound) for bound in bounds)
+    is_plain = not any(is_labelled(bound) for bound in bounds)
     return x.__array_wrap__(np.clip(x.data, *bounds)) if is_plain else None
 
 
