@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,7 +21,7 @@ from pwgraph._fuse import views
 from pwgraph._fuse.leaves import memory_overlap, shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.overlaps import Overlaps
-from pwgraph._fuse.recording import any_requires_grad
+from pwgraph._fuse.recording import CLOSED_OVER, any_requires_grad
 from pwgraph._fuse.values import Value
 from pwgraph._ir.gradient import gradient_args
 from pwgraph._ops import ops
@@ -70,6 +71,8 @@ class Aliases(Overlaps):
             return stand_in._value  # type: ignore[no-any-return]
         if self.aliased and self.leaves.root(position) in self.aliased:
             return self._read_now(position)
+        if "followed" in notes and self.leaves.root(position) in notes["followed"]:
+            return self._read_original(position)
         return self._unless_written(position, stand_in._value)
 
     def _read(self, link: Link) -> Value:
@@ -101,6 +104,26 @@ class Aliases(Overlaps):
         stands = self.apply(ops.CMP_EQ, [self.cast(old, found.type.dtype), new])
         chosen = self.apply(ops.BINARY_SELECT, [old, new, stands])._value
         return self.memo[Memo.assigned, found, self.memo[Memo.straight_through, chosen, found]]
+
+    def following_originals(self, returned: Any) -> Any:
+        """Return a function's result. A view of the copy of a closed-over array is to see writes to that array."""
+        for x in returned if isinstance(returned, tuple | list) else [returned]:
+            position = self.positions.get(id(x))
+            if position is not None and ("original", self.leaves.root(position)) in self.notes:
+                self.notes.setdefault("followed", set()).add(self.leaves.root(position))
+                self.is_tangled = True
+        return returned
+
+    def _read_original(self, position: int) -> Value:
+        original = self.notes["original", self.leaves.root(position)]
+        with self.in_first_grad_mode():
+            view = self.leaves.view_of(required_adapter(original, "it").snapshot(original), position)
+        return self.leaf(view, CLOSED_OVER)
+
+    def in_first_grad_mode(self) -> AbstractContextManager[Any]:
+        """Bring back the grad mode that the call started in."""
+        is_switched = self.is_grad_enabled() != self.started_with_grad
+        return self.modes.set_grad_enabled(self.started_with_grad) if is_switched else nullcontext()
 
     def _link(self, stand_in: Any) -> Link | None:
         """Return how a stand-in views another, or None. A leaf gets a link once a write overlaps a part of it."""

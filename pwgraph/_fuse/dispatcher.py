@@ -19,7 +19,7 @@ from pwgraph._fuse.call import Call
 from pwgraph._fuse.containers import Containers
 from pwgraph._fuse.leaves import Leaves, shape_of
 from pwgraph._fuse.memo import Memo
-from pwgraph._fuse.outcome import FIRST_OUTPUT, Outcome
+from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.reach import Reach, attachments, gradients
 from pwgraph._fuse.rebinding import Rebinder
@@ -222,9 +222,8 @@ class Dispatcher:
             return
         settings = modes.settings(call.switched_grad, bool(own) or "device" in analysis.names) if modes else []
         settings += [np.geterr] * (CATCHES in analysis.names)
-        settings += [np.get_printoptions] * (
-            outcome.template is not FIRST_OUTPUT and bool(analysis.names & {"str", FORMATS})
-        )
+        if not analysis.names.isdisjoint(("str", "format", FORMATS)):
+            settings += [np.get_printoptions, modes.print_options] if modes else [np.get_printoptions]
         writer = ReplayWriter(
             analysis, data, settings + [call.state] * (call.state() is not None and not call.is_torch)
         )

@@ -272,7 +272,7 @@ class _Analyzer:
         if name in function.__globals__:
             return f"{scope}[{name!r}]", function.__globals__[name]
         self._script.require(f"{name!r} not in {scope}")
-        return self._constant(function.__builtins__[name]), function.__builtins__[name]
+        return f"{self._constant(function.__builtins__)}[{name!r}]", function.__builtins__[name]
 
     def _path(self, root: _Root, steps: Sequence[dis.Instruction], start: int, is_torchs: bool = False) -> None:
         """Follow the attributes and constant subscripts that come after a name."""
@@ -434,8 +434,8 @@ def _holds_objects(function: Any) -> bool:
 
 
 def _is_harmless(attribute: str) -> bool:
-    """Return whether an attribute leads neither into the interpreter, nor to a file or to random numbers."""
-    if attribute.startswith(("__", "gi_", "bernoulli", "multinomial", "tofile", "dump")):
+    """Return whether an attribute leads neither into the interpreter or a class, nor to a file or to random numbers."""
+    if attribute.startswith(("__", "gi_", "_field_defaults", "bernoulli", "multinomial", "tofile", "dump")):
         return attribute == "__array_namespace__"
     is_in_place = is_writing_name(attribute) and attribute.endswith("_")
     return not is_in_place or torch_spellings.find(attribute.removeprefix(torch_foreach.PREFIX)) is not None

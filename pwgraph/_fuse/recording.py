@@ -284,8 +284,9 @@ class Recording(Rules):
         value = self.memo.get(key)
         if value is None:
             before, self._in_formula = self._in_formula, True
-            try:  # A formula must add no leaf, as a lookup would not. Reading an aliased argument again would.
-                value = self.memo[key] = self.value(function(*(map(self.new, values) if self.aliased else operands)))
+            try:  # A formula must add no leaf, as a lookup would not. Reading a copied array again would.
+                copies = self.aliased or "followed" in self.notes
+                value = self.memo[key] = self.value(function(*(map(self.new, values) if copies else operands)))
             finally:
                 self._in_formula = before
         return self.new(value)
@@ -300,6 +301,8 @@ class Recording(Rules):
             return self.wrapping().closed_over(operand)
         stand_in = self.new(self._closed_over(operand))
         self.positions[id(stand_in)] = len(self.leaves) - 1
+        if self.leaves[-1] is not operand:
+            self.notes["original", len(self.leaves) - 1] = operand
         return stand_in
 
     @abstractmethod

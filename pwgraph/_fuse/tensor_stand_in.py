@@ -60,12 +60,16 @@ def _spelling_of(function: Any) -> Callable[..., Any]:
     name = function.__name__
     if not torch_spellings.is_torchs(function):
         return torch_spellings.spelling_of(function)
+    if name in ("to", "type_as"):
+        convert = torch_spellings.spelling_of(function)
+        return lambda *args, **kwargs: current().following_originals(convert(*args, **kwargs))
     if name not in torch_views.FUNCTIONS:
         return torch_foreach.find(name) or torch_spellings.spelling_of(function)
 
     def call(*args: Any, **kwargs: Any) -> Any:
         args += tuple(kwargs.pop(key) for key in ("input", "tensors") if key in kwargs)
-        return formulas.call(name, torch_views.FUNCTIONS[name], *map(current().lift, args), **kwargs)
+        returned = formulas.call(name, torch_views.FUNCTIONS[name], *map(current().lift, args), **kwargs)
+        return current().following_originals(returned)
 
     return call
 

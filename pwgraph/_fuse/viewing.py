@@ -52,11 +52,9 @@ class Viewing(Aliases):
         """Return the stand-in for a view of a leaf. One view has one stand-in, so that a write to it is seen again."""
         array, key = self.leaves[position], ("view", position, text)
         if key not in self.notes or not self.keeps_views:
-            if self.is_grad_enabled() == self.started_with_grad:
+            # torch records no write to a view that was taken with gradients off, and this one may be used again.
+            with self.in_first_grad_mode():
                 view = function(array, selector)
-            else:  # torch records no write to a view that was taken with gradients off, and this one may be used again.
-                with self.modes.set_grad_enabled(self.started_with_grad):
-                    view = function(array, selector)
             self.leaves.views[len(self.leaves)] = Origin(position, function, selector)
             self.notes[key] = self.leaf_stand_in(view, self.labels[position] + text)
         return self.notes[key]

@@ -233,6 +233,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         raise GraphError(f"numpy.{name} cannot be fused with {given}. Leave it out.")
     if outs:
         current().check_writes()
+        if len(outs) > 1 and outs[0] is outs[1]:
+            raise GraphError(f"numpy.{name} cannot write both results to one array. Pass two arrays as out.")
     operands = [current().lift(x) for x in inputs]
     if dtype is not None or (ufunc is not getattr(np, name, None) and current().follows_library):
         operands = _in_loop_types(ufunc, operands, dtype, casting)

@@ -4,11 +4,13 @@ import functools
 import math
 import weakref
 
+import numpy as np
 import pytest
 import torch
 from torch.nn.utils import prune
 
 import pwgraph
+from tests.fuse.support import described, function_with_body
 
 fuse = functools.partial(pwgraph.fuse, backend="numpy")
 
@@ -130,3 +132,39 @@ def test_closed_over_tensors_alone_are_left_to_torch():
     steps, weight = torch.arange(3), torch.nn.Parameter(torch.ones(2))
     torch.testing.assert_close(fuse(lambda k: steps * k)(0.5), steps * 0.5)
     assert torch.autograd.grad(fuse(lambda k: (weight + 1) * k)(2.0).sum(), weight)[0].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        *(
+            "w.expand_as(x)",
+            "w.type_as(x)",
+            "w.to(x)",
+            "w.view_as(x[0])",
+            "w.reshape_as(x[0])[None]",
+            "w.type_as(x > 0)",
+        ),
+        *("torch.broadcast_tensors(w, x)[0]", "w.expand_as(x).detach()", "w.expand_as(x).clone()"),
+        "np.broadcast_arrays(w, x)[0]",
+    ],
+)
+def test_a_view_that_is_taken_with_an_argument_sees_a_later_write(view):
+    def run(wrap):
+        make = np.array if "np." in view else torch.tensor
+        body = f"v = {view}; before = v * x; w[:] += 1; after = v * x; w[:] *= 2; return before, after, v + 0"
+        function = wrap(function_with_body("x", body, w=make([0.0, 2.0]), torch=torch, np=np))
+        return described([function(make([[1.0, 2.0], [3.0, 4.0]])) for _ in range(2)])
+
+    assert run(fuse) == run(lambda plain: plain)
+
+
+def test_such_a_view_passes_its_gradient_on():
+    w, calls = torch.ones(2, requires_grad=True), []
+
+    def plain(x):
+        calls.append(1)
+        return torch.nn.functional.silu(w.expand_as(x)) * 0 + w.type_as(x) * x
+
+    for function in (plain, fuse(plain)):
+        assert torch.autograd.grad(function(torch.ones(3, 2)).sum(), w)[0].tolist() == [3, 3]

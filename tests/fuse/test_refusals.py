@@ -103,3 +103,10 @@ def test_an_assignment_to_data_that_is_tangled_with_views_is_refused(body):
     with pytest.raises(pwgraph.GraphError, match=r"\.data|closed over"):
         fuse(function_with_body("p", body, torch=torch))(p)
     assert p.eq(1).all()
+
+
+def test_one_array_for_both_results_of_a_ufunc():
+    out = np.zeros(3)
+    with pytest.raises(pwgraph.GraphError, match="both results to one array"):
+        pwgraph.fuse(lambda x, out: np.divmod(x, 2, out=(out, out)))(np.arange(3.0), out)
+    assert not out.any()

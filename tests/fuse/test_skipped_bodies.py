@@ -1,5 +1,6 @@
 """A body is skipped only where that gives what running it would."""
 
+import collections
 import enum
 import functools
 import math
@@ -104,3 +105,27 @@ def test_the_sign_of_a_nan_and_the_metadata_of_a_dtype():
     fused = fuse(lambda x, dtype: x * math.copysign(dtype.metadata["scale"], number))
     for number, scale in [(math.nan, 2), (-math.nan, 2), (-math.nan, 3)]:
         assert fused(np.ones(1), np.dtype("f4", metadata={"scale": scale})) == math.copysign(scale, number)
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_a_number_that_follows_from_the_text_of_an_array(library):
+    plain = function_with_body("x", "return x * len(str(xp.ones(1) / 3))", xp=library)
+    fused, x = fuse(plain), library.ones(1)
+    try:
+        for precision in (4, 4, 2):
+            torch.set_printoptions(precision)
+            with np.printoptions(precision):
+                assert fused(x) == plain(x)
+    finally:
+        torch.set_printoptions(profile="default")
+
+
+def test_a_patch_of_a_builtin_and_a_named_tuples_defaults():
+    builtins, options = {"max": max}, collections.namedtuple("Options", "k", defaults=[1])()
+    fused = fuse(function_with_body("x", "return x * max(1, 2)", __builtins__=builtins))
+    assert fused(np.ones(1)) == fused(np.ones(1)) == 2
+    builtins["max"] = min
+    assert fused(np.ones(1)) == 1
+    fused = fuse(lambda x: x * options._field_defaults["k"])
+    for options._field_defaults["k"] in (1, 1, 2):
+        assert fused(np.ones(1)) == options._field_defaults["k"]

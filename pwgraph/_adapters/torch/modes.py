@@ -17,12 +17,13 @@ from pwgraph._adapters.torch.private import (
     is_any_autocast_enabled,
     is_forward_grad_enabled,
     is_transforming,
+    print_options,
     runs_only_forward,
     version_of,
 )
 from pwgraph._core.errors import GraphError
 
-__all__ = ["has_tangents", "is_transforming", "runs_only_forward", "version_of"]
+__all__ = ["has_tangents", "is_transforming", "print_options", "runs_only_forward", "version_of"]
 """These are passed on from `private`, as `fuse` reaches torch only through this module."""
 
 is_grad_enabled, set_grad_enabled, is_tensor = torch.is_grad_enabled, torch.set_grad_enabled, torch.is_tensor

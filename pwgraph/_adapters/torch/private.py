@@ -28,8 +28,8 @@ def _required(name: str) -> Any:
 
 
 dispatch_modes = _required("_C._len_torch_dispatch_stack")
-function_modes = _required("overrides._get_current_function_mode_stack")
 """Counts the modes, such as that of `make_fx` or of fake tensors, that must see every op."""
+function_modes = _required("overrides._get_current_function_mode_stack")
 has_kernel = _required("_C._dispatch_has_kernel_for_dispatch_key")
 _is_alias_of = _required("_C._is_alias_of")
 is_forward_grad_enabled = _required("_C._is_fwd_grad_enabled")
@@ -65,6 +65,10 @@ def in_dual_level() -> Iterator[None]:
         yield
     finally:
         forward_ad._current_level = earlier
+
+
+def print_options() -> Any:
+    return dict(getattr(_optional("_tensor_str.PRINT_OPTS"), "__dict__", {}))
 
 
 def version_of(tensor: Any) -> int | None:
