@@ -166,6 +166,11 @@ class FusedFunction:
     def _is_method_of(self, kind: type) -> bool:
         return any(attribute is self for base in kind.__mro__ for attribute in vars(base).values())
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("__defaults__", "__kwdefaults__", "__code__"):
+            raise GraphError(f"a fused function has no {name} of its own. Assign to that of its __wrapped__.")
+        super().__setattr__(name, value)
+
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
         if _lookup(self.__module__, name) is self:

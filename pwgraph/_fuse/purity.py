@@ -112,6 +112,8 @@ class _Analyzer:
         self._seen: set[Any] = set()
         self._wrappers: list[Any] = []
         self._names: set[str] = set()
+        self._attributes_of_callees: set[str] = set()
+        """The body may read one through a local name, which is not followed."""
         self._reads_containers = self._reads_items = self._inspects_numbers = False
         self._may_write = self._may_write_numpys = self._may_view_tensors = self._uses_torch = False
         self._stores = self._followed_stores = 0
@@ -122,6 +124,8 @@ class _Analyzer:
         updates = not self._names.isdisjoint(CONTAINER_UPDATES)
         needs_containers = self._may_write or updates or TESTS_IDENTITY in self._names  # Only their items are guarded.
         if self._stores != self._followed_stores or (self._reads_containers and needs_containers):
+            raise _OpaqueError
+        if not self._names.isdisjoint(self._attributes_of_callees):
             raise _OpaqueError
         # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
         for function in (
@@ -162,8 +166,7 @@ class _Analyzer:
 
     def callee(self, function: Any, roots: dict[int | str, _Root]) -> None:
         """Follow a call. `roots` are the objects among its arguments, by position or keyword."""
-        if not is_stateless(function) and any(not name.startswith("_") for name in _own_attributes(function)):
-            raise _OpaqueError  # The body may read one through a local name.
+        self._attributes_of_callees.update(() if is_stateless(function) else _own_attributes(function))
         if isinstance(function, types.MethodType):
             bound = (self._constant(function.__self__), function.__self__)
             self.callee(

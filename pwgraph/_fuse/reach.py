@@ -103,6 +103,8 @@ class Reach:
         if kind in STAND_IN_CLASSES or is_held(value):  # The body has stored a result in an argument's list or dict.
             return
         self._note_reflection(value, kind)
+        if issubclass(kind, getattr(sys.modules.get("torch.nn"), "Module", ())):
+            self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
         if kind in _HIDDEN_REFERENTS:
             self._pending += _HIDDEN_REFERENTS[kind](value)
         elif is_array(value):
@@ -142,6 +144,7 @@ class Reach:
             module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
         self.names.update(_NAMES_OF_MODULES.get(str(module).partition(".")[0].lstrip("_"), ()))
         self.names.update([COMPUTES_NAME] if value is getattr else ())
+        self.names.update([EVALUATES] if issubclass(kind, ctypes._Pointer) else ())  # It may point anywhere.
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending += vars(function).values()

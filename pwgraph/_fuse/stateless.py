@@ -45,7 +45,8 @@ def is_immutable(value: object) -> bool:
     if kind in _SCALARS:
         return True
     if issubclass(kind, np.number | np.bool_ | np.dtype):
-        return not kind.__dictoffset__  # A user's subclass has attributes.
+        # A user's subclass has attributes, and the fields of a structured dtype can be renamed.
+        return not (kind.__dictoffset__ or kind is np.dtypes.VoidDType)
     if issubclass(kind, tuple):
         return has_no_behaviour(kind) and all(map(is_immutable, value))  # type: ignore[call-overload]
     if issubclass(kind, enum.Enum):

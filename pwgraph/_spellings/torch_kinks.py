@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from pwgraph._core.dtypes import DataType
 from pwgraph._ops import Op, ops
 from pwgraph._spellings import formulas
 from pwgraph._spellings.context import current
@@ -86,6 +87,9 @@ def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     if not current().is_torch:
         return formulas.clip(x, min, max)
     has_tensor = formulas.is_symbolic(min) or formulas.is_symbolic(max)
+    bounds = [bound for bound in (min, max) if bound is not None]
+    if not has_tensor and bounds and formulas.common_dtype(ops.BINARY_SELECT, x, *bounds) is DataType.UINT8:
+        min, max = (bound if bound is None or bound >= 0 else bound % 256 for bound in (min, max))  # torch wraps it.
     share = _share("clamp", 1.0, has_tensor)
     if share == 1 and not has_tensor:
         return formulas.clip(stopping_at_nan(x), min, max)

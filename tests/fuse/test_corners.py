@@ -436,3 +436,9 @@ def test_a_constructor_of_torch_that_cannot_be_fused_is_refused_before_any_write
     with pytest.raises(pwgraph.GraphError):
         fuse(function_with_body("x", f"x += 1; return {expression}", torch=torch))(x)
     assert described(x) == described(make())
+
+
+def test_torch_wraps_a_negative_bound_of_unsigned_integers():
+    fused, x = pwgraph.fuse(lambda x, low, high: x.clamp(low, high)), torch.tensor([0, 1, 3, 255], dtype=torch.uint8)
+    for bounds in [(1, 2), (-1, 1), (None, -2), (-255, None), (-1.0, 1)]:
+        assert torch.equal(fused(x, *bounds), x.clamp(*bounds))

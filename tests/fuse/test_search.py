@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import ctypes
 import enum
 import functools
 import importlib
@@ -245,3 +246,11 @@ def test_a_gradient_that_is_scaled_in_place_and_passed_too():
     p = torch.ones(1)
     p.grad = gradient = torch.ones(1)
     assert fuse(function_with_body("p, g", "p.grad *= 0.5; return p - g"))(p, gradient) == 0.5
+
+
+def test_an_argument_is_found_behind_a_global_hook_and_a_pointer():
+    x, module = np.ones(1), torch.nn.Identity()
+    with torch.nn.modules.module.register_module_forward_pre_hook(lambda *_: x.fill(5)):
+        assert fuse(lambda y: (y * 2, module(0))[0])(x) == 2
+    pointer = ctypes.cast(x.ctypes.data, ctypes.POINTER(ctypes.c_double))
+    assert fuse(function_with_body("x", "y = x * 2; pointer[0] = 7; return y + x", pointer=pointer))(x) == 17

@@ -16,10 +16,11 @@ fuse = functools.partial(pwgraph.fuse, backend="numpy")
 
 
 @pytest.mark.parametrize("callee", [functools.partial(np.add, 1), fuse(lambda x: x + 1)])
-def test_an_attribute_of_a_callable_is_followed_through_a_local_name(callee):
-    fused = fuse(function_with_body("x", "a = callee; return a(x) * a.gain", callee=callee))
+@pytest.mark.parametrize("name", ["gain", "_gain"])
+def test_an_attribute_of_a_callable_is_followed_through_a_local_name(callee, name):
+    fused = fuse(function_with_body("x", f"a = callee; return a(x) * a.{name}", callee=callee))
     for gain in (1, 2, 3):
-        callee.gain = gain
+        setattr(callee, name, gain)
         assert fused(np.ones(1)) == 2 * gain
 
 
@@ -129,3 +130,19 @@ def test_a_patch_of_a_builtin_and_a_named_tuples_defaults():
     fused = fuse(lambda x: x * options._field_defaults["k"])
     for options._field_defaults["k"] in (1, 1, 2):
         assert fused(np.ones(1)) == options._field_defaults["k"]
+
+
+def test_the_renamed_fields_of_a_dtype():
+    dtype = np.dtype([("a", "f8")])
+    fused = fuse(lambda x, own: x * len(dtype.names[0]) * len(own.names[0]))
+    for dtype.names in (("a",), ("a",), ("bb",)):
+        assert fused(np.ones(1), dtype) == len(dtype.names[0]) ** 2
+
+
+def test_defaults_are_set_on_the_plain_function():
+    fused = fuse(lambda x, k=2: x * k)
+    assert fused(np.ones(1)) == 2
+    with pytest.raises(pwgraph.GraphError, match="__wrapped__"):
+        fused.__defaults__ = (3,)
+    fused.__wrapped__.__defaults__ = (3,)
+    assert fused(np.ones(1)) == 3

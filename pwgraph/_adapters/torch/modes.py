@@ -12,6 +12,7 @@ from pwgraph._adapters.torch.memory import is_traced
 from pwgraph._adapters.torch.private import (
     dispatch_modes,
     function_modes,
+    global_forward_hooks,
     has_kernel,
     has_tangents,
     is_any_autocast_enabled,
@@ -23,7 +24,14 @@ from pwgraph._adapters.torch.private import (
 )
 from pwgraph._core.errors import GraphError
 
-__all__ = ["has_tangents", "is_transforming", "print_options", "runs_only_forward", "version_of"]
+__all__ = [
+    "global_forward_hooks",
+    "has_tangents",
+    "is_transforming",
+    "print_options",
+    "runs_only_forward",
+    "version_of",
+]
 """These are passed on from `private`, as `fuse` reaches torch only through this module."""
 
 is_grad_enabled, set_grad_enabled, is_tensor = torch.is_grad_enabled, torch.set_grad_enabled, torch.is_tensor

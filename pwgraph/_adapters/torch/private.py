@@ -144,6 +144,11 @@ def runs_only_forward(module: Any) -> bool:
     )
 
 
+def global_forward_hooks() -> tuple[Any, Any]:
+    """Return the tables of the hooks that every module's call runs."""
+    return torch.nn.modules.module._global_forward_pre_hooks, torch.nn.modules.module._global_forward_hooks
+
+
 def base_of(tensor: Any) -> Any:
     """Return the tensor that this one is a view of, or else itself."""
     return tensor if tensor._base is None else tensor._base
