@@ -47,6 +47,11 @@ _OPERANDS_BEFORE_OUT: dict[Any, int] = {
     **dict.fromkeys((np.nanmax, np.nanmin, np.concatenate, np.stack, np.outer), 2),
     **dict.fromkeys((np.nan_to_num, np.fix, np.isposinf, np.isneginf), 1),
 }
+_STATEFUL_PREFIXES = (
+    *("__", "gi_", "_field_defaults", "bernoulli", "multinomial", "tofile", "dump"),
+    *("is_inference", "data_ptr", "ctypes"),
+)
+"""These attributes lead into the interpreter or a class, or to random numbers, a file, a mode or an address."""
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 
@@ -437,8 +442,8 @@ def _holds_objects(function: Any) -> bool:
 
 
 def _is_harmless(attribute: str) -> bool:
-    """Return whether an attribute leads neither into the interpreter or a class, nor to a file or to random numbers."""
-    if attribute.startswith(("__", "gi_", "_field_defaults", "bernoulli", "multinomial", "tofile", "dump")):
+    """Return whether using an attribute of some value has no effect, and gives what follows from that value alone."""
+    if attribute.startswith(_STATEFUL_PREFIXES):
         return attribute == "__array_namespace__"
     is_in_place = is_writing_name(attribute) and attribute.endswith("_")
     return not is_in_place or torch_spellings.find(attribute.removeprefix(torch_foreach.PREFIX)) is not None

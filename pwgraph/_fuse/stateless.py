@@ -46,15 +46,20 @@ def is_immutable(value: object) -> bool:
         return True
     if issubclass(kind, np.number | np.bool_ | np.dtype):
         # A user's subclass has attributes, and the fields of a structured dtype can be renamed.
-        return not (kind.__dictoffset__ or kind is np.dtypes.VoidDType)
+        return _is_numpys_own(kind) and kind is not np.dtypes.VoidDType
     if issubclass(kind, tuple):
         return has_no_behaviour(kind) and all(map(is_immutable, value))  # type: ignore[call-overload]
     if issubclass(kind, enum.Enum):
         has_attributes = any(not (name.startswith("_") and name.endswith("_")) for name in vars(value))
         return has_no_behaviour(kind) and not has_attributes and is_immutable(value.value)  # type: ignore[attr-defined]
     if kind is type:
-        return value in (bool, int, float) or issubclass(value, np.generic)  # type: ignore[arg-type]
+        return value in (bool, int, float) or (issubclass(value, np.generic) and _is_numpys_own(value))  # type: ignore[arg-type]
     return kind.__module__ == "torch" and kind.__name__ in ("dtype", "device", "memory_format")
+
+
+def _is_numpys_own(kind: Any) -> bool:
+    """Return whether one of NumPy's scalar or dtype classes is NumPy's or ml_dtypes' own."""
+    return kind.__module__.partition(".")[0] in ("numpy", "ml_dtypes")
 
 
 def _is_users_function(value: Any) -> bool:

@@ -146,3 +146,19 @@ def test_defaults_are_set_on_the_plain_function():
         fused.__defaults__ = (3,)
     fused.__wrapped__.__defaults__ = (3,)
     assert fused(np.ones(1)) == 3
+
+
+@pytest.mark.parametrize("read", ["Unit.scale", "unit.scale", "Unit(1).scale", "one.scale"])
+def test_a_subclass_of_numpys_scalars_has_state(read):
+    unit = type("Unit", (np.float32,), {"__slots__": ()})
+    fused = fuse(function_with_body("x, unit", f"return x * {read}", Unit=unit, one=unit(1)))
+    for unit.scale in (2, 2, 3):
+        assert fused(np.ones(1), unit) == unit.scale
+
+
+def test_a_tensor_that_the_body_makes_shows_inference_mode():
+    fused = fuse(lambda x: x * (2 if torch.zeros(1).is_inference() else 3))
+    x = torch.ones(1)
+    for mode, expected in [(torch.no_grad, 3), (torch.no_grad, 3), (torch.inference_mode, 2)]:
+        with mode():
+            assert fused(x) == expected
