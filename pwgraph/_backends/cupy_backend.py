@@ -1,20 +1,18 @@
 """The `cupy` backend: one fused CuPy RawKernel, built with NVRTC or, on ROCm, with hipRTC."""
 
-import contextlib
 import math
 import struct
 import threading
 from array import array
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pwgraph._backends.cupy_binaries import binary_of, build_at_once, gpu_dialect
 from pwgraph._backends.protocol import Backend, BatchLaunch, Launch, Member, Outline
-from pwgraph._codegen import cache as disk
 from pwgraph._codegen.batch import (
     ARGUMENT_WORDS,
     MOST_BATCHED,
@@ -24,14 +22,12 @@ from pwgraph._codegen.batch import (
     render_batch,
 )
 from pwgraph._codegen.compilers import hiprtc, nvrtc
-from pwgraph._codegen.headers import expanded
 from pwgraph._codegen.kernel import Kernel
 from pwgraph._codegen.layout import gpu_layout, resizer_of
 from pwgraph._codegen.loop import Layout, packed
 from pwgraph._codegen.nest import Nest
-from pwgraph._codegen.render import ENTRY, Code, Dialect, render
+from pwgraph._codegen.render import ENTRY, Code, render
 from pwgraph._codegen.tables import TABLE_SIZE, Table
-from pwgraph._codegen.threads import allowed_cpus
 from pwgraph._core.devices import ensure_context, on_gpu
 from pwgraph._core.dtypes import Array
 from pwgraph._core.errors import BackendError, one_line
@@ -41,8 +37,6 @@ from pwgraph._ir import IR
 _INSTALL = "Install pwgraph[cuda12] or pwgraph[cuda13], whichever matches the driver"
 _LOADING = threading.RLock()
 """Plans hold bare addresses, so two threads must not both load one kernel or table: the cache would free one copy."""
-_BINARIES: dict[tuple[str, int], Path] = {}
-"""The compiled file for each source and GPU."""
 _TABLES: dict[tuple[Table, int], Any] = {}
 """The memory of each table on each GPU. It is never freed, because a captured CUDA graph may point to it."""
 
@@ -69,7 +63,7 @@ class CupyBackend(Backend):
 
     def outline(self, kernel: Kernel) -> Outline:
         kind = gpu_layout(kernel).kind
-        return Outline(render(kernel.ir, kind, _dialect()).source, (str(kind),))
+        return Outline(render(kernel.ir, kind, gpu_dialect()).source, (str(kind),))
 
     def plan(self, kernel: Kernel) -> Launch:
         return _launcher(kernel, gpu_layout(kernel))
@@ -77,7 +71,7 @@ class CupyBackend(Backend):
     def plan_all(self, kernels: Sequence[Kernel]) -> list[Launch]:
         pairs = [(kernel, gpu_layout(kernel)) for kernel in kernels]
         if len(pairs) > 1:
-            _build_at_once({(render(x.ir, layout.kind, _dialect()).source, x.device.ordinal) for x, layout in pairs})
+            build_at_once({(render(x.ir, layout.kind, gpu_dialect()).source, x.device.ordinal) for x, layout in pairs})
         return [_launcher(kernel, layout) for kernel, layout in pairs]
 
     def resizer(self, kernel: Kernel) -> Callable[[int], Launch] | None:
@@ -100,7 +94,7 @@ class CupyBackend(Backend):
         return [
             (list(layouts), _BatchLaunch(ir, kind, list(layouts.values()), members[0].kernel.device))
             for (ir, kind), layouts in groups.items()
-            if len(layouts) > 1 and ArgumentTableShape.of(render(ir, kind.loop, _dialect()), kind).rows > 1
+            if len(layouts) > 1 and ArgumentTableShape.of(render(ir, kind.loop, gpu_dialect()), kind).rows > 1
         ]
 
 
@@ -113,7 +107,7 @@ class _BatchLaunch:
 
     def __init__(self, ir: IR, kind: BatchClass, layouts: Sequence[Layout], device: Device) -> None:
         self._ir, self._kind, self._layouts, self._device = ir, kind, layouts, device
-        self._code = render(ir, kind.loop, _dialect())
+        self._code = render(ir, kind.loop, gpu_dialect())
         self._loaded: dict[bool, tuple[_Function, ArgumentTables]] = {}
 
     def __call__(self, addresses: Array, scalars: Sequence[Sequence[int]], stream: int) -> None:
@@ -124,7 +118,7 @@ class _BatchLaunch:
 
     def _load(self, is_shared: bool) -> tuple["_Function", ArgumentTables]:
         kind = self._kind._replace(shares_scalars=is_shared)
-        code = render_batch(self._ir, kind, _dialect())
+        code = render_batch(self._ir, kind, gpu_dialect())
         function = _Function(code, kind.loop.threads, ARGUMENT_WORDS, self._device)
         tables = ArgumentTables(kind, ArgumentTableShape.of(self._code, kind), self._layouts, function.fixed_words)
         return self._loaded.setdefault(is_shared, (function, tables))
@@ -140,7 +134,7 @@ class _Function:
         runtime, ordinal = cupy.cuda.runtime, device.ordinal
         self._failures = (cupy.cuda.driver.CUDADriverError, runtime.CUDARuntimeError)
         try:
-            binary = _binary(code.source, ordinal)
+            binary = binary_of(code.source, ordinal)
             with _LOADING, on_gpu(ordinal):
                 self._handle = _raw_kernel(binary, ordinal, ENTRY).kernel.ptr
                 for table, name in code.fillers.items():
@@ -157,7 +151,7 @@ class _Function:
 
     @staticmethod
     def of(kernel: Kernel, layout: Layout | Nest) -> "_Function":
-        code = render(kernel.ir, layout.kind, _dialect())
+        code = render(kernel.ir, layout.kind, gpu_dialect())
         return _Function(code, layout.kind.threads, len(layout.words()), kernel.device)
 
     def launcher(self, grids: Sequence[tuple[int, bytes]]) -> Launch:
@@ -217,42 +211,6 @@ def _why_unavailable() -> str | None:
     except Exception as error:
         return f"the run-time compiler cannot be loaded: {one_line(error)}. {_INSTALL}"
     return None
-
-
-def _dialect() -> Dialect:
-    import cupy
-
-    return Dialect.HIP if cupy.cuda.runtime.is_hip else Dialect.CUDA
-
-
-def _build_at_once(wanted: set[tuple[str, int]]) -> None:
-    """Compile sources for GPUs on several threads. One that fails is left to `_binary`, which then raises."""
-    missing = {key for key in wanted if key not in _BINARIES} if _dialect() is Dialect.CUDA else set()
-    if len(missing) > 1:
-        # Python starts no thread while it shuts down.
-        with contextlib.suppress(RuntimeError), ThreadPoolExecutor(allowed_cpus()) as pool:
-            for source, ordinal in missing:
-                pool.submit(_binary, source, ordinal)
-
-
-def _binary(source: str, ordinal: int) -> Path:
-    if (source, ordinal) not in _BINARIES:
-        _BINARIES[source, ordinal] = _built(source, ordinal)
-    return _BINARIES[source, ordinal]
-
-
-def _built(source: str, ordinal: int) -> Path:
-    import cupy
-
-    text = expanded(source)
-    if _dialect() is Dialect.HIP:
-        name = cupy.cuda.runtime.getDeviceProperties(ordinal)["gcnArchName"].decode()
-        return disk.fetch(
-            f"{hiprtc.version()} {hiprtc.FLAGS} {name}\n{text}", ".hsaco", lambda: hiprtc.build(text, name)
-        )
-    arch, form = nvrtc.target(int(cupy.cuda.Device(ordinal).compute_capability))
-    key = f"{nvrtc.version()} {nvrtc.FLAGS} {arch} {form}\n{text}"
-    return disk.fetch(key, f".{form.lower()}", lambda: nvrtc.build(text, arch, form))
 
 
 @cache

@@ -194,4 +194,4 @@ def install():
         driver=SimpleNamespace(cuDeviceGet=lambda n: (0, n), cuDevicePrimaryCtxRetain=lambda n: (0, _retain(n)))
     )
     sys.modules["cudnn"] = None
-    cupy_backend._why_unavailable, cupy_backend._binary = lambda: None, lambda source, ordinal: source
+    cupy_backend._why_unavailable, cupy_backend.binary_of = lambda: None, lambda source, ordinal: source

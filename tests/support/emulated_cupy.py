@@ -27,8 +27,9 @@ def emulate(monkeypatch):
     driver = SimpleNamespace(launchKernel=launch_kernel, CUDADriverError=failure)
     monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(runtime=runtime, driver=driver)))
     replaced = {
-        "_dialect": lambda: Dialect.HIP,
-        "_binary": lambda source, ordinal: source,
+        "gpu_dialect": lambda: Dialect.HIP,
+        "binary_of": lambda source, ordinal: source,
+        "build_at_once": lambda wanted: None,
         "_raw_kernel": lambda source, ordinal, name: SimpleNamespace(kernel=SimpleNamespace(ptr=source)),
         "on_gpu": contextlib.nullcontext,
         "ensure_context": lambda: None,
