@@ -17,6 +17,9 @@ DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
 COMPUTES_NAME, EVALUATES = "getattr(x, name)", "eval(text)"
 CALLS_CLASS, FORMATS_ATTRIBUTE = "type(x)()", "'{0.name}'.format(x)"
 """`names_in` counts these pieces of syntax among the names."""
+PROBING = ("hasattr", CATCHES)
+"""With these, code can learn that an attribute is missing."""
+FORMATTING = ("str", "format", "format_map", FORMATS)
 CONTAINER_UPDATES = frozenset(
     {STORES_ITEM, "append", "extend", "insert", "pop", "popitem", "remove", "reverse", "sort", "clear", "update"}
     | {"setdefault", "move_to_end"}
@@ -82,6 +85,8 @@ def names_in(code: types.CodeType) -> frozenset[str]:
     for inner in codes_in(code):
         steps = [step for step in dis.get_instructions(inner) if step.opname != "EXTENDED_ARG"]
         for index, (previous, step) in enumerate(itertools.pairwise(steps), 1):
+            if previous.opname == "PUSH_EXC_INFO" and step.opname != "WITH_EXCEPT_START":
+                names.add(CATCHES)
             if step.opname in ("STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR"):
                 names.add(STORES_ITEM)
             elif (step.opname, step.argval) == ("STORE_ATTR", "data") and previous.opname != "SWAP":
@@ -96,8 +101,6 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(MATCHES_CLASS)
             elif _may_format(step) and not _leads_to_raise(steps, index):
                 names.add(FORMATS)
-            elif step.opname == "CHECK_EXC_MATCH" or (previous.opname, step.opname) == ("PUSH_EXC_INFO", "POP_TOP"):
-                names.add(CATCHES)
             elif step.opname == "IMPORT_NAME" and not is_library(step.argval):
                 names.add(IMPORTS)
             elif step.opname == "BINARY_OP" and step.argrepr in ("/", "/="):

@@ -14,7 +14,15 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._core.caches import BoundedDict
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.arguments import KEYS, arrays_in, is_transparent, items_of, others_in, takes_stand_in
-from pwgraph._fuse.bytecode import ASSIGNS_DATA, CATCHES, CONTAINER_UPDATES, FORMATS, TESTS_IDENTITY, is_library
+from pwgraph._fuse.bytecode import (
+    ASSIGNS_DATA,
+    CATCHES,
+    CONTAINER_UPDATES,
+    FORMATTING,
+    PROBING,
+    TESTS_IDENTITY,
+    is_library,
+)
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.containers import Containers
 from pwgraph._fuse.leaves import Leaves, shape_of
@@ -211,8 +219,9 @@ class Dispatcher:
         tuples = [x for x in (*args, *kwargs.values(), *data) if isinstance(x, tuple) and is_immutable(x)]
         if TESTS_IDENTITY in analysis.names and call.container_count + len(tuples) > 1:  # Two may be one next time.
             return
-        probes = not analysis.names.isdisjoint(("hasattr", "AttributeError"))
-        if probes and any(map(may_gain_attributes, (*args, *kwargs.values(), *data))):
+        probes = not analysis.names.isdisjoint(PROBING)
+        given_data = [x for key, x in (*enumerate(args), *kwargs.items()) if key not in analysis.objects]
+        if probes and any(map(may_gain_attributes, (*given_data, *data))):
             return
         own = _own_arrays(call, plain)
         if arrays and own and "Tensor" in analysis.names:  # No mode sees `Tensor(weight)`.
@@ -222,7 +231,7 @@ class Dispatcher:
             return
         settings = modes.settings(call.switched_grad, bool(own) or "device" in analysis.names) if modes else []
         settings += [np.geterr] * (CATCHES in analysis.names)
-        if not analysis.names.isdisjoint(("str", "format", FORMATS)):
+        if not analysis.names.isdisjoint(FORMATTING):
             settings += [np.get_printoptions, modes.print_options] if modes else [np.get_printoptions]
         writer = ReplayWriter(
             analysis, data, settings + [call.state] * (call.state() is not None and not call.is_torch)

@@ -18,8 +18,11 @@ import numpy as np
 
 from pwgraph._fuse import torch_foreach
 from pwgraph._fuse.bytecode import (
+    CATCHES,
     CONSTANT_LOADS,
     CONTAINER_UPDATES,
+    FORMATTING,
+    PROBING,
     TESTS_IDENTITY,
     argument_count,
     constant_arguments,
@@ -115,10 +118,9 @@ class _Analyzer:
         self._data: dict[str, None] = {}
         self._functions: dict[str, types.FunctionType] = {}
         self._seen: set[Any] = set()
-        self._wrappers: list[Any] = []
         self._names: set[str] = set()
-        self._attributes_of_callees: set[str] = set()
-        """The body may read one through a local name, which is not followed."""
+        self._escaping: list[Any] = []
+        """The callables that the body does more with than call. What it reads of them is not followed."""
         self._reads_containers = self._reads_items = self._inspects_numbers = False
         self._may_write = self._may_write_numpys = self._may_view_tensors = self._uses_torch = False
         self._stores = self._followed_stores = 0
@@ -130,13 +132,12 @@ class _Analyzer:
         needs_containers = self._may_write or updates or TESTS_IDENTITY in self._names  # Only their items are guarded.
         if self._stores != self._followed_stores or (self._reads_containers and needs_containers):
             raise _OpaqueError
-        if not self._names.isdisjoint(self._attributes_of_callees):
+        if any(map(self._may_inspect, self._escaping)):
             raise _OpaqueError
-        # A function may gain an attribute. torch.compile 2.11 cannot trace this test, so it is made only where needed.
-        for function in (
-            [*self._wrappers, *(key[0] for key in self._seen)] if self._names & {"hasattr", "AttributeError"} else ()
-        ):
-            self._script.require(f"len({self._constant(function)}.__dict__) == {len(vars(function))}")
+        for function, *_ in self._seen if CATCHES in self._names else ():  # A call may fail for want of a default.
+            for defaults in ("__defaults__", "__kwdefaults__"):
+                count = len(getattr(function, defaults) or ())
+                self._script.require(f"len({self._constant(function)}.{defaults} or ()) == {count}")
         read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
         return Analysis(
             read,
@@ -155,6 +156,14 @@ class _Analyzer:
             self._inspects_numbers,
         )
 
+    def _may_inspect(self, function: Any) -> bool:
+        """Return whether the code may learn of a callable's attributes, which can change, or of its name."""
+        function = function.__func__ if isinstance(function, types.MethodType) else function
+        if isinstance(function, type) or not hasattr(function, "__dict__"):
+            return False
+        ways = () if is_stateless(function) else (*PROBING, *FORMATTING)
+        return not self._names.isdisjoint((*ways, *vars(function)))
+
     def _fixed(self, expression: str, value: Any) -> str:
         """Require that an expression keeps its value, and return a quicker one for it."""
         self._may_view_tensors |= _converts_to_numpy(value)
@@ -171,7 +180,6 @@ class _Analyzer:
 
     def callee(self, function: Any, roots: dict[int | str, _Root]) -> None:
         """Follow a call. `roots` are the objects among its arguments, by position or keyword."""
-        self._attributes_of_callees.update(() if is_stateless(function) else _own_attributes(function))
         if isinstance(function, types.MethodType):
             bound = (self._constant(function.__self__), function.__self__)
             self.callee(
@@ -193,10 +201,10 @@ class _Analyzer:
             self.callee(function.func, modules)
         elif (wrapped := _transparently_wrapped(function)) is not None:
             self._uses_torch |= isinstance(function, types.FunctionType)
-            self._wrappers.append(function)
             self.callee(wrapped, roots)
         elif is_stateless(function):
             self._inspects_numbers |= function is type
+            self._names.update(x.__name__ for x in (hasattr, str) if x is function)  # It may have another name.
             self._may_write |= is_in_place_operator(function) or function is np.nan_to_num
             self._may_write |= is_writing_name(getattr(function, "__name__", "")) and function.__name__.endswith("_")
             self._uses_torch |= "torch" in f"{getattr(function, '__module__', '')}"
@@ -240,9 +248,10 @@ class _Analyzer:
             self._data[expression] = None
             self._may_write_numpys = True
         else:
-            self._data.update({expression: None} if may_gain_attributes(value) and is_immutable(value) else {})
+            self._data.update({expression: None} if is_immutable(value) and may_gain_attributes(value) else {})
             self._fixed(expression, value)
             if not is_immutable(value):
+                self._escaping.append(value)
                 self._may_pass_out |= _operands_before_out(value) is not None
                 self.callee(value, {})
 
@@ -299,6 +308,7 @@ class _Analyzer:
                     self._fixed(f"type({expression})", type(owner))
                 if isinstance(value, types.MethodType) and value.__self__ is owner:
                     self._method(expression, owner, step.argval)
+                    self._escaping += [] if is_callee(steps, start, index) else [value]
                     return
                 expression = f"{expression}.{step.argval}"
             elif step.opname in CONSTANT_LOADS and is_subscript(steps[index + 1]) and type(owner) in (dict, list):
@@ -326,7 +336,7 @@ class _Analyzer:
         )
         if _is_module(value) and not is_callee(steps, start, index):
             raise _OpaqueError
-        self._end(expression, value)
+        self._end(expression, value, is_callee(steps, start, index))
 
     def _store(self, expression: str, owner: Any, steps: Sequence[dis.Instruction], index: int) -> None:
         """Follow `owner.name = value` or `owner.name += value`, where the attribute holds a number."""
@@ -342,7 +352,7 @@ class _Analyzer:
         operand, operation = steps[index + 2 : index + 4] if is_augmented else (steps[index],) * 2
         self._may_write |= operand.opname not in CONSTANT_LOADS or operation.opname != "BINARY_OP"
 
-    def _end(self, expression: str, value: Any) -> None:
+    def _end(self, expression: str, value: Any, is_called: bool = False) -> None:
         if (is_immutable(value) and not callable(value)) or is_array(value):
             self._data[expression] = None
             return
@@ -355,6 +365,7 @@ class _Analyzer:
         else:
             self._fixed(expression, value)
             if not is_immutable(value):
+                self._escaping += [] if is_called else [value]
                 self.callee(value, {})
 
     def _method(self, expression: str, owner: Any, name: str) -> None:
@@ -409,12 +420,6 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
     if not (operands and hasattr(np.ndarray, steps[index].argval)) or steps[index - 1].opname == "LOAD_GLOBAL":
         return False
     return not is_callee(steps, index, index + 1) or argument_count(steps, index + 1) not in range(operands)
-
-
-def _own_attributes(function: Any) -> Any:
-    """Return the names of the attributes that were set on a callable, or on the function of a method."""
-    function = function.__func__ if isinstance(function, types.MethodType) else function
-    return getattr(function, "__dict__", {}).keys() - {"explain", "foreach"}
 
 
 def _converts_to_numpy(function: Any) -> bool:

@@ -81,9 +81,12 @@ def has_no_behaviour(kind: Any) -> bool:
     return all(type(x).__name__ == "_tuplegetter" or isinstance(x, kind) for x in added)
 
 
-def may_gain_attributes(value: object) -> bool:
-    """Return whether an immutable value is of a user's class, as a named tuple or an Enum's member is."""
-    return isinstance(value, enum.Enum) or (isinstance(value, tuple) and hasattr(value, "_make"))
+def may_gain_attributes(value: Any) -> bool:
+    """Return whether some data holds a value of a user's class, as a named tuple or an Enum's member is."""
+    if isinstance(value, enum.Enum) or (isinstance(value, tuple) and hasattr(value, "_make")):
+        return True
+    items = [*value, *value.values()] if type(value) is dict else value if type(value) in (tuple, list) else ()
+    return any(map(may_gain_attributes, items))
 
 
 def is_in_place_operator(function: Any) -> bool:

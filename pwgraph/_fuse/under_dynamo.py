@@ -16,7 +16,7 @@ from pwgraph._adapters.torch import dynamo
 from pwgraph._adapters.torch.nested import map_leaves, parts_of, would_lose_class
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._core.tokens import BY_TOKEN, new_token
-from pwgraph._fuse.bytecode import ASSIGNS_DATA, CATCHES, DIVIDES, FORMATS, MATCHES_CLASS, NAMES_INT, TESTS_FLAG
+from pwgraph._fuse.bytecode import ASSIGNS_DATA, CATCHES, DIVIDES, FORMATTING, MATCHES_CLASS, NAMES_INT, TESTS_FLAG
 from pwgraph._fuse.outlines import Outline, likeness_of, names_of, outline_of
 from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.script import Script
@@ -27,7 +27,7 @@ _LOST_IN_TRACING = frozenset({"grad", "grad_fn", "is_leaf", "retains_grad", "_ba
 _TESTS_NUMBER = frozenset({"Number", "Real", "Integral", "isscalar", MATCHES_CLASS})
 _TESTS_CLASS = _TESTS_NUMBER | {"isinstance", "type", "hasattr", CATCHES}
 """Code with one of these names may tell a number from torch's symbol for it, with which a division by zero is late."""
-_SHOWS_INTEGERS = frozenset({"str", "format", FORMATS, TESTS_FLAG})
+_SHOWS_INTEGERS = frozenset({*FORMATTING, TESTS_FLAG})
 """The text of an integer's symbol is its name, and a comparison of it is no bool. A boxed float has neither fault."""
 _SIZES = frozenset({"shape", "size", "numel", "nelement"})
 

@@ -162,3 +162,33 @@ def test_a_tensor_that_the_body_makes_shows_inference_mode():
     for mode, expected in [(torch.no_grad, 3), (torch.no_grad, 3), (torch.inference_mode, 2)]:
         with mode():
             assert fused(x) == expected
+
+
+@pytest.mark.parametrize(
+    "probe",
+    [
+        *("try: return x * own[0].gain\n except: return x", "try: return x * h.gain\n except Exception: return x"),
+        "return x * 3 if has(h, 'gain') else x",
+    ],
+)
+@pytest.mark.parametrize("kind", ["function", "partial", "fused", "member"])
+def test_an_attribute_that_appears_is_found_however_it_is_probed(kind, probe):
+    helper = {
+        "function": lambda x: x,
+        "partial": functools.partial(np.add, 1),
+        "fused": fuse(lambda x: x),
+        "member": enum.Enum("Unit", "METRE").METRE,
+    }[kind]
+    fused = fuse(function_with_body("x", f"h = own[0]\n {probe}", own=[helper], has=hasattr))
+    assert fused(np.ones(1)) == fused(np.ones(1)) == 1
+    helper.gain = 3
+    assert fused(np.ones(1)) == 3
+
+
+def test_a_helpers_new_default_and_name():
+    helper = function_with_body("x, k", "return x * k")
+    catching = fuse(function_with_body("x", "try: return h(x)\n except TypeError: return x", h=helper))
+    naming = fuse(lambda x: x * len("{0.__name__}".format(helper)))  # noqa: UP030, UP032
+    assert catching(np.ones(1)) == naming(np.ones(1)) == 1
+    helper.__defaults__, helper.__name__ = (3,), "abc"
+    assert catching(np.ones(1)) == naming(np.ones(1)) == 3
