@@ -64,7 +64,7 @@ class Analysis(NamedTuple):
     read: Callable[[Sequence[Any], dict[str, Any]], tuple[Any, ...] | None]
     """Takes a call's arguments and returns the data and arrays that the body can read, or None if it is stale."""
     script: Script
-    """It has the conditions of `read`, for a replay to start from."""
+    """It has the conditions of `read` that a replay needs."""
     expressions: list[str]
     """In that script, they give the data."""
     functions: dict[str, types.FunctionType]
@@ -132,13 +132,19 @@ class _Analyzer:
         needs_containers = self._may_write or updates or TESTS_IDENTITY in self._names  # Only their items are guarded.
         if self._stores != self._followed_stores or (self._reads_containers and needs_containers):
             raise _OpaqueError
-        if any(map(self._may_inspect, self._escaping)):
+        may_compare_owners = sum(isinstance(x, types.MethodType) for x in self._escaping) > 1
+        if may_compare_owners or any(map(self._may_inspect, self._escaping)):
             raise _OpaqueError
         for function, *_ in self._seen if CATCHES in self._names else ():  # A call may fail for want of a default.
             for defaults in ("__defaults__", "__kwdefaults__"):
                 count = len(getattr(function, defaults) or ())
                 self._script.require(f"len({self._constant(function)}.{defaults} or ()) == {count}")
-        read = self._script.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
+        # A callable may gain an attribute that another branch reads. No replay of an earlier branch has read that.
+        reader = self._script.copy()
+        for function in [getattr(x, "__func__", x) for x in self._escaping]:
+            if _has_attributes(function):
+                reader.require(f"len({reader.constant(function)}.__dict__) == {len(vars(function))}")
+        read = reader.function("args, kwargs", f"({''.join(f'{x}, ' for x in self._data)})")
         return Analysis(
             read,
             self._script,
@@ -159,7 +165,7 @@ class _Analyzer:
     def _may_inspect(self, function: Any) -> bool:
         """Return whether the code may learn of a callable's attributes, which can change, or of its name."""
         function = function.__func__ if isinstance(function, types.MethodType) else function
-        if isinstance(function, type) or not hasattr(function, "__dict__"):
+        if not _has_attributes(function):
             return False
         ways = () if is_stateless(function) else (*PROBING, *FORMATTING)
         return not self._names.isdisjoint((*ways, *vars(function)))
@@ -420,6 +426,10 @@ def _is_method_with_out(steps: Sequence[dis.Instruction], index: int) -> bool:
     if not (operands and hasattr(np.ndarray, steps[index].argval)) or steps[index - 1].opname == "LOAD_GLOBAL":
         return False
     return not is_callee(steps, index, index + 1) or argument_count(steps, index + 1) not in range(operands)
+
+
+def _has_attributes(function: Any) -> bool:
+    return hasattr(function, "__dict__") and not isinstance(function, type)
 
 
 def _converts_to_numpy(function: Any) -> bool:

@@ -73,11 +73,13 @@ class ReplayWriter:
             script.require(f"len({{{', '.join(f'id({x})' for x in distinct)}}}) == {len(distinct)}")
 
     def _note_sentinels(self, expression: str, value: Any, tests_identity: bool) -> None:
+        """Require the very same data where the body could tell it from equal data."""
         if isinstance(value, tuple):
             for n, item in enumerate(value):
                 self._note_sentinels(f"{expression}[{n}]", item, tests_identity)
-        elif is_trackable(value) and (tests_identity or value != value):
-            self._sentinels.append((expression, value))
+        elif tests_identity or value != value:
+            self._script.require(f"{expression} is {self._script.constant(value)}")
+            self._sentinels += [(expression, value)] if is_trackable(value) else []
 
     def locate(self, value: Any, expression: str, depth: int = 0) -> None:
         """Note where an argument's arrays are."""

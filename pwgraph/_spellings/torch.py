@@ -106,7 +106,7 @@ def _hardtanh(x: Any, min_val: Any = -1.0, max_val: Any = 1.0) -> Any:
 
 def _logit(x: Any, eps: Any = None) -> Any:
     x, is_number = formulas.to_float(x), eps is not None and not formulas.is_symbolic(eps)
-    if eps is None or (is_number and eps < 0):
+    if eps is None or (is_number and not eps >= 0):
         return _log_odds(x)
     if is_number and eps > 0.5:  # The bounds cross, and the lower one counts first.
         return _log_odds(where(x < eps, eps, where(x > 1 - eps, 1 - eps, x)))

@@ -192,3 +192,27 @@ def test_a_helpers_new_default_and_name():
     assert catching(np.ones(1)) == naming(np.ones(1)) == 1
     helper.__defaults__, helper.__name__ = (3,), "abc"
     assert catching(np.ones(1)) == naming(np.ones(1)) == 3
+
+
+def test_an_attribute_that_a_helper_gains_for_another_branch():
+    helpers = [lambda x: x]
+    fused = fuse(lambda x, weighted: sum(h(x) * (h.weight if weighted else 1) for h in helpers))
+    assert fused(np.ones(1), False) == 1
+    for helpers[0].weight in (2, 5):
+        assert fused(np.ones(1), True) == helpers[0].weight
+
+
+@pytest.mark.parametrize(
+    "test", ["fill in (np.nan, np.inf)", "fill is np.nan", "fill is np.inf", "(fill,) == (np.nan,)"]
+)
+def test_the_identity_of_a_global_number(test):
+    plain = function_with_body("x", f"return x * 2 if {test} else x", np=np)
+    fused = fuse(plain)
+    for plain.__globals__["fill"] in (np.nan, float("nan"), np.inf, float("inf")):
+        assert fused(np.ones(1)) == plain(np.ones(1))
+
+
+def test_methods_compare_by_their_instances():
+    kind = type("Layer", (), {"method": lambda self: None})
+    fused, a, b = fuse(lambda x, u, v: x * 2 if u.method == v.method else x), kind(), kind()
+    assert [fused(np.ones(1), a, other).item() for other in (a, b)] == [2, 1]
