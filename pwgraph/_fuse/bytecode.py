@@ -10,6 +10,7 @@ import types
 from collections.abc import Iterator, Sequence
 
 ARRAY_LIBRARIES = frozenset({"numpy", "torch", "cupy", "jax", "jaxlib", "scipy", "pandas", "xarray", "dask"})
+ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
 CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"

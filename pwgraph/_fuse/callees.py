@@ -3,19 +3,23 @@
 import dis
 import functools
 import inspect
+import itertools
 import types
 from typing import Any
 
-from pwgraph._fuse.bytecode import is_subscript
+from pwgraph._fuse.bytecode import ARRAY_METADATA, is_subscript
 
 _UNKNOWN = object()
 _Step = tuple[str, Any]
 """An instruction's name and its argument."""
 
 
-def callee_in(frame: types.FrameType) -> Any:
-    """Return the callee, or None if the frame is in no call or finding it would run the user's code."""
-    steps = list(_callee_steps(frame.f_code, frame.f_lasti))
+def callee_in(frame: types.FrameType, offset: int | None = None) -> Any:
+    """Return the callee, or None if the frame is in no call or finding it would run the user's code.
+
+    `offset` is that of the call's instruction, if the frame has gone past it.
+    """
+    steps = list(_callee_steps(frame.f_code, frame.f_lasti if offset is None else offset))
     found = _evaluated(steps, frame) if steps else None
     return None if found is _UNKNOWN else found
 
@@ -24,6 +28,18 @@ def callee_name_in(frame: types.FrameType) -> Any:
     """Return the last name in the callee's expression, or None."""
     steps = _callee_steps(frame.f_code, frame.f_lasti)
     return steps[-1][1] if steps else None
+
+
+def variables_in_call(code: types.CodeType, offset: int) -> set[str]:
+    """Return the local variables that a call's text has, other than for their shapes and dtypes."""
+    steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    start = _start(steps[-1])
+    names: set[str] = set()
+    for step, following in itertools.pairwise(steps):
+        is_metadata = following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval in ARRAY_METADATA
+        if step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and _start(step) >= start and not is_metadata:
+            names.update(step.argval if isinstance(step.argval, tuple) else [step.argval])
+    return names
 
 
 @functools.lru_cache(maxsize=1024)
@@ -42,8 +58,8 @@ def _callee_steps(code: types.CodeType, offset: int) -> tuple[_Step, ...]:
     return tuple(steps)
 
 
-def _start(step: dis.Instruction) -> Any:
-    return step.positions and (step.positions.lineno, step.positions.col_offset)
+def _start(step: dis.Instruction) -> tuple[int, int]:
+    return (step.positions.lineno or 0, step.positions.col_offset or 0) if step.positions else (0, 0)
 
 
 def _may_end_callee(step: dis.Instruction) -> bool:

@@ -1,12 +1,15 @@
 """Tells another library's failure on a stand-in from an error that the plain function would raise too."""
 
+import inspect
 import re
 import sys
 import traceback
-from types import FrameType
+from collections.abc import Iterable
+from typing import Any
 
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.bytecode import is_library
+from pwgraph._fuse.callees import callee_in, variables_in_call
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.wrappers.held import is_held
 
@@ -31,7 +34,7 @@ def explain_foreign_complaint(error: BaseException) -> None:
             "torch.vmap and the transforms of torch.func cannot be used within a fused function. Apply them to the "
             "fused function."
         )
-    elif _OF_A_STAND_IN.search(str(error)) or _holds_placeholder_dtype(error) or _is_from_library(error):
+    elif _OF_A_STAND_IN.search(str(error)) or any(test(error) for test in _SIGNS_OF_A_STAND_IN):
         message = (
             "a call in the fused function cannot take the stand-in for an array. Use operators, or pwgraph's, NumPy's "
             f"or torch's element-wise functions, or call it outside. It said: {error}"
@@ -55,13 +58,30 @@ def _is_from_library(error: BaseException) -> bool:
         module = frame.f_globals.get("__name__", "")
         if not is_library(module) or module.startswith("pwgraph."):
             break
-        if _holds_stand_in(frame):
+        if _holds_stand_in(frame.f_locals.values()):
             return True
     return False
 
 
-def _holds_stand_in(frame: FrameType) -> bool:
-    held = [x for each in frame.f_locals.values() for x in (each if type(each) in (list, tuple) else [each])]
+def _is_from_compiled_code(error: BaseException) -> bool:
+    """Return whether a library's compiled function has failed in a call whose arguments come from a stand-in."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not isinstance(error, TypeError | ValueError | RuntimeError | BufferError):
+        return False
+    frame, callee = last.tb_frame, callee_in(last.tb_frame, last.tb_lasti)
+    is_compiled = inspect.isbuiltin(callee) or (isinstance(callee, type) and is_library(callee.__module__))
+    if not is_compiled or callee.__module__ in ("builtins", "math"):  # Their complaints name the stand-in's class.
+        return False
+    return _holds_stand_in(map(frame.f_locals.get, variables_in_call(frame.f_code, last.tb_lasti)))
+
+
+_SIGNS_OF_A_STAND_IN = (_holds_placeholder_dtype, _is_from_library, _is_from_compiled_code)
+
+
+def _holds_stand_in(values: Iterable[Any]) -> bool:
+    held = [x for each in values for x in (each if type(each) in (list, tuple) else [each])]
     return any(type(x) in STAND_IN_CLASSES or is_held(x) for x in held)
 
 
@@ -71,4 +91,4 @@ def _is_from_transform(error: BaseException) -> bool:
     theirs = [frame for frame in frames if frame.f_globals.get("__name__", "").startswith("torch._functorch.")]
     if not (theirs and frames[-1].f_globals.get("__name__", "").startswith("torch.")):
         return False
-    return any(map(_holds_stand_in, theirs))
+    return any(_holds_stand_in(frame.f_locals.values()) for frame in theirs)

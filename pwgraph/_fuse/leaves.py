@@ -1,5 +1,6 @@
 """The real arrays and numbers of one fused call, and what the recording has assumed about them."""
 
+import io
 import mmap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -159,7 +160,7 @@ def viewable_parts(value: Any) -> list[Any]:
     if adapter_of(value):
         return [value]
     try:
-        return [_as_bytes(np.asarray(memoryview(value)))]
+        return [_as_bytes(np.asarray(value.getbuffer() if isinstance(value, io.BytesIO) else memoryview(value)))]
     except (TypeError, ValueError, NotImplementedError):  # It is closed, or has a format that NumPy lacks.
         return []
 

@@ -18,6 +18,7 @@ import numpy as np
 
 from pwgraph._fuse import torch_foreach
 from pwgraph._fuse.bytecode import (
+    ARRAY_METADATA,
     CATCHES,
     CONSTANT_LOADS,
     CONTAINER_UPDATES,
@@ -41,7 +42,6 @@ from pwgraph._runtime.registry import adapter_named
 from pwgraph._spellings import torch as torch_spellings
 
 _EFFECTS = ("STORE_GLOBAL", "DELETE_", "IMPORT_", "LOAD_NAME", "LOAD_BUILD_CLASS", "LOAD_SUPER_ATTR", "LOAD_LOCALS")
-_ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
 _OPERANDS_BEFORE_OUT: dict[Any, int] = {
     **dict.fromkeys((np.clip, np.sum, np.prod, np.mean, np.var, np.std), 3),
     **dict.fromkeys((np.round, np.around, np.max, np.min, np.amax, np.amin, np.ptp), 2),
@@ -329,7 +329,7 @@ class _Analyzer:
                 break
         if is_array(value) and not is_immutable(value) and steps[index].opname in ("LOAD_ATTR", "LOAD_METHOD"):
             name = steps[index].argval
-            if name in _ARRAY_METADATA and is_immutable(getattr(value, name)):
+            if name in ARRAY_METADATA and is_immutable(getattr(value, name)):
                 self._fixed(f"type({expression})", type(value))
                 expression, value = f"{expression}.{name}", getattr(value, name)
             else:  # NumPy's methods may take their `out` by position.

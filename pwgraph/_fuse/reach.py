@@ -7,6 +7,7 @@ import contextvars
 import ctypes
 import functools
 import gc
+import io
 import itertools
 import logging
 import mmap
@@ -43,7 +44,7 @@ _ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType, ty
 _DICTS = (dict, collections.OrderedDict)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
-_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array)
+_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array, io.BytesIO)
 _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
     np.flatiter: lambda iterator: [iterator.base],
@@ -53,6 +54,7 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
     **dict.fromkeys((logging.Logger, logging.RootLogger), lambda x: [x.handlers, x.filters, x.parent]),
 }
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
+_INTERFACES = ("__array_interface__", "__cuda_array_interface__")
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
 _CALLED_BY_LIBRARIES = ("__getattr__", "write", "flush", "close", "keys")
 _NAMES_OF_MODULES = {
@@ -79,7 +81,7 @@ class Reach:
         """It has buffers too, such as a `bytearray`."""
         self.objects: dict[int, Any] = {}
         """Everything that was met, by id."""
-        self._pending, self.names = list(self.roots), {"forward", "__wrapped__"}
+        self._pending, self.names = list(self.roots), {"forward", "__wrapped__", *_INTERFACES}
         self._classes: set[type] = set()
         self._scopes: list[Mapping[str, Any]] = []
         """The namespaces of classes and modules that reflection has not opened yet."""
@@ -144,7 +146,8 @@ class Reach:
             module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
         self.names.update(_NAMES_OF_MODULES.get(str(module).partition(".")[0].lstrip("_"), ()))
         self.names.update([COMPUTES_NAME] if value is getattr else ())
-        self.names.update([EVALUATES] if issubclass(kind, ctypes._Pointer) else ())  # It may point anywhere.
+        has_address = issubclass(kind, ctypes._Pointer) or (kind is dict and "typestr" in value)
+        self.names.update([EVALUATES] if has_address else ())  # A pointer or an array interface may lead anywhere.
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending += vars(function).values()

@@ -309,6 +309,7 @@ class ArrayStandIn(StandIn):
     """Like a plain NumPy array, it raises `AttributeError` for a new attribute, which code for pandas relies on."""
 
     __slots__ = ("__weakref__", "_recording", "_value")
+    __buffer__ = StandIn.__array__
 
 
 def forwarded(name: str) -> property:

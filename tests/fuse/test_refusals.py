@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import hashlib
 import json
+import sys
 import types
 import weakref
 
@@ -110,3 +111,23 @@ def test_one_array_for_both_results_of_a_ufunc():
     with pytest.raises(pwgraph.GraphError, match="both results to one array"):
         pwgraph.fuse(lambda x, out: np.divmod(x, 2, out=(out, out)))(np.arange(3.0), out)
     assert not out.any()
+
+
+@pytest.mark.parametrize("call", ["torch.frombuffer(x, dtype=torch.float32)", "np.timedelta64(x.astype(int)[0], 'D')"])
+def test_a_failure_of_compiled_code_on_a_stand_in(call):
+    x = np.ones(2, "f4")
+    with pytest.raises(pwgraph.GraphError):
+        pwgraph.fuse(function_with_body("x", f"x += 1; {call}", np=np, torch=torch))(x)
+    assert x.tolist() == [1, 1]
+
+
+def test_a_failure_of_compiled_code_on_a_shape_is_the_bodys_own():
+    with pytest.raises(ValueError, match="negative dimensions") as raised:
+        pwgraph.fuse(lambda x: x + np.zeros(-x.shape[0]))(np.ones(2))
+    assert not isinstance(raised.value, pwgraph.Error)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="a class cannot answer the buffer protocol")
+def test_a_refused_buffer_cannot_be_swallowed():
+    with pytest.raises(pwgraph.GraphError, match="bytes"):
+        pwgraph.fuse(function_with_body("x", "try: memoryview(x)\n except Exception: pass\n return x * 2"))(np.ones(2))

@@ -6,9 +6,11 @@ import ctypes
 import enum
 import functools
 import importlib
+import io
 import logging
 import multiprocessing
 import operator
+import types
 import weakref
 from unittest import mock
 
@@ -254,3 +256,13 @@ def test_an_argument_is_found_behind_a_global_hook_and_a_pointer():
         assert fuse(lambda y: (y * 2, module(0))[0])(x) == 2
     pointer = ctypes.cast(x.ctypes.data, ctypes.POINTER(ctypes.c_double))
     assert fuse(function_with_body("x", "y = x * 2; pointer[0] = 7; return y + x", pointer=pointer))(x) == 17
+
+
+@pytest.mark.parametrize("alias", ["np.frombuffer(stream.getbuffer())", "np.asarray(space)", "np.asarray(holder)"])
+def test_an_argument_is_found_behind_a_stream_and_an_array_interface(alias):
+    stream = io.BytesIO(np.ones(1).tobytes())
+    x = np.frombuffer(stream.getbuffer())
+    space = types.SimpleNamespace(__array_interface__=x.__array_interface__)
+    holder = type("Holder", (), {"__array_interface__": property(lambda self: x.__array_interface__)})()
+    scope = {"np": np, "stream": stream, "space": space, "holder": holder}
+    assert fuse(function_with_body("x", f"y = x * 2; {alias}[0] = 7; return y + x", **scope))(x) == 9
