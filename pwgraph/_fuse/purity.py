@@ -87,7 +87,7 @@ class Analysis(NamedTuple):
     reads_items: bool
     """It reads an item of a list or dict that it finds by name."""
     inspects_numbers: bool
-    """It may apply `type` to a number, or compare it with a literal by `is`. Either shows that it is tracked."""
+    """It may apply `type` or `hasattr` to a number, or compare it with a literal by `is`. These see tracking."""
 
 
 class _OpaqueError(Exception):
@@ -209,7 +209,7 @@ class _Analyzer:
             self._uses_torch |= isinstance(function, types.FunctionType)
             self.callee(wrapped, roots)
         elif is_stateless(function):
-            self._inspects_numbers |= function is type
+            self._inspects_numbers |= function is type or function is hasattr
             self._names.update(x.__name__ for x in (hasattr, str) if x is function)  # It may have another name.
             self._may_write |= is_in_place_operator(function) or function is np.nan_to_num
             self._may_write |= is_writing_name(getattr(function, "__name__", "")) and function.__name__.endswith("_")

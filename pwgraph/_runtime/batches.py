@@ -2,11 +2,12 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from pwgraph._backends.protocol import Backend, BatchLaunch, Launch, Member
+from pwgraph._core.errors import Error
 from pwgraph._core.overlap import overlap_groups, same_elements
 from pwgraph._core.views import Device, View
 from pwgraph._runtime.adapter import Guard, MemoryAdapter
@@ -35,7 +36,12 @@ def can_batch(arrays: Sequence[Any]) -> bool:
             return False
         if adapter.modes and (adapter.modes.is_transforming() or adapter.modes.is_tracing(arrays)):
             return False
-    return bool(arrays) and not any(getattr(x, "is_meta", False) for x in arrays)
+    try:
+        for array in arrays:
+            cast(MemoryAdapter, adapter_of(array)).describe(array)
+    except Error:  # It is a sparse or a meta tensor, say, which an ordinary call deals with.
+        return False
+    return bool(arrays)
 
 
 def is_recorded(jobs: Sequence[Job]) -> bool:

@@ -54,7 +54,7 @@ class Batches:
         for batch in known:
             if addresses := batch.addresses(arrays):
                 return batch, addresses
-        if not can_batch(arrays) or is_recorded(jobs):
+        if is_recorded(jobs) or not can_batch(arrays):
             return None
         batch = Batch(jobs, arrays)
         self._known.put(key, [batch, *known[: MOST_ALIKE - 1]])

@@ -216,3 +216,9 @@ def test_methods_compare_by_their_instances():
     kind = type("Layer", (), {"method": lambda self: None})
     fused, a, b = fuse(lambda x, u, v: x * 2 if u.method == v.method else x), kind(), kind()
     assert [fused(np.ones(1), a, other).item() for other in (a, b)] == [2, 1]
+
+
+@pytest.mark.parametrize("name", ["__array__", "__index__", "__and__"])
+def test_a_number_has_only_its_own_special_methods(name):
+    fused = fuse(lambda x, n: x * (n if hasattr(n, name) else max(n, 0.0)))
+    assert [fused(np.ones(1), n).item() for n in (1.0, -1.0)] == [1, 0]

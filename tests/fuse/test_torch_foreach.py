@@ -107,3 +107,13 @@ def test_a_later_helper_may_ask_for_the_class_of_a_list():
     fused, xs = pwgraph.fuse(plain, backend="numpy"), [torch.ones(1), torch.ones(2)]
     for helper in (lambda xs: xs, lambda xs: torch._foreach_neg(xs) if type(xs) is list else xs):
         assert described(fused(xs, helper)) == described(plain(xs, helper))
+
+
+@pytest.mark.parametrize("convert", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr])
+def test_a_sparse_gradient_is_refused(convert):
+    ps, gs = [torch.ones(2, 2), torch.ones(2, 2)], [torch.ones(2, 2), convert(torch.ones(2, 2))]
+    with pytest.raises(pwgraph.NotSupportedError, match="dense"):
+        pwgraph.fuse(lambda ps, gs: torch._foreach_add_(ps, gs, alpha=-0.5))(ps, gs)
+    assert all(p.eq(1).all() for p in ps)
+    with pytest.raises(pwgraph.NotSupportedError, match="dense"):
+        pwgraph.fuse(lambda p, g: p + g).foreach(ps, gs)
