@@ -105,6 +105,7 @@ class _Scope(dict[str, Any]):
 
     def __init__(self, rebinder: Rebinder, real: dict[str, Any], calls: _Calls) -> None:
         super().__init__({name: real[name] for name in _READ_DIRECTLY if name in real})
+        self["__warningregistry__"] = real.setdefault("__warningregistry__", {})  # It has the warnings shown so far.
         self._rebinder, self._real, self._calls = rebinder, real, calls
 
     def __getitem__(self, name: str) -> Any:

@@ -3,6 +3,7 @@
 import functools
 import sys
 import types
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -198,3 +199,15 @@ def test_a_write_through_a_bit_cast():
         fuse(reads_both)(X)
     with pytest.raises(GraphError, match="same width"):
         fuse(lambda x: (x * 2).view(np.int16))(X)
+
+
+def test_a_warning_is_shown_once_as_in_the_plain_function():
+    @pwgraph.fuse(backend="numpy")
+    def fused(x):
+        warnings.warn("old", stacklevel=1)
+        return np.asarray(x) * 2
+
+    with warnings.catch_warnings(record=True, action="default") as shown:
+        for _ in range(3):
+            fused(np.ones(1))
+    assert len(shown) == 1
