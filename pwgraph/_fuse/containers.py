@@ -14,6 +14,7 @@ from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.wrappers.held import is_held
 
 _Items = list[tuple[Any, Any]]
+_SETS_ATTRIBUTE = "assigning to an attribute of a list or dict of arrays cannot be fused. Do it outside the function."
 
 
 class _Pending:
@@ -115,6 +116,8 @@ class Containers:
             if issubclass(type(given), ContainerStandIn):
                 given._check_storage()
         for original, copy, original_items, items in self._copies:
+            if getattr(copy, "default_factory", None) is not getattr(original, "default_factory", None):
+                raise GraphError(_SETS_ATTRIBUTE)
             edit = _edit(original, items, list(items_of(copy)))
             is_changed = _edit(original, original_items, list(items_of(original)))
             if is_changed or (edit and self._is_named and self._is_named(original)):
@@ -234,6 +237,8 @@ class ContainerStandIn:
         return list(map(id, list.__iter__(own) if type(self._original) is list else dict.values(own)))
 
     def _check_storage(self) -> None:
+        if vars(self).keys() - {"_original", "_first", "_held"}:
+            raise GraphError(_SETS_ATTRIBUTE)
         if self._storage() != self._held:
             raise GraphError(
                 "compiled code has changed a list or dict of arrays that the body may also have by another name. "

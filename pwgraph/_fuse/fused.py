@@ -159,7 +159,7 @@ class FusedFunction:
                 raise GraphError(f"a method's foreach takes self too. Write {name}.foreach(instance, ...).")
             return self.foreach(*args, **kwargs)
 
-        vars(method).update(_users_attributes(self.__wrapped__))
+        vars(method).update(_users_attributes(self))
         method.explain, method.foreach = self.explain, foreach  # type: ignore[attr-defined]
         return method
 
@@ -170,6 +170,13 @@ class FusedFunction:
         if name in ("__defaults__", "__kwdefaults__", "__code__"):
             raise GraphError(f"a fused function has no {name} of its own. Assign to that of its __wrapped__.")
         super().__setattr__(name, value)
+        if not name.startswith("_") and self._is_method:  # A bound method shows the attributes of its function.
+            setattr(self._method, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        if not name.startswith("_") and self._is_method:
+            vars(self._method).pop(name, None)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")

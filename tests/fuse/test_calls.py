@@ -320,3 +320,15 @@ def f(x): return x % 3
 print(pickle.loads(pickle.dumps(f))(numpy.arange(5)), {"torch", "dask", "pandas", "xarray", "jax"} & set(sys.modules))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[0 1 2 0 1] set()\n"
+
+
+def test_a_bound_method_has_the_attributes_of_its_fused_function():
+    class Layer:
+        @pwgraph.fuse
+        def forward(self, x):
+            return x * self.forward.scale
+
+    for Layer.forward.scale in (2, 3):
+        assert Layer().forward(np.ones(1)) == Layer.forward.scale
+    del Layer.forward.scale
+    assert not hasattr(Layer().forward, "scale")

@@ -1,5 +1,6 @@
 """What cannot be fused is refused with pwgraph's own error, and leaves the arguments as they were."""
 
+import collections
 import dataclasses
 import functools
 import hashlib
@@ -131,3 +132,11 @@ def test_a_failure_of_compiled_code_on_a_shape_is_the_bodys_own():
 def test_a_refused_buffer_cannot_be_swallowed():
     with pytest.raises(pwgraph.GraphError, match="bytes"):
         pwgraph.fuse(function_with_body("x", "try: memoryview(x)\n except Exception: pass\n return x * 2"))(np.ones(2))
+
+
+@pytest.mark.parametrize("more", ["pass", "named['n'] = 1"])
+def test_a_new_factory_for_a_dict_of_arrays(more):
+    state = collections.defaultdict(list, m=np.ones(1))
+    with pytest.raises(pwgraph.GraphError, match="an attribute of a list or dict"):
+        pwgraph.fuse(function_with_body("s", f"s['m'] += 1; s.default_factory = None; {more}", named=state))(state)
+    assert state["m"] == 1
