@@ -22,7 +22,10 @@ from pwgraph._fuse.purity import Analysis, analyze
 from pwgraph._fuse.script import Script
 from pwgraph._fuse.stateless import has_no_behaviour, is_immutable
 
-_LOST_IN_TRACING = frozenset({"grad", "grad_fn", "is_leaf", "retains_grad", "_base", "_version", ASSIGNS_DATA})
+_LOST_IN_TRACING = frozenset(
+    {"grad", "grad_fn", "grad_dtype", "is_leaf", "output_nr", "retains_grad", "_base", "_version", "storage_offset"}
+    | {ASSIGNS_DATA}
+)
 """The tensors that torch.compile traces with do not have the real ones' answers to these."""
 _TESTS_NUMBER = frozenset({"Number", "Real", "Integral", "isscalar", MATCHES_CLASS})
 _TESTS_CLASS = _TESTS_NUMBER | {"isinstance", "type", "hasattr", CATCHES}

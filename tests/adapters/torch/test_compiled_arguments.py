@@ -197,3 +197,8 @@ def test_a_closure_from_outside_stays_in_the_graph():
 def test_an_iterator_or_a_view_of_a_dict_can_be_an_argument(make):
     fast = compiled(lambda x, terms: x + sum(terms), lambda fused, x: fused(x, make(x)), fullgraph=False)
     assert fast(torch.ones(1)).item() == 4
+
+
+def test_a_changed_storage_offset():
+    fast = compiled(lambda x: x * x.storage_offset(), fullgraph=False, dynamic=False)
+    assert [fast(x).tolist() for x in (torch.ones(2), torch.ones(4)[2:])] == [[0, 0], [2, 2]]
