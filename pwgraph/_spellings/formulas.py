@@ -6,6 +6,8 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from pwgraph._core.dtypes import (
     FLOAT16S,
     KIND,
@@ -141,6 +143,11 @@ def one_number(value: Any) -> Any:
     if current().is_torch and (rank := current().rank_of(value)):
         raise GraphError(f"expected a number or a tensor without axes to fill with, got one with {rank}. Use where.")
     return value
+
+
+def as_python_number(option: Any) -> Any:
+    """Return a NumPy scalar as Python's, so that a formula's arithmetic on it neither rounds nor wraps in its type."""
+    return option.item() if not is_symbolic(option) and isinstance(option, np.integer | np.floating) else option
 
 
 def copy(x: Any) -> Any:

@@ -13,7 +13,7 @@ from pwgraph._core.dtypes import KIND, DataType, Kind, promote, widened
 from pwgraph._core.shapes import axes_from_end, listed_axes
 from pwgraph._ops import Op, ops
 from pwgraph._spellings.context import current
-from pwgraph._spellings.formulas import Operation, apply, astype, converted, dtype_of, where
+from pwgraph._spellings.formulas import Operation, apply, as_python_number, astype, converted, dtype_of, where
 
 
 def reduce(op: Op, x: Any, axis: Any, keepdims: Any) -> Any:
@@ -216,6 +216,7 @@ def vector_norm(x: Any, axis: Any = None, keepdims: Any = False, order: Any = 2)
     elif order in (1, math.inf, -math.inf):
         result = (total if order == 1 else maximum if order > 0 else minimum)(apply(ops.ABS, values), axis, keepdims)
     else:
+        order = as_python_number(order)
         result = _power(total(_power(apply(ops.ABS, values), order), axis, keepdims), 1 / order)
     return like_mean(result, x)
 

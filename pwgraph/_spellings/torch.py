@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from pwgraph._core.dtypes import DataType, as_dtype, is_python_number, scalar_dtype
+from pwgraph._core.dtypes import DataType, as_dtype, is_python_number, promote, scalar_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._ops import BY_NAME, Op, ops
 from pwgraph._spellings import formulas, numpy_reductions, torch_formulas, torch_kinks, torch_losses, torch_reductions
@@ -90,9 +90,17 @@ def _softplus(x: Any, beta: Any = 1.0, threshold: Any = 20.0) -> Any:
     return where(x * beta > threshold, x, apply(ops.SOFTPLUS_FWD, x * beta) / beta)
 
 
+def _at_least_as_wide(option: Any, x: Any) -> Any:
+    """torch widens an option that is a tensor before it computes with it."""
+    if not (formulas.is_symbolic(option) and formulas.is_float(x)):
+        return option
+    own, least = formulas.dtype_of(option), formulas.dtype_of(x)
+    return formulas.converted(option, promote({own, least}) if formulas.is_float(option) else least)
+
+
 @single_rounding
 def _lerp(x: Any, end: Any, weight: Any) -> Any:
-    step = end - x
+    step, weight = end - x, _at_least_as_wide(weight, x)
     return where(abs(weight) < 0.5, x + weight * step, end - step * (1 - weight))
 
 
@@ -110,7 +118,7 @@ def _logit(x: Any, eps: Any = None) -> Any:
         return _log_odds(x)
     if is_number and eps > 0.5:  # The bounds cross, and the lower one counts first.
         return _log_odds(where(x < eps, eps, where(x > 1 - eps, 1 - eps, x)))
-    return _log_odds(formulas.clip(x, eps, 1 - eps))
+    return _log_odds(formulas.clip(x, eps, 1 - _at_least_as_wide(eps, x)))
 
 
 _log_odds = torch_kinks.with_surrogate(lambda x: apply(ops.LOG, x / (1 - x)), torch_kinks.logit_surrogate)
@@ -210,7 +218,7 @@ FUNCTIONS: dict[str, Operation] = {
     "gelu": _gelu,
     "elu": _elu,
     "selu": lambda x: _elu(x, 1.6732632423543772, 1.0507009873554805),
-    "celu": lambda x, alpha=1.0: _elu(x, alpha, input_scale=1 / alpha),
+    "celu": lambda x, alpha=1.0: _elu(x, alpha, input_scale=1 / _at_least_as_wide(alpha, x)),
     "softplus": _softplus,
     "glu": _glu,
     "leaky_relu": single_rounding(lambda x, negative_slope=0.01: where(x > 0, x, x * negative_slope)),
@@ -259,6 +267,9 @@ def find(name: str) -> Operation | None:
         if out is not None or inplace or name.endswith("_"):
             context.check_writes()
         memory_format = kwargs.pop("memory_format", None)
+        if context.is_torch:
+            args = tuple(map(formulas.as_python_number, args))
+            kwargs = {key: formulas.as_python_number(value) for key, value in kwargs.items()}
         if kwargs:
             args += tuple(kwargs.pop(key) for key in ("condition", "input", "other") if key in kwargs)
             kwargs = {synonyms.get(key, key): context.lift(value) for key, value in kwargs.items()}

@@ -442,3 +442,18 @@ def test_torch_wraps_a_negative_bound_of_unsigned_integers():
     fused, x = pwgraph.fuse(lambda x, low, high: x.clamp(low, high)), torch.tensor([0, 1, 3, 255], dtype=torch.uint8)
     for bounds in [(1, 2), (-1, 1), (None, -2), (-255, None), (-1.0, 1)]:
         assert torch.equal(fused(x, *bounds), x.clamp(*bounds))
+
+
+@pytest.mark.parametrize("make", [np.float16, np.float32, np.uint8, torch.tensor, lambda k: torch.tensor(k).half()])
+@pytest.mark.parametrize(
+    "body",
+    ["x.norm(k)", "F.celu(-x, k)", "torch.lerp(x, x * x, k)", "F.rrelu(-x, k, k * 85)", "torch.logit(x, k / 3000)"],
+)
+def test_an_option_of_a_narrow_type_is_widened_first(body, make):
+    plain, x = (
+        function_with_body("x, k", f"return {body}", torch=torch, F=torch.nn.functional),
+        torch.ones(2).double() * 3,
+    )
+    if torch.is_tensor(make(3)) and ("norm" in body or "rrelu" in body):
+        pytest.skip("the operations depend on the option's value")
+    torch.testing.assert_close(pwgraph.fuse(plain, backend="numpy")(x, make(3)), plain(x, make(3)), rtol=1e-13, atol=0)
