@@ -83,10 +83,20 @@ def ignoring_nan(op: Op) -> Operation:
     return with_surrogate(function, surrogate)
 
 
+def _beside(bound: Any, other: Any, x: Any) -> Any:
+    """Where the other bound is a number, torch takes a tensor without axes for one too. Its dtype then has no say."""
+    if formulas.is_symbolic(other) or not formulas.is_symbolic(bound) or current().rank_of(bound):
+        return bound
+    number = 0.0 if formulas.is_float(bound) else 0
+    return formulas.converted(bound, formulas.common_dtype(ops.BINARY_SELECT, x, number, other))
+
+
 def clamp(x: Any, min: Any = None, max: Any = None) -> Any:
     if not current().is_torch:
         return formulas.clip(x, min, max)
     has_tensor = formulas.is_symbolic(min) or formulas.is_symbolic(max)
+    if has_tensor and min is not None and max is not None:
+        min, max = _beside(min, max, x), _beside(max, min, x)
     bounds = [bound for bound in (min, max) if bound is not None]
     if not has_tensor and bounds and formulas.common_dtype(ops.BINARY_SELECT, x, *bounds) is DataType.UINT8:
         min, max = (bound if bound is None or bound >= 0 else bound % 256 for bound in (min, max))  # torch wraps it.

@@ -457,3 +457,11 @@ def test_an_option_of_a_narrow_type_is_widened_first(body, make):
     if torch.is_tensor(make(3)) and ("norm" in body or "rrelu" in body):
         pytest.skip("the operations depend on the option's value")
     torch.testing.assert_close(pwgraph.fuse(plain, backend="numpy")(x, make(3)), plain(x, make(3)), rtol=1e-13, atol=0)
+
+
+@pytest.mark.parametrize("bound", [torch.float16, torch.float64, torch.int64])
+@pytest.mark.parametrize("x", [torch.tensor([1, 2049, 70000]), torch.tensor(2049.5), torch.tensor(2049).short()])
+def test_beside_a_number_a_tensor_bound_has_no_say_in_the_dtype(x, bound):
+    plain = function_with_body("x, b", "return x.clamp(0, b), x.clamp(b, 5000.5)")
+    limit = torch.tensor(4000, dtype=bound)
+    assert described(pwgraph.fuse(plain, backend="numpy")(x, limit)) == described(plain(x, limit))
