@@ -64,6 +64,7 @@ def _spread(function: Operation, name: str) -> Operation:
         if isinstance(dim, bool):
             dim, unbiased = None, dim
         correction = int(unbiased) if correction is None else correction
+        correction = correction if correction == correction else math.inf  # To torch, NaN leaves no freedom.
         return function(require_float(x, name), _axes(x, dim), keepdim, correction)
 
     return spread

@@ -465,3 +465,10 @@ def test_beside_a_number_a_tensor_bound_has_no_say_in_the_dtype(x, bound):
     plain = function_with_body("x, b", "return x.clamp(0, b), x.clamp(b, 5000.5)")
     limit = torch.tensor(4000, dtype=bound)
     assert described(pwgraph.fuse(plain, backend="numpy")(x, limit)) == described(plain(x, limit))
+
+
+@pytest.mark.filterwarnings("ignore:var")
+@pytest.mark.parametrize("body", ["x.var(correction=k)", "torch.logit(x, k)"])
+def test_an_option_that_is_nan(body):
+    plain, x = function_with_body("x, k", f"return {body}", torch=torch), torch.tensor([0.0, 0.5, 1.0])
+    assert described(pwgraph.fuse(plain, backend="numpy")(x, np.nan)) == described(plain(x, np.nan))
