@@ -181,7 +181,7 @@ def diff(x: Any, n: Any = 1, axis: Any = -1) -> Any:
         raise GraphError(f"diff: expected an order of 0 or more, got {n}.")
     for _ in range(n):
         x = apply(op, _sliced(x, along, slice(1, None)), _sliced(x, along, slice(-1)))
-    return x if n or not current().is_torch else formulas.copy(x)
+    return x
 
 
 def triangle(x: Any, diagonal: Any, is_lower: bool) -> Any:

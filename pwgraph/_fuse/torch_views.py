@@ -174,7 +174,7 @@ FUNCTIONS: dict[str, Operation] = {
     "repeat": _repeat,
     "tile": lambda x, *counts, dims=None: joining.tile(x, integers(*counts) if dims is None else dims),
     "repeat_interleave": lambda x, repeats, dim=None: joining.repeat(x, repeats, dim),
-    "diff": lambda x, n=1, dim=-1: joining.diff(x, n, dim),
+    "diff": lambda x, n=1, dim=-1: joining.diff(x if n else formulas.copy(x), n, dim),
     "tril": lambda x, diagonal=0: joining.triangle(x, diagonal, is_lower=True),
     "triu": lambda x, diagonal=0: joining.triangle(x, diagonal, is_lower=False),
 }

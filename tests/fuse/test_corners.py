@@ -472,3 +472,9 @@ def test_beside_a_number_a_tensor_bound_has_no_say_in_the_dtype(x, bound):
 def test_an_option_that_is_nan(body):
     plain, x = function_with_body("x, k", f"return {body}", torch=torch), torch.tensor([0.0, 0.5, 1.0])
     assert described(pwgraph.fuse(plain, backend="numpy")(x, np.nan)) == described(plain(x, np.nan))
+
+
+@pytest.mark.parametrize("library", [np, torch])
+def test_a_difference_of_order_zero_is_a_copy_only_in_torch(library):
+    plain = function_with_body("x", "y = x + 1; z = xp.diff(y, 0); z += 1; return y", xp=library)
+    assert described(pwgraph.fuse(plain, backend="numpy")(torch.ones(2))) == described(plain(torch.ones(2)))
