@@ -29,7 +29,7 @@ from pwgraph._fuse.leaves import Leaves, shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, attachments, gradients
+from pwgraph._fuse.reach import Reach, attachments, cells, gradients
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.settings import Settings
@@ -340,7 +340,7 @@ def _lead_further(names: frozenset[str], closed_over: list[Any], arguments: list
 
 def _is_plain(array: Any) -> bool:
     """Return whether an array holds only numbers, and has only methods whose effects the analysis knows."""
-    holds_objects = isinstance(array, np.void) or (type(array) is np.ndarray and attachments(array))
+    holds_objects = isinstance(array, np.void) or (type(array) is np.ndarray and cells(array))
     return is_library(type(array).__module__) and not (holds_objects or family_of(array))
 
 

@@ -112,7 +112,7 @@ class Reach:
         elif is_array(value):
             if not is_immutable(value):
                 self.arrays.append(value)
-                self._pending += attachments(value) + gradients([value])
+                self._pending += attachments(value) + cells(value) + gradients([value])
                 self._pending += [getattr(value, name, None) for name in self.names.intersection(("base", "_base"))]
                 self._visit_class(kind)
         elif kind is types.FunctionType:
@@ -227,13 +227,19 @@ class Reach:
 
 
 def attachments(array: Any) -> list[Any]:
-    """Return the objects that an array holds as attributes or as items. A wrapper's own parts do not count."""
-    if type(array) is np.ndarray:
-        return list(array.flat) if array.dtype.kind == "O" and not _ATOMS.issuperset(map(type, array.flat)) else []
+    """Return the objects that an array holds as attributes. A wrapper's own parts do not count."""
     held = [x for x in getattr(array, "__dict__", {}).values() if type(x) not in _ATOMS]
     if held and family_of(array):
         return [x for name, x in vars(array).items() if name == "_attrs" or not name.startswith("_")]
     return held
+
+
+def cells(array: Any) -> list[Any]:
+    """Return the objects that an array holds as elements, unless they are all numbers or strings."""
+    family = family_of(array)
+    parts = [x for x in (family.memory(array) if family else [array]) if isinstance(x, np.ndarray)]
+    found = [item for x in parts if x.dtype.hasobject for item in np.asarray(x).ravel().tolist()]
+    return [] if _ATOMS.issuperset(map(type, found)) else found
 
 
 def gradients(arrays: Iterable[Any]) -> list[Any]:

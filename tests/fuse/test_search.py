@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+import xarray as xr
 
 import pwgraph
 from tests.fuse.support import described, function_with_body
@@ -266,3 +267,16 @@ def test_an_argument_is_found_behind_a_stream_and_an_array_interface(alias):
     holder = type("Holder", (), {"__array_interface__": property(lambda self: x.__array_interface__)})()
     scope = {"np": np, "stream": stream, "space": space, "holder": holder}
     assert fuse(function_with_body("x", f"y = x * 2; {alias}[0] = 7; return y + x", **scope))(x) == 9
+
+
+@pytest.mark.parametrize(
+    ("make", "cell"),
+    [
+        *((pd.Series, "t[0]"), (pd.DataFrame, "t.at[0, 0]"), (xr.DataArray, "t.values[0]"), (np.ma.array, "t[0]")),
+        *((np.matrix, "t[0, 0]"), (lambda x: np.rec.fromarrays([x]), "t['f0'][0]")),
+    ],
+)
+def test_an_argument_is_found_in_a_cell(make, cell):
+    x, column = np.ones(1), np.empty(1, object)
+    column[0] = x
+    assert fuse(function_with_body("x", f"y = x * 2; {cell}.fill(7); return y + x", t=make(column)))(x) == 9
