@@ -340,8 +340,7 @@ def _lead_further(names: frozenset[str], closed_over: list[Any], arguments: list
 
 def _is_plain(array: Any) -> bool:
     """Return whether an array holds only numbers, and has only methods whose effects the analysis knows."""
-    holds_objects = isinstance(array, np.void) or (type(array) is np.ndarray and cells(array))
-    return is_library(type(array).__module__) and not (holds_objects or family_of(array))
+    return is_library(type(array).__module__) and not (family_of(array) or isinstance(array, np.void) or cells(array))
 
 
 def _search_limit(site: _Site, values: Sequence[Any]) -> int:

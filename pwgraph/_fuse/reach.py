@@ -107,6 +107,8 @@ class Reach:
         self._note_reflection(value, kind)
         if issubclass(kind, getattr(sys.modules.get("torch.nn"), "Module", ())):
             self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
+            if issubclass(kind, sys.modules["torch"].jit.ScriptModule):  # Its tensors are kept in compiled code.
+                self.names.add(EVALUATES)
         if kind in _HIDDEN_REFERENTS:
             self._pending += _HIDDEN_REFERENTS[kind](value)
         elif is_array(value):
@@ -235,10 +237,13 @@ def attachments(array: Any) -> list[Any]:
 
 
 def cells(array: Any) -> list[Any]:
-    """Return the objects that an array holds as elements, unless they are all numbers or strings."""
-    family = family_of(array)
-    parts = [x for x in (family.memory(array) if family else [array]) if isinstance(x, np.ndarray)]
-    found = [item for x in parts if x.dtype.hasobject for item in np.asarray(x).ravel().tolist()]
+    """Return the objects that an array holds as elements, unless all are numbers or strings, or its graph of tasks."""
+    family, found = family_of(array), []
+    for part in family.memory(array) if family else [array]:
+        if kinds.is_dask(type(part)):
+            found.append(part.dask)
+        elif isinstance(part, np.ndarray) and part.dtype.hasobject:
+            found += np.asarray(part).ravel().tolist()
     return [] if _ATOMS.issuperset(map(type, found)) else found
 
 

@@ -14,6 +14,7 @@ import types
 import weakref
 from unittest import mock
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
@@ -280,3 +281,16 @@ def test_an_argument_is_found_in_a_cell(make, cell):
     x, column = np.ones(1), np.empty(1, object)
     column[0] = x
     assert fuse(function_with_body("x", f"y = x * 2; {cell}.fill(7); return y + x", t=make(column)))(x) == 9
+
+
+def test_an_argument_is_found_in_a_graph_of_tasks():
+    x = np.ones(1)
+    lazy = da.ones(1).map_blocks(np.multiply, x)
+    assert fuse(function_with_body("x", "x += 1; return x * lazy.compute()", lazy=lazy))(x) == 4
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_an_argument_is_found_in_a_traced_module():
+    net = torch.jit.trace(torch.nn.Linear(1, 1, bias=False).requires_grad_(False), torch.ones(1))
+    fused = fuse(function_with_body("w", "w.fill_(3); return w * net(one)", net=net, one=torch.ones(1)))
+    assert fused(net.weight) == 9
