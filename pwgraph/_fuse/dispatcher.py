@@ -29,7 +29,7 @@ from pwgraph._fuse.leaves import Leaves, shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, attachments, cells, gradients
+from pwgraph._fuse.reach import Reach, allocations, attachments, cells, gradients
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.settings import Settings
@@ -124,6 +124,7 @@ class Dispatcher:
             else:
                 assert found is not None
                 call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
+            call.named = [*call.named, *allocations(call.named, names)]
             if "backward" in names or not is_complete:  # Autograd's graph cannot be searched.
                 call.named = list(call.leaves)
             if call.may_write and makes_writes:

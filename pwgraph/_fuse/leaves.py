@@ -153,6 +153,8 @@ def viewable_parts(value: Any) -> list[Any]:
         return [part for x in family.memory(value) for part in viewable_parts(x)]
     if isinstance(value, np.ndarray):
         return [value if value.dtype.kind in "biuf" else _as_bytes(value)]
+    if kinds.is_tensor(type(value)) and (inner := _inner_tensors(value)):
+        return [part for x in inner for part in viewable_parts(x)]
     if kinds.is_tensor(type(value)) and "sparse" in str(value.layout):
         return viewable_parts(value._values() if value.is_sparse else value.detach().values())
     if kinds.is_tensor(type(value)):
@@ -163,6 +165,13 @@ def viewable_parts(value: Any) -> list[Any]:
         return [_as_bytes(np.asarray(value.getbuffer() if isinstance(value, io.BytesIO) else memoryview(value)))]
     except (TypeError, ValueError, NotImplementedError):  # It is closed, or has a format that NumPy lacks.
         return []
+
+
+def _inner_tensors(tensor: Any) -> list[Any]:
+    """Return the tensors that hold the elements of a nested or a masked one."""
+    if tensor.is_nested:
+        return [tensor.values()]
+    return [tensor._masked_data, tensor._masked_mask] if type(tensor).__name__ == "MaskedTensor" else []
 
 
 def _as_bytes(array: Any) -> Any:

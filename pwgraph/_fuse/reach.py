@@ -55,6 +55,7 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
 }
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
 _INTERFACES = ("__array_interface__", "__cuda_array_interface__")
+_LEAVE_TENSORS = ("_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_")
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
 _CALLED_BY_LIBRARIES = ("__getattr__", "write", "flush", "close", "keys")
 _NAMES_OF_MODULES = {
@@ -117,6 +118,8 @@ class Reach:
                 self._pending += attachments(value) + cells(value) + gradients([value])
                 self._pending += [getattr(value, name, None) for name in self.names.intersection(("base", "_base"))]
                 self._visit_class(kind)
+                if kinds.has_labels(kind):  # Those are arrays too.
+                    self._open(value, with_methods=False)
         elif kind is types.FunctionType:
             self._visit_function(value)
         elif issubclass(kind, type):
@@ -230,10 +233,10 @@ class Reach:
 
 def attachments(array: Any) -> list[Any]:
     """Return the objects that an array holds as attributes. A wrapper's own parts do not count."""
-    held = [x for x in getattr(array, "__dict__", {}).values() if type(x) not in _ATOMS]
-    if held and family_of(array):
-        return [x for name, x in vars(array).items() if name == "_attrs" or not name.startswith("_")]
-    return held
+    own = getattr(array, "__dict__", {})
+    if family_of(array):
+        own = {name: x for name, x in own.items() if not name.startswith("_")} | {"attrs": getattr(array, "attrs", 0)}
+    return [x for x in own.values() if type(x) not in _ATOMS]
 
 
 def cells(array: Any) -> list[Any]:
@@ -245,6 +248,20 @@ def cells(array: Any) -> list[Any]:
         elif isinstance(part, np.ndarray) and part.dtype.hasobject:
             found += np.asarray(part).ravel().tolist()
     return [] if _ATOMS.issuperset(map(type, found)) else found
+
+
+def allocations(arrays: Iterable[Any], names: frozenset[str]) -> list[Any]:
+    """Return all the memory that some views lie in, if code with these names can get at it."""
+    found: list[Any] = []
+    for view in arrays:
+        if kinds.is_tensor(type(view)) and not names.isdisjoint(_LEAVE_TENSORS):
+            with contextlib.suppress(RuntimeError):  # A sparse tensor has no storage, nor has a transform's wrapper.
+                found += adapter_named("torch.adapter").modes.tensors_over(view.untyped_storage())
+        elif not names.isdisjoint(("base", "as_strided")):
+            while is_array(view) and kinds.has_strides(type(view)) and getattr(view, "base", None) is not None:
+                view = view.base
+                found.append(view)
+    return found
 
 
 def gradients(arrays: Iterable[Any]) -> list[Any]:

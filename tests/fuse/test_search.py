@@ -294,3 +294,24 @@ def test_an_argument_is_found_in_a_traced_module():
     net = torch.jit.trace(torch.nn.Linear(1, 1, bias=False).requires_grad_(False), torch.ones(1))
     fused = fuse(function_with_body("w", "w.fill_(3); return w * net(one)", net=net, one=torch.ones(1)))
     assert fused(net.weight) == 9
+
+
+@pytest.mark.filterwarnings("ignore:.*prototype")
+@pytest.mark.parametrize(
+    ("holder", "read"),
+    [
+        ("xr.DataArray([0], attrs={'k': a})", "h.attrs['k']"),
+        ("xr.DataArray([0, 0], {'k': ('n', a)}, 'n').assign_coords(j=xr.Variable('n', a))", "h.j.values"),
+        ("pd.Series([0, 0], pd.Index(a, copy=False))", "h.index.values"),
+        ("torch.nested.nested_tensor_from_jagged(t, torch.tensor([0, 2]))", "h.values()"),
+        *(("a[:1]", "h.base"), ("t[:1]", "h._base"), ("t[:1]", "h.as_strided((2,), (1,))")),
+    ],
+)
+def test_an_argument_is_found_through_another_array(holder, read):
+    def run(wrap):
+        a, t = np.ones(2), torch.ones(2)
+        h = eval(holder, {"a": a, "t": t, "xr": xr, "pd": pd, "torch": torch})
+        x = t if torch.is_tensor(h) else a
+        return wrap(function_with_body("x", f"x += 1; return x * {read}.sum()", h=h))(x[1:]).item()
+
+    assert run(fuse) == run(lambda plain: plain)
