@@ -61,7 +61,8 @@ _CALLED_BY_LIBRARIES = ("__getattr__", "write", "flush", "close", "keys")
 _NAMES_OF_MODULES = {
     **dict.fromkeys(("copy", "pickle", "pprint"), ("copy",)),
     **dict.fromkeys(("operator", "inspect"), (COMPUTES_NAME,)),
-    "importlib": (EVALUATES,),
+    **dict.fromkeys(("importlib", "numexpr"), (EVALUATES,)),
+    "pandas": ("pandas",),
 }
 """Their code uses attributes of what it is given. These names stand for that, whatever name the body has for it."""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
@@ -97,7 +98,8 @@ class Reach:
                 self._visit(value)
             if not self._pending:
                 self._open_instances()
-        self.is_complete = not (self._pending or EVALUATES in self.names)
+        may_query = "pandas" in self.names and not self.names.isdisjoint(("query", "eval"))  # A query reads globals.
+        self.is_complete = not (self._pending or EVALUATES in self.names or may_query)
         """Otherwise there was too much to search, and the body may reach anything."""
 
     def _visit(self, value: Any) -> None:

@@ -315,3 +315,20 @@ def test_an_argument_is_found_through_another_array(holder, read):
         return wrap(function_with_body("x", f"x += 1; return x * {read}.sum()", h=h))(x[1:]).item()
 
     assert run(fuse) == run(lambda plain: plain)
+
+
+@pytest.mark.parametrize(
+    "read", ["len(frame.query('a < @u'))", "frame.eval('a < @u').sum()", "int(pd.eval('u')[0] > 1)"]
+)
+def test_an_argument_is_found_in_the_text_of_a_query(read):
+    u = np.ones(1)
+    assert (
+        fuse(function_with_body("x", f"x += 1; return x * {read}", frame=pd.DataFrame({"a": [1.5]}), u=u, pd=pd))(u)
+        == 2
+    )
+
+
+def test_an_argument_is_found_in_autograds_graph():
+    x, w = torch.ones(1), torch.ones(1, requires_grad=True)
+    body = "x.data.add_(1); return x * torch.autograd.grad(y, w)[0]"
+    assert fuse(function_with_body("x", body, y=x * w, w=w, torch=torch))(x) == 4
