@@ -112,21 +112,21 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(COMPUTES_NAME)
             elif step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec"):
                 names.add(EVALUATES)
-            elif (
-                step.opname != "LOAD_CONST" and step.argval in ("type", "__class__") and _is_called_class(steps, index)
-            ):
+            elif _may_call_class(steps, index):
                 names.add(CALLS_CLASS)
+            elif step.argval in ("format", "format_map") and "LOAD_CONST" not in (step.opname, previous.opname):
+                names.add(FORMATS_ATTRIBUTE)
     if "format" in names or "format_map" in names:
         names.update([FORMATS_ATTRIBUTE] if any(re.search(r"{\w*\.", name) for name in names) else ())
     return frozenset(names)
 
 
-def _is_called_class(steps: Sequence[dis.Instruction], index: int) -> bool:
-    """Return whether `x.__class__` or `type(x)` is called."""
-    if steps[index].argval == "__class__":
-        return is_callee(steps, index, index + 1)
-    following = [step.opname for step in steps[index + 1 : index + 6]]
-    return steps[index - 1].opname == "PUSH_NULL" or ("CALL", "PUSH_NULL") in itertools.pairwise(following)
+def _may_call_class(steps: Sequence[dis.Instruction], index: int) -> bool:
+    """Return whether a step takes an object's class for more than its name, or for `super()`."""
+    step = steps[index]
+    if step.argval == "__class__" and step.opname.startswith(("LOAD_ATTR", "LOAD_METHOD", "LOAD_DEREF")):
+        return bool(steps[index + 1].argval != "__name__" and steps[index - 1].argval != "super")
+    return (step.opname, step.argval) == ("LOAD_GLOBAL", "type")
 
 
 def _has_constant_name(steps: Sequence[dis.Instruction], start: int) -> bool:

@@ -57,9 +57,13 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
 _INTERFACES = ("__array_interface__", "__cuda_array_interface__")
 _LEAVE_TENSORS = ("_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_")
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
-_CALLED_BY_LIBRARIES = ("__getattr__", "write", "flush", "close", "keys")
+_CALLED_BY_LIBRARIES = frozenset(
+    name for kind in (np.ndarray, io.TextIOBase, io.RawIOBase, dict) for name in dir(kind) if not name.startswith("_")
+) | {"__getattr__"}
+"""A library may take an object for an array, a file or a mapping, and call these methods."""
 _NAMES_OF_MODULES = {
-    **dict.fromkeys(("copy", "pickle", "pprint"), ("copy",)),
+    **dict.fromkeys(("copy", "pickle", "pprint"), ("copy", CALLS_CLASS)),
+    "dataclasses": (CALLS_CLASS,),
     **dict.fromkeys(("operator", "inspect"), (COMPUTES_NAME,)),
     **dict.fromkeys(("importlib", "numexpr"), (EVALUATES,)),
     "pandas": ("pandas",),
@@ -70,7 +74,7 @@ _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", 
 _COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__", "__getattribute__"})
 """With these, code may call methods that it does not name."""
 _REFLECTION = _COMPUTED_NAMES | {FORMATS_ATTRIBUTE, MATCHES_CLASS}
-_REFLECTION |= {"copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save"}
+_REFLECTION |= {"copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save", "tree"}
 """With these, code uses attributes that it does not name."""
 
 
@@ -153,6 +157,7 @@ class Reach:
             module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
         self.names.update(_NAMES_OF_MODULES.get(str(module).partition(".")[0].lstrip("_"), ()))
         self.names.update([COMPUTES_NAME] if value is getattr else ())
+        self.names.update([CALLS_CLASS] if kind is classmethod else ())
         has_address = issubclass(kind, ctypes._Pointer) or (kind is dict and "typestr" in value)
         self.names.update([EVALUATES] if has_address else ())  # A pointer or an array interface may lead anywhere.
 
@@ -177,7 +182,6 @@ class Reach:
 
     def _visit_instance(self, value: Any) -> None:
         self._visit_class(type(value))
-        self._pending += [type(value)] if CALLS_CLASS in self.names else ()
         self._unopened.append(value)
         with contextlib.suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")
@@ -194,7 +198,7 @@ class Reach:
 
     def _add_scope(self, space: Mapping[str, Any]) -> None:
         self._scopes.append(space)
-        self._pending += [space[name] for name in _CALLED_BY_LIBRARIES if name in space]
+        self._pending += [space[name] for name in _CALLED_BY_LIBRARIES.intersection(space)]
         self._add_namespace(space)
 
     def _add_namespace(self, space: Mapping[str, Any]) -> None:
@@ -216,6 +220,8 @@ class Reach:
     def _open_instances(self) -> None:
         """Open those that have slots, and those on which the code may call a library's method or use reflection."""
         unopened, self._unopened = self._unopened, []
+        if CALLS_CLASS in self.names:
+            self._pending += [kind for kind in self._classes if id(kind) not in self.objects]
         reflects = not _REFLECTION.isdisjoint(self.names)
         while reflects and self._scopes:
             scope = self._scopes.pop()

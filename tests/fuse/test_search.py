@@ -2,11 +2,13 @@
 
 import collections
 import contextlib
+import copy
 import ctypes
 import enum
 import functools
 import importlib
 import io
+import json
 import logging
 import multiprocessing
 import operator
@@ -332,3 +334,34 @@ def test_an_argument_is_found_in_autograds_graph():
     x, w = torch.ones(1), torch.ones(1, requires_grad=True)
     body = "x.data.add_(1); return x * torch.autograd.grad(y, w)[0]"
     assert fuse(function_with_body("x", body, y=x * w, w=w, torch=torch))(x) == 4
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        *("s.of().total", "s.again().total", "s.anew().total", "[kind() for kind in [type(s)]][0].total"),
+        *("copy.copy(s).total", "np.amax(s)", "json.load(s)", "len(template.format(s))"),
+    ],
+)
+def test_an_argument_is_found_behind_constructors_and_unnamed_methods(read):
+    def run(wrap):
+        u = np.array([9.0])
+
+        class Stats:
+            def __init__(self):
+                self.total, self.held = u.sum(), u
+
+            def anew(self):
+                return self.__class__()
+
+            of = classmethod(lambda cls: cls())
+            again = functools.partialmethod(lambda self: type(self)())
+
+        if "amax" in read or "json" in read:
+            Stats.max, Stats.read = lambda self, **options: u.max(), lambda self: str(u[0])
+        if "copy" in read:
+            Stats.__reduce__ = lambda self: (Stats, ())
+        scope = {"s": Stats(), "template": "{0.held}", "np": np, "json": json, "copy": copy}
+        return wrap(function_with_body("x", f"x += 1; return x * {read}", **scope))(u)
+
+    assert run(fuse) == run(lambda plain: plain)
