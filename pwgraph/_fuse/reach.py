@@ -56,6 +56,8 @@ _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
 _INTERFACES = ("__array_interface__", "__cuda_array_interface__")
 _LEAVE_TENSORS = ("_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_")
+_SYNTAX = frozenset(f"__{x}__" for x in ("call", "add", "mul", "matmul", "getitem", "iter", "next", "enter"))
+"""A class that Python's syntax can use, with no name in the code, has one of these."""
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
 _CALLED_BY_LIBRARIES = frozenset(
     name for kind in (np.ndarray, io.TextIOBase, io.RawIOBase, dict) for name in dir(kind) if not name.startswith("_")
@@ -112,7 +114,7 @@ class Reach:
         if kind in STAND_IN_CLASSES or is_held(value):  # The body has stored a result in an argument's list or dict.
             return
         self._note_reflection(value, kind)
-        if issubclass(kind, getattr(sys.modules.get("torch.nn"), "Module", ())):
+        if _is_module(kind):
             self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
             if issubclass(kind, sys.modules["torch"].jit.ScriptModule):  # Its tensors are kept in compiled code.
                 self.names.add(EVALUATES)
@@ -133,6 +135,7 @@ class Reach:
             self._visit_class(kind)
             own = [vars(x) for x in value.__mro__ if not is_library(x.__module__) or "__dataclass_fields__" in vars(x)]
             self._pending += [space.get(name) for space in own for name in ("__init__", "_member_map_")]
+            self._pending += _methods(value) if own and _runs_unread_code(value) else ()
             self._pending += type.__subclasses__(value) if "__subclasses__" in self.names else ()
         elif issubclass(kind, _BUFFERS):
             self.arrays.append(value)
@@ -301,11 +304,21 @@ def _ends_with_one_of(module: str, names: frozenset[str]) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _runs_unread_code(kind: Any) -> bool:
-    """Return whether a class is a library's, or has a base in Python's own. Its objects may use all that they hold."""
+    """Return whether a class is a library's, or has a base whose code may run unnamed and use all that an object holds.
+
+    That is any base of Python's own, and one of an array library's with operators or a call. A torch module's is known.
+    """
     if _package(kind) == "pwgraph":
         return False
-    bases = {_package(base) for base in kind.__mro__[:-1] if is_library(base.__module__)}
-    return is_library(kind.__module__) or bool(bases - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
+    bases = [base for base in kind.__mro__[:-1] if is_library(base.__module__)]
+    has_syntax = any(not _SYNTAX.isdisjoint(vars(x)) for x in bases if _package(x) in ARRAY_LIBRARIES)
+    if has_syntax and not _is_module(kind):
+        return True
+    return is_library(kind.__module__) or bool(set(map(_package, bases)) - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
+
+
+def _is_module(kind: Any) -> bool:
+    return issubclass(kind, getattr(sys.modules.get("torch.nn"), "Module", ()))
 
 
 def _methods(kind: type) -> list[Any]:

@@ -365,3 +365,14 @@ def test_an_argument_is_found_behind_constructors_and_unnamed_methods(read):
         return wrap(function_with_body("x", f"x += 1; return x * {read}", **scope))(u)
 
     assert run(fuse) == run(lambda plain: plain)
+
+
+@pytest.mark.parametrize(
+    "read", ["shift(torch.zeros(1))", "Shift()(torch.zeros(1))", "float(json.dumps(..., cls=Encoder))"]
+)
+def test_an_argument_is_found_in_a_method_that_a_base_class_calls(read):
+    u = torch.ones(1)
+    kind = type("Shift", (torch.distributions.Transform,), {"_call": lambda self, x: x + u})
+    encoder = type("Encoder", (json.JSONEncoder,), {"default": lambda self, value: u.item()})
+    scope = {"shift": kind(), "Shift": kind, "Encoder": encoder, "torch": torch, "json": json}
+    assert fuse(function_with_body("x", f"x += 1; return x * {read}", **scope))(u) == 4
