@@ -116,8 +116,6 @@ class Reach:
         self._note_reflection(value, kind)
         if _is_module(kind):
             self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
-            if issubclass(kind, sys.modules["torch"].jit.ScriptModule):  # Its tensors are kept in compiled code.
-                self.names.add(EVALUATES)
         if kind in _HIDDEN_REFERENTS:
             self._pending += _HIDDEN_REFERENTS[kind](value)
         elif is_array(value):
@@ -162,7 +160,8 @@ class Reach:
         self.names.update([COMPUTES_NAME] if value is getattr else ())
         self.names.update([CALLS_CLASS] if kind is classmethod else ())
         has_address = issubclass(kind, ctypes._Pointer) or (kind is dict and "typestr" in value)
-        self.names.update([EVALUATES] if has_address else ())  # A pointer or an array interface may lead anywhere.
+        # A pointer or an array interface may lead anywhere, and TorchScript keeps its tensors in compiled code.
+        self.names.update([EVALUATES] if has_address or _is_torchscript(kind) else ())
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending += vars(function).values()
@@ -315,6 +314,11 @@ def _runs_unread_code(kind: Any) -> bool:
     if has_syntax and not _is_module(kind):
         return True
     return is_library(kind.__module__) or bool(set(map(_package, bases)) - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
+
+
+def _is_torchscript(kind: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return bool(torch and issubclass(kind, (torch.jit.ScriptModule, torch.ScriptMethod, torch.ScriptFunction)))
 
 
 def _is_module(kind: Any) -> bool:

@@ -292,9 +292,11 @@ def test_an_argument_is_found_in_a_graph_of_tasks():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
-def test_an_argument_is_found_in_a_traced_module():
+@pytest.mark.parametrize("is_method", [False, True])
+def test_an_argument_is_found_in_a_traced_module(is_method):
     net = torch.jit.trace(torch.nn.Linear(1, 1, bias=False).requires_grad_(False), torch.ones(1))
-    fused = fuse(function_with_body("w", "w.fill_(3); return w * net(one)", net=net, one=torch.ones(1)))
+    callee = net.forward if is_method else net
+    fused = fuse(function_with_body("w", "w.fill_(3); return w * net(one)", net=callee, one=torch.ones(1)))
     assert fused(net.weight) == 9
 
 
