@@ -52,6 +52,7 @@ _NEEDS_REAL_LIST = re.compile(
     r"type|_?(py)?tree|tree_(map|flatten|leaves|reduce|struct|all|iter|util).*|heap(q|p.+|ify|replace)"
 )
 """Code that has such a name tells containers apart by their exact class, or changes one without its methods."""
+_SHOW_DEVICE = ("device", "get_device", "is_cpu", "is_cuda", "is_meta")
 _MAX_ANALYSES = 16
 """For one signature. A body whose bindings change more often than this is taken as one that may do anything."""
 
@@ -232,7 +233,8 @@ class Dispatcher:
             return
         if modes and own and not modes.can_keep(own):
             return
-        settings = modes.settings(call.switched_grad, bool(own) or "device" in analysis.names) if modes else []
+        may_see_device = bool(own) or not analysis.names.isdisjoint(_SHOW_DEVICE)
+        settings = modes.settings(call.switched_grad, may_see_device) if modes else []
         settings += [np.geterr] * (CATCHES in analysis.names)
         if not analysis.names.isdisjoint(FORMATTING):
             settings += [np.get_printoptions, modes.print_options] if modes else [np.get_printoptions]

@@ -44,7 +44,7 @@ _ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType, ty
 _DICTS = (dict, collections.OrderedDict)
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
-_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array, io.BytesIO)
+_BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array, ctypes.Structure, ctypes.Union, io.BytesIO)
 _HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
     np.flatiter: lambda iterator: [iterator.base],
@@ -66,11 +66,14 @@ _CALLED_BY_LIBRARIES = frozenset(
 _NAMES_OF_MODULES = {
     **dict.fromkeys(("copy", "pickle", "pprint"), ("copy", CALLS_CLASS)),
     "dataclasses": (CALLS_CLASS,),
-    **dict.fromkeys(("operator", "inspect"), (COMPUTES_NAME,)),
-    **dict.fromkeys(("importlib", "numexpr"), (EVALUATES,)),
+    **dict.fromkeys(("operator", "inspect", "scipy"), (COMPUTES_NAME,)),
+    **dict.fromkeys(("importlib", "numexpr", "threading", "queue"), (EVALUATES,)),
     "pandas": ("pandas",),
 }
-"""Their code uses attributes of what it is given. These names stand for that, whatever name the body has for it."""
+"""Their code uses attributes of what it is given, or lets other code run.
+
+These names stand for that, whatever name the body has for it.
+"""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
 _COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__", "__getattribute__"})

@@ -12,6 +12,8 @@ import json
 import logging
 import multiprocessing
 import operator
+import queue
+import threading
 import types
 import weakref
 from unittest import mock
@@ -20,6 +22,7 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse.linalg
 import torch
 import xarray as xr
 
@@ -378,3 +381,19 @@ def test_an_argument_is_found_in_a_method_that_a_base_class_calls(read):
     encoder = type("Encoder", (json.JSONEncoder,), {"default": lambda self, value: u.item()})
     scope = {"shift": kind(), "Shift": kind, "Encoder": encoder, "torch": torch, "json": json}
     assert fuse(function_with_body("x", f"x += 1; return x * {read}", **scope))(u) == 4
+
+
+def test_an_argument_is_found_behind_scipys_protocol_and_a_structure():
+    u = np.ones(2)
+    diagonal = type("Diagonal", (), {"shape": (2, 2), "dtype": u.dtype, "matvec": lambda self, v: u * v})()
+    body = "x += 1; return x * scipy.sparse.linalg.aslinearoperator(a).dot([1, 1])"
+    assert fuse(function_with_body("x", body, scipy=scipy, a=diagonal))(u).tolist() == [4, 4]
+    record = type("Record", (ctypes.Structure,), {"_fields_": [("a", ctypes.c_double)]})(1)
+    assert fuse(function_with_body("x", "x += 1; return x * s.a", s=record))(np.frombuffer(record)) == 4
+
+
+def test_a_thread_that_the_body_waits_for_sees_its_writes():
+    u, requests, answers = np.ones(1), queue.Queue(), queue.Queue()
+    threading.Thread(target=lambda: answers.put(requests.get() * u.item()), daemon=True).start()
+    fused = fuse(function_with_body("x", "x += 1; a.put(1); return x * b.get()", a=requests, b=answers))
+    assert fused(u) == 4

@@ -222,3 +222,10 @@ def test_methods_compare_by_their_instances():
 def test_a_number_has_only_its_own_special_methods(name):
     fused = fuse(lambda x, n: x * (n if hasattr(n, name) else max(n, 0.0)))
     assert [fused(np.ones(1), n).item() for n in (1.0, -1.0)] == [1, 0]
+
+
+def test_a_tensor_that_the_body_makes_shows_the_default_device():
+    fused, x = fuse(lambda x: x * (2 if torch.zeros(1).is_meta else 3)), torch.ones(1)
+    for device, expected in [("cpu", 3), ("cpu", 3), ("meta", 2)]:
+        with torch.device(device):
+            assert fused(x) == expected
