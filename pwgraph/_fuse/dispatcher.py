@@ -135,6 +135,10 @@ class Dispatcher:
                 call.find_aliases(ASSIGNS_DATA in names)
             if call.modes:
                 call.watch_arguments()
+        if found:
+            found.let_go()
+            has_wrappers = call.wrappers or any(map(family_of, call.named))  # Only those ask for the arrays again.
+            call.named = call.named if has_wrappers else ()
         if not analysis or analysis.sets_attributes:
             call.search = lambda: Reach(found.roots if found else self._roots(site, values), _MOST_SEARCHED).objects
         outcome = _run_body(self.rebound(self._function) if site.converts else self._function, call, given, kwargs, out)

@@ -52,9 +52,9 @@ _OPERANDS_BEFORE_OUT: dict[Any, int] = {
 }
 _STATEFUL_PREFIXES = (
     *("__", "gi_", "_field_defaults", "bernoulli", "multinomial", "tofile", "dump"),
-    *("is_inference", "data_ptr", "ctypes"),
+    *("is_inference", "data_ptr", "ctypes", "resize"),
 )
-"""These attributes lead into the interpreter or a class, or to random numbers, a file, a mode or an address."""
+"""These attributes lead into the interpreter or a class, or to random numbers, a file, a mode or the allocator."""
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 

@@ -67,7 +67,7 @@ _NAMES_OF_MODULES = {
     **dict.fromkeys(("copy", "pickle", "pprint"), ("copy", CALLS_CLASS)),
     "dataclasses": (CALLS_CLASS,),
     **dict.fromkeys(("operator", "inspect", "scipy"), (COMPUTES_NAME,)),
-    **dict.fromkeys(("importlib", "numexpr", "threading", "queue"), (EVALUATES,)),
+    **dict.fromkeys(("importlib", "numexpr", "threading", "queue", "ctypes"), (EVALUATES,)),
     "pandas": ("pandas",),
 }
 """Their code uses attributes of what it is given, or lets other code run.
@@ -110,6 +110,12 @@ class Reach:
         may_query = "pandas" in self.names and not self.names.isdisjoint(("query", "eval"))  # A query reads globals.
         self.is_complete = not (self._pending or EVALUATES in self.names or may_query)
         """Otherwise there was too much to search, and the body may reach anything."""
+
+    def let_go(self) -> None:
+        """Keep only the ids of what was met. The body may drop an object, and count on its being freed."""
+        self.objects.update(dict.fromkeys(self.objects))
+        self.arrays, self.namespaces, self._pending = [], [], []
+        self._scopes, self._half_open, self._unopened = [], [], []
 
     def _visit(self, value: Any) -> None:
         """Add what an object leads to. `isinstance` and `getattr` are avoided, as they can run the user's code."""
@@ -223,7 +229,7 @@ class Reach:
             self._pending += _methods(kind) if with_methods else ()
 
     def _open_instances(self) -> None:
-        """Open those that have slots, and those on which the code may call a library's method or use reflection."""
+        """Open those that have slots, and those that a library's code or reflection may use."""
         unopened, self._unopened = self._unopened, []
         if CALLS_CLASS in self.names:
             self._pending += [kind for kind in self._classes if id(kind) not in self.objects]
@@ -237,7 +243,8 @@ class Reach:
         for value in unopened:
             kind: Any = type(value)
             is_users = not is_library(kind.__module__)  # The others are pwgraph's own.
-            calls_library = not _inherited(kind).isdisjoint(self.names)
+            may_be_passed = not (_is_module(kind) or any(value is root for root in self.roots))
+            calls_library = bool(may_be_passed and _inherited(kind)) or not _inherited(kind).isdisjoint(self.names)
             if is_users and (reflects or calls_library or _has_slots(kind)):
                 self._open(value, with_methods=calls_library)
             else:

@@ -397,3 +397,21 @@ def test_a_thread_that_the_body_waits_for_sees_its_writes():
     threading.Thread(target=lambda: answers.put(requests.get() * u.item()), daemon=True).start()
     fused = fuse(function_with_body("x", "x += 1; a.put(1); return x * b.get()", a=requests, b=answers))
     assert fused(u) == 4
+
+
+def test_the_search_keeps_nothing_alive():
+    state = types.SimpleNamespace(buffer=np.ones(1))
+    assert fuse(function_with_body("x", "s.buffer.resize(2); return x * s.buffer", s=state))(np.ones(2)).tolist() == [
+        1,
+        0,
+    ]
+    items = [np.ones(1), type("Item", (), {})()]
+    body = "items.clear(); return x * sum(each() is None for each in references)"
+    assert fuse(function_with_body("x", body, items=items, references=list(map(weakref.ref, items))))(np.ones(1)) == 2
+
+
+def test_an_argument_is_found_in_a_subclass_that_a_library_is_given():
+    mean, distributions = torch.ones(1), torch.distributions
+    ours, standard = type("Ours", (distributions.Normal,), {})(mean, 1.0), distributions.Normal(0.0, 1.0)
+    scope = {"divergence": distributions.kl_divergence, "ours": ours, "standard": standard}
+    assert fuse(function_with_body("x", "x += 1; return divergence(ours, standard)", **scope))(mean) == 2
