@@ -108,7 +108,11 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(DIVIDES)
             elif (step.opname, step.argval) == ("LOAD_GLOBAL", "int"):
                 names.add(NAMES_INT)
-            elif (step.opname, step.argval) == ("LOAD_GLOBAL", "getattr") and not _has_constant_name(steps, index):
+            elif (
+                step.opname == "LOAD_GLOBAL"
+                and step.argval in ("getattr", "setattr")
+                and not _has_constant_name(steps, index)
+            ):
                 names.add(COMPUTES_NAME)
             elif step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec"):
                 names.add(EVALUATES)

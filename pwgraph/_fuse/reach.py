@@ -108,7 +108,9 @@ class Reach:
             if not self._pending:
                 self._open_instances()
         may_query = "pandas" in self.names and not self.names.isdisjoint(("query", "eval"))  # A query reads globals.
-        self.is_complete = not (self._pending or EVALUATES in self.names or may_query)
+        self.is_complete = not (
+            self._pending or EVALUATES in self.names or may_query or self.names >= {"sys", "modules"}
+        )
         """Otherwise there was too much to search, and the body may reach anything."""
 
     def let_go(self) -> None:
@@ -166,7 +168,7 @@ class Reach:
         else:
             module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
         self.names.update(_NAMES_OF_MODULES.get(str(module).partition(".")[0].lstrip("_"), ()))
-        self.names.update([COMPUTES_NAME] if value is getattr else ())
+        self.names.update([COMPUTES_NAME] if value is getattr or value is setattr else ())
         self.names.update([CALLS_CLASS] if kind is classmethod else ())
         has_address = issubclass(kind, ctypes._Pointer) or (kind is dict and "typestr" in value)
         # A pointer or an array interface may lead anywhere, and TorchScript keeps its tensors in compiled code.
@@ -243,7 +245,7 @@ class Reach:
         for value in unopened:
             kind: Any = type(value)
             is_users = not is_library(kind.__module__)  # The others are pwgraph's own.
-            may_be_passed = not (_is_module(kind) or any(value is root for root in self.roots))
+            may_be_passed = not any(value is root for root in self.roots)  # `self` is too dear to open on each call.
             calls_library = bool(may_be_passed and _inherited(kind)) or not _inherited(kind).isdisjoint(self.names)
             if is_users and (reflects or calls_library or _has_slots(kind)):
                 self._open(value, with_methods=calls_library)

@@ -13,6 +13,7 @@ import logging
 import multiprocessing
 import operator
 import queue
+import sys
 import threading
 import types
 import weakref
@@ -415,3 +416,20 @@ def test_an_argument_is_found_in_a_subclass_that_a_library_is_given():
     ours, standard = type("Ours", (distributions.Normal,), {})(mean, 1.0), distributions.Normal(0.0, 1.0)
     scope = {"divergence": distributions.kl_divergence, "ours": ours, "standard": standard}
     assert fuse(function_with_body("x", "x += 1; return divergence(ours, standard)", **scope))(mean) == 2
+
+
+def test_an_argument_is_found_in_a_module_that_torch_is_given():
+    model = type("Model", (torch.nn.Module,), {})()
+    model.scale = torch.nn.Parameter(torch.ones(1), requires_grad=False)
+    average = torch.optim.swa_utils.AveragedModel(model)
+    fuse(function_with_body("p", "p += 1; average.update_parameters(model)", average=average, model=model))(model.scale)
+    assert average.module.scale == 2
+
+
+@pytest.mark.parametrize("write", ["setattr(state, name, 7)", "getattr(sys.modules[__name__], name)(7)"])
+def test_an_argument_is_found_behind_a_computed_setter_and_the_table_of_modules(write, monkeypatch):
+    u = np.ones(1)
+    state = type("State", (), {"level": property(None, lambda self, value: u.fill(value))})()
+    monkeypatch.setattr(sys.modules[__name__], "level", u.fill, raising=False)
+    plain = function_with_body("x, name", f"y = x * 2; {write}; return y", state=state, sys=sys, __name__=__name__)
+    assert fuse(plain)(u, "level") == 2
