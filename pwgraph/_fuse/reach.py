@@ -58,6 +58,7 @@ _INTERFACES = ("__array_interface__", "__cuda_array_interface__")
 _LEAVE_TENSORS = ("_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_")
 _SYNTAX = frozenset(f"__{x}__" for x in ("call", "add", "mul", "matmul", "getitem", "iter", "next", "enter"))
 """A class that Python's syntax can use, with no name in the code, has one of these."""
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
 _CALLED_BY_LIBRARIES = frozenset(
     name for kind in (np.ndarray, io.TextIOBase, io.RawIOBase, dict) for name in dir(kind) if not name.startswith("_")
@@ -142,7 +143,7 @@ class Reach:
         elif issubclass(kind, type):
             self._visit_class(value)
             self._visit_class(kind)
-            own = [vars(x) for x in value.__mro__ if not is_library(x.__module__) or "__dataclass_fields__" in vars(x)]
+            own = [vars(x) for x in value.__mro__ if not _is_library_class(x) or "__dataclass_fields__" in vars(x)]
             self._pending += [space.get(name) for space in own for name in ("__init__", "_member_map_")]
             self._pending += _methods(value) if own and _runs_unread_code(value) else ()
             self._pending += type.__subclasses__(value) if "__subclasses__" in self.names else ()
@@ -204,7 +205,7 @@ class Reach:
 
     def _visit_class(self, kind: type) -> None:
         for base in kind.__mro__:
-            if base not in self._classes and not is_library(base.__module__):
+            if base not in self._classes and not _is_library_class(base):
                 self._classes.add(base)
                 self._add_scope(vars(base))
                 self._pending += [x for name, x in vars(base).items() if _is_called_by_syntax(name, x)]
@@ -226,7 +227,7 @@ class Reach:
             self._pending += [
                 x for x in held if type(x) not in _ATOMS and x is not kind and (type(x) not in _DICTS or x)
             ]
-        if not is_library(kind.__module__):
+        if not _is_library_class(kind):
             self._visit_class(kind)
             self._pending += _methods(kind) if with_methods else ()
 
@@ -244,7 +245,7 @@ class Reach:
             self._pending += [x for name, x in self._half_open.pop().items() if not name.startswith("__")]
         for value in unopened:
             kind: Any = type(value)
-            is_users = not is_library(kind.__module__)  # The others are pwgraph's own.
+            is_users = not _is_library_class(kind)  # The others are pwgraph's own.
             may_be_passed = not any(value is root for root in self.roots)  # `self` is too dear to open on each call.
             calls_library = bool(may_be_passed and _inherited(kind)) or not _inherited(kind).isdisjoint(self.names)
             if is_users and (reflects or calls_library or _has_slots(kind)):
@@ -295,8 +296,8 @@ def gradients(arrays: Iterable[Any]) -> list[Any]:
 @functools.lru_cache(maxsize=256)
 def _inherited(kind: Any) -> frozenset[str]:
     """Return the names that a class gets from a library's classes. An override may call those, but not `Module`'s."""
-    theirs = [base for base in kind.__mro__[:-1] if is_library(base.__module__)]
-    own = {name for base in kind.__mro__ if not is_library(base.__module__) for name in vars(base)}
+    theirs = [base for base in kind.__mro__[:-1] if _is_library_class(base)]
+    own = {name for base in kind.__mro__ if not _is_library_class(base) for name in vars(base)}
     found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in theirs]
     names = frozenset(itertools.chain(*found)).difference(_CASTS, vars(object), ["__module__", "__dict__"])
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
@@ -321,11 +322,19 @@ def _runs_unread_code(kind: Any) -> bool:
     """
     if _package(kind) == "pwgraph":
         return False
-    bases = [base for base in kind.__mro__[:-1] if is_library(base.__module__)]
+    bases = [base for base in kind.__mro__[:-1] if _is_library_class(base)]
     has_syntax = any(not _SYNTAX.isdisjoint(vars(x)) for x in bases if _package(x) in ARRAY_LIBRARIES)
     if has_syntax and not _is_module(kind):
         return True
-    return is_library(kind.__module__) or bool(set(map(_package, bases)) - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
+    return _is_library_class(kind) or bool(set(map(_package, bases)) - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
+
+
+def _is_library_class(kind: Any) -> bool:
+    """A class that is made by a call, or by `exec`, has the module of the code that made it. It is the user's."""
+    module = kind.__module__
+    if module in ("abc", "builtins", "types") and kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE:
+        return vars(sys.modules[module]).get(kind.__name__) is kind
+    return is_library(module)
 
 
 def _is_torchscript(kind: Any) -> bool:
@@ -338,12 +347,10 @@ def _is_module(kind: Any) -> bool:
 
 
 def _methods(kind: type) -> list[Any]:
-    own = [x for base in kind.__mro__ if not is_library(base.__module__) for x in vars(base).items()]
+    own = [x for base in kind.__mro__ if not _is_library_class(base) for x in vars(base).items()]
     if not _runs_unread_code(kind):  # An array library calls only the methods that it has itself.
         own = [
-            (name, x)
-            for name, x in own
-            if any(name in vars(base) for base in kind.__mro__ if is_library(base.__module__))
+            (name, x) for name, x in own if any(name in vars(base) for base in kind.__mro__ if _is_library_class(base))
         ]
     return [x for name, x in own if name != "__init__" and (callable(x) or type(x) in (property, *_BINDERS))]
 

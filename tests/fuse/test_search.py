@@ -433,3 +433,10 @@ def test_an_argument_is_found_behind_a_computed_setter_and_the_table_of_modules(
     monkeypatch.setattr(sys.modules[__name__], "level", u.fill, raising=False)
     plain = function_with_body("x, name", f"y = x * 2; {write}; return y", state=state, sys=sys, __name__=__name__)
     assert fuse(plain)(u, "level") == 2
+
+
+@pytest.mark.parametrize("module", ["abc", "builtins", "types"])
+def test_an_argument_is_found_in_a_class_that_a_call_has_made(module):
+    u = np.ones(1)
+    made = type("Made", (), {"__module__": module, "w": u})()
+    assert fuse(function_with_body("x", "id(made); y = x * 2; made.w.fill(0); return y", made=made))(u) == 2
