@@ -42,12 +42,17 @@ class FusedFunction:
     """What `fuse` returns. It is picklable and thread-safe, and `__wrapped__` is the plain function."""
 
     __wrapped__: Callable[..., Any]
+    # `functools.wraps` replaces `__wrapped__`, and copies another function's dict over this one's.
+    __slots__ = (
+        *("_function", "_settings", "_has_own_out", "_is_method", "_dispatcher", "_replays", "_positional"),
+        *("_foreach", "_lifting", "_is_lifted", "_under_dynamo", "__dict__", "__weakref__"),
+    )
 
     def __init__(self, function: Callable[..., Any], settings: Settings, signature_of: Any = None) -> None:
         """`signature_of` is the function that gets the arguments, if that is another one."""
         functools.update_wrapper(self, function, updated=())
         vars(self).update(_users_attributes(function))
-        self._settings = settings
+        self._function, self._settings = function, settings
         called = function if signature_of is None else signature_of
         try:
             parameters = list(inspect.signature(called, **_UNEVALUATED).parameters.values())
@@ -147,7 +152,7 @@ class FusedFunction:
     def _method(self) -> Callable[..., Any]:
         """torch.compile cannot take a method that is not made of a plain function."""
 
-        @functools.wraps(self.__wrapped__, updated=())
+        @functools.wraps(self._function, updated=())
         def method(*args: Any, **kwargs: Any) -> Any:
             return self(*args, **kwargs)
 
@@ -184,11 +189,11 @@ class FusedFunction:
             if self.__module__ != "__main__":
                 return name
             # cloudpickle must get a script's function by value, and pickle must find it by a name of its own.
-            self.__wrapped__.__qualname__ = f"{name}.__wrapped__"
-        return FusedFunction, (self.__wrapped__, self._settings), _users_attributes(self)
+            self._function.__qualname__ = f"{name}.__wrapped__"
+        return FusedFunction, (self._function, self._settings), _users_attributes(self)
 
     def __repr__(self) -> str:
-        return f"<fused {getattr(self, '__qualname__', self.__wrapped__)}>"
+        return f"<fused {getattr(self, '__qualname__', self._function)}>"
 
     def _inline(self, args: Sequence[Any], kwargs: dict[str, Any], out: Any) -> Any:
         """Run the body within another fused function, or on a graph's tensors, so that its nodes are added there."""
@@ -196,9 +201,9 @@ class FusedFunction:
         if not isinstance(context, Rules):
             if out is not None:
                 raise GraphError("out= cannot be used with a graph's tensors. Put the array in the variant pack.")
-            return self.__wrapped__(*args, **kwargs)
+            return self._function(*args, **kwargs)
         with context.widening(widen), context.following((*args, *kwargs.values())):
-            returned = self._dispatcher.rebound(self.__wrapped__)(*map(context.lift, args), **kwargs)
+            returned = self._dispatcher.rebound(self._function)(*map(context.lift, args), **kwargs)
         if out is None and widen is None:
             return returned
         several = isinstance(returned, tuple | list)
@@ -223,7 +228,7 @@ def _users_attributes(function: Any) -> dict[str, Any]:
 def _binds_instance(function: Any) -> bool:
     """Return whether a callable gets the instance as its first argument when it is an attribute of a class."""
     if isinstance(function, FusedFunction):
-        return _binds_instance(function.__wrapped__)
+        return _binds_instance(function._function)
     if isinstance(function, functools.partial):
         return sys.version_info >= (3, 14)
     return hasattr(type(function), "__get__") and not isinstance(function, types.MethodType | staticmethod)

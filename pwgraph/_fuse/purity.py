@@ -191,7 +191,7 @@ class _Analyzer:
             self.callee(
                 function.__func__, {0: bound} | {k + 1 if isinstance(k, int) else k: x for k, x in roots.items()}
             )
-        elif isinstance(function, functools.partial):
+        elif type(function) is functools.partial:
             modules: dict[int | str, _Root] = {
                 n: (self._constant(x), x) for n, x in enumerate(function.args) if type(x) is types.ModuleType
             }
@@ -348,7 +348,7 @@ class _Analyzer:
         """Follow `owner.name = value` or `owner.name += value`, where the attribute holds a number."""
         is_augmented = steps[index].opname == "COPY"
         name, setter = steps[index + is_augmented].argval, type(owner).__setattr__
-        is_plain = isinstance(setter, types.WrapperDescriptorType) or setter.__module__ == "torch.nn.modules.module"
+        is_plain = isinstance(setter, types.WrapperDescriptorType) or _home_of(setter) == "torch.nn.modules.module"
         if not is_plain or name == "data" or type(_plain_attribute(owner, name)) not in (bool, int, float):
             raise _OpaqueError
         self._fixed(f"type({expression})", type(owner))
@@ -381,7 +381,7 @@ class _Analyzer:
             self._may_write |= bool(owner.inplace)
         self._script.require(f"{expression}.{name}.__self__ is {expression}")
         self._fixed(f"{expression}.{name}.__func__", method.__func__)
-        if method.__module__ == "torch.nn.modules.dropout" and name == "forward" and not owner.training:
+        if _home_of(method) == "torch.nn.modules.dropout" and name == "forward" and not owner.training:
             self._fixed(f"{expression}.training", owner.training)  # Dropout that is off returns its argument.
         else:
             self.callee(method.__func__, {0: (expression, owner)})
@@ -440,7 +440,12 @@ def _converts_to_numpy(function: Any) -> bool:
 
 def _is_torchs(function: Any) -> bool:
     """Return whether torch defines a function. Its modules always pass `inplace`, so their attribute counts."""
-    return bool(function.__globals__.get("__name__", "").startswith("torch."))
+    return _home_of(function).startswith("torch.")
+
+
+def _home_of(function: Any) -> str:
+    """Return the module that a function's code is in. `functools.wraps` changes its `__module__`, but not this."""
+    return str(getattr(function, "__globals__", {}).get("__name__", ""))
 
 
 def _items(container: Any) -> Any:
@@ -473,7 +478,7 @@ def _plain_attribute(owner: Any, name: str) -> Any:
         raise _OpaqueError
     found = inspect.getattr_static(owner, name, _OpaqueError)
     if found is _OpaqueError:
-        if getattr(getattr(kind, "__getattr__", None), "__module__", None) != "torch.nn.modules.module":
+        if _home_of(getattr(kind, "__getattr__", None)) != "torch.nn.modules.module":
             raise _OpaqueError
     elif (
         hasattr(type(found), "__get__")
@@ -496,9 +501,10 @@ _PLAIN_DESCRIPTORS = (
 def _transparently_wrapped(function: Any) -> Any:
     """Return the function below `fuse` or below `torch.no_grad()`, and None for any other."""
     if type(function).__module__ == "pwgraph._fuse.fused":
-        return function.__wrapped__
+        return function._function
     if isinstance(function, types.FunctionType) and function.__globals__.get("__name__") == "torch.utils._contextlib":
-        factory = inspect.getclosurevars(function).nonlocals.get("ctx_factory")
+        cells = inspect.getclosurevars(function).nonlocals
+        factory = cells.get("ctx_factory")
         if type(getattr(factory, "__self__", None)).__name__ in ("no_grad", "enable_grad"):
-            return function.__wrapped__  # type: ignore[attr-defined]
+            return cells.get("func")  # `functools.wraps` may have replaced its `__wrapped__`.
     return None

@@ -196,6 +196,7 @@ class Reach:
 
     def _visit_instance(self, value: Any) -> None:
         self._visit_class(type(value))
+        self._pending += [value._function] if type(value).__module__ == "pwgraph._fuse.fused" else ()
         self._unopened.append(value)
         with contextlib.suppress(AttributeError):
             attributes = object.__getattribute__(value, "__dict__")

@@ -229,3 +229,32 @@ def test_a_tensor_that_the_body_makes_shows_the_default_device():
     for device, expected in [("cpu", 3), ("cpu", 3), ("meta", 2)]:
         with torch.device(device):
             assert fused(x) == expected
+
+
+@pytest.mark.parametrize("inner", [lambda x: x + 1, fuse(lambda x: x + 1)])
+@pytest.mark.parametrize("decorator", [fuse, torch.no_grad()])
+def test_a_body_is_followed_below_functools_wraps(decorator, inner):
+    @functools.wraps(inner)
+    @decorator
+    def scaled(x):
+        return inner(x) * scale
+
+    outer = fuse(lambda x: scaled(x) * 2)
+    for scale in (1, 1, 10):
+        assert (scaled(torch.ones(1)), outer(torch.ones(1))) == (2 * scale, 4 * scale)
+
+
+def test_an_override_is_not_taken_for_the_librarys_own():
+    class Scaled(functools.partial):
+        def __call__(self, x):
+            return super().__call__(x) * scale
+
+    class Dropout(torch.nn.Dropout):
+        @functools.wraps(torch.nn.Dropout.forward)
+        def forward(self, x):
+            return x * scale
+
+    for callee in (Scaled(torch.abs), Dropout().eval()):
+        fused = fuse(function_with_body("x", "return callee(x)", callee=callee))
+        for scale in (1, 1, 2):
+            assert fused(torch.ones(1)) == scale
