@@ -162,9 +162,7 @@ class Call(Returns):
                     has_writes=out is not None or bool(outcome.plan and outcome.plan.has_writes)
                 ):
                     return outcome.run(self.leaves, out)
-            if self.is_grad_enabled() == self.started_with_grad:
-                return outcome.run(self.leaves, out)
-            with self.modes.set_grad_enabled(self.started_with_grad):
+            with self.in_first_grad_mode():
                 return outcome.run(self.leaves, out)
         except Error:
             self._undo_writes()

@@ -1,6 +1,5 @@
 """`fuse` and its options."""
 
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any, overload
 
@@ -9,6 +8,7 @@ from pwgraph._core.dtypes import FLOAT8S, KIND, Kind, TypeLike, optional_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse.fused import FusedFunction
 from pwgraph._fuse.settings import Settings
+from pwgraph._spellings import kinds
 
 
 @overload
@@ -62,7 +62,7 @@ def fuse(
     def decorate(function: Callable[..., Any]) -> FusedFunction:
         if not callable(function):
             raise GraphError(f"fuse takes a function, got {function!r}. Options go by keyword: backend='cpu'.")
-        if isinstance(function, getattr(sys.modules.get("torch.nn"), "Module", ())):
+        if isinstance(function, kinds.torch_module_class()):
             from pwgraph._fuse.modules import fused_module
 
             return fused_module(function, settings)

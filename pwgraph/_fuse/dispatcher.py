@@ -126,9 +126,8 @@ class Dispatcher:
                 assert found is not None
                 call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
             call.named = [*call.named, *allocations(call.named, names)]
-            if (
-                "backward" in names or names >= {"autograd", "grad"} or not is_complete
-            ):  # Autograd's graph cannot be searched.
+            runs_autograd = "backward" in names or names >= {"autograd", "grad"}  # Its graph cannot be searched.
+            if runs_autograd or not is_complete:
                 call.named = list(call.leaves)
             if call.may_write and makes_writes:
                 call.named = [*call.named, *gradients(call.leaves if "grad" in names else ())]

@@ -8,7 +8,6 @@ The one effect that it follows is an assignment to a number in an attribute. Suc
 import dis
 import functools
 import inspect
-import sys
 import types
 import weakref
 from collections.abc import Callable, Sequence
@@ -39,6 +38,7 @@ from pwgraph._fuse.script import Script
 from pwgraph._fuse.stateless import is_immutable, is_in_place_operator, is_stateless, may_gain_attributes
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
+from pwgraph._spellings import kinds
 from pwgraph._spellings import torch as torch_spellings
 
 _EFFECTS = ("STORE_GLOBAL", "DELETE_", "IMPORT_", "LOAD_NAME", "LOAD_BUILD_CLASS", "LOAD_SUPER_ATTR", "LOAD_LOCALS")
@@ -453,7 +453,7 @@ def _items(container: Any) -> Any:
 
 
 def _is_module(value: Any) -> bool:
-    return isinstance(value, getattr(sys.modules.get("torch.nn"), "Module", ()))
+    return isinstance(value, kinds.torch_module_class())
 
 
 def _holds_objects(function: Any) -> bool:
@@ -502,7 +502,7 @@ def _transparently_wrapped(function: Any) -> Any:
     """Return the function below `fuse` or below `torch.no_grad()`, and None for any other."""
     if type(function).__module__ == "pwgraph._fuse.fused":
         return function._function
-    if isinstance(function, types.FunctionType) and function.__globals__.get("__name__") == "torch.utils._contextlib":
+    if isinstance(function, types.FunctionType) and _home_of(function) == "torch.utils._contextlib":
         cells = inspect.getclosurevars(function).nonlocals
         factory = cells.get("ctx_factory")
         if type(getattr(factory, "__self__", None)).__name__ in ("no_grad", "enable_grad"):

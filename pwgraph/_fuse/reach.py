@@ -344,7 +344,7 @@ def _is_torchscript(kind: Any) -> bool:
 
 
 def _is_module(kind: Any) -> bool:
-    return issubclass(kind, getattr(sys.modules.get("torch.nn"), "Module", ()))
+    return issubclass(kind, kinds.torch_module_class())
 
 
 def _methods(kind: type) -> list[Any]:

@@ -3,11 +3,17 @@
 Each function takes a class and not an array, as pandas and xarray objects answer for their labels as attributes.
 """
 
+import sys
 from typing import Any
 
 
 def is_tensor(kind: Any) -> bool:
     return hasattr(kind, "requires_grad")
+
+
+def torch_module_class() -> Any:
+    """Return `torch.nn.Module`, or no classes if torch has not been imported."""
+    return getattr(sys.modules.get("torch.nn"), "Module", ())
 
 
 def is_jax(kind: Any) -> bool:
