@@ -31,14 +31,20 @@ def gradient_args(node: Node) -> tuple[int, ...]:
     return node.args[1:] if node.op is ops.STRAIGHT_THROUGH else node.args
 
 
+def gradient_sources(ir: IR, requires_grad: Sequence[bool]) -> list[frozenset[int]]:
+    """Return, for each output, the positions of the marked inputs that its gradient can reach."""
+    pairs = enumerate(zip(ir.inputs, requires_grad, strict=True))
+    sources = {index: frozenset({position}) for position, (index, required) in pairs if required}
+    none: frozenset[int] = frozenset()
+    for index, node in enumerate(ir.nodes):
+        if node.op is ops.CAST or (KIND[node.stored] is Kind.FLOAT if node.stored else _is_float(node)):
+            sources[index] = sources.get(index, none).union(*[sources.get(x, none) for x in gradient_args(node)])
+    return [sources.get(x, none) if _is_float(ir.nodes[x]) else none for x in ir.outputs]
+
+
 def constant_outputs(ir: IR, requires_grad: Sequence[bool]) -> list[int]:
     """Return the positions of the outputs that no gradient of the marked inputs can pass through."""
-    marked = {index for index, required in zip(ir.inputs, requires_grad, strict=True) if required}
-    for index, node in enumerate(ir.nodes):
-        passes = node.op is ops.CAST or (KIND[node.stored] is Kind.FLOAT if node.stored else _is_float(node))
-        if passes and not marked.isdisjoint(gradient_args(node)):
-            marked.add(index)
-    return [position for position, x in enumerate(ir.outputs) if x not in marked or not _is_float(ir.nodes[x])]
+    return [position for position, sources in enumerate(gradient_sources(ir, requires_grad)) if not sources]
 
 
 def pullback(ir: IR, wanted: Sequence[bool], given: Sequence[bool], long_axes: Sequence[Sequence[bool]]) -> Pullback:

@@ -1,16 +1,18 @@
 """A graph as a node of torch's autograd graph. It saves its inputs and nothing else."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
 from pwgraph._adapters.torch import private
 from pwgraph._adapters.torch.custom_op import run_as_op
-from pwgraph._adapters.torch.gradients import Backward, dense, tangents_of
+from pwgraph._adapters.torch.gradients import Backward, dense, save, saveable, saved, tangents_of
 from pwgraph._adapters.torch.memory import is_traced
+from pwgraph._adapters.torch.parts import Parts
 from pwgraph._core.dtypes import is_python_number, scalar_dtype
-from pwgraph._ir.gradient import constant_outputs
+from pwgraph._ir import IR
+from pwgraph._ir.gradient import constant_outputs, gradient_sources
 from pwgraph._runtime import Call, Executable
 from pwgraph._runtime.calls import Shortcut
 from pwgraph._runtime.operands import types_and_shapes
@@ -22,27 +24,10 @@ def is_symbolic(value: object) -> bool:
     return scalar_dtype(value) is not None and not is_python_number(value)
 
 
-def _saveable(tensor: Any) -> Any:
-    """torch saves no tensor that was made in inference mode, as that has no version counter."""
-    return tensor.clone() if tensor.is_inference() else tensor
-
-
-def _save(ctx: Any, inputs: Sequence[Any]) -> list[Any]:
-    tensors = [_saveable(value) if isinstance(value, torch.Tensor) else None for value in inputs]
-    ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in inputs]
-    ctx.save_for_backward(*tensors)
-    ctx.set_materialize_grads(False)
-    return tensors
-
-
-def _saved(ctx: Any) -> list[Any]:
-    return [number if x is None else x for x, number in zip(ctx.saved_tensors, ctx.numbers, strict=True)]
-
-
-def _constant_outputs(executable: Executable, inputs: Sequence[Any]) -> list[int]:
-    """Return the outputs that no gradient passes through. A running mean must not keep each step's graph alive."""
+def _gradient_problem(executable: Executable, inputs: Sequence[Any]) -> tuple[IR, list[bool]]:
+    """Return a call's graph, and for each input whether it requires grad."""
     ir = executable.specialize(types_and_shapes(executable.source, inputs)[0])
-    return constant_outputs(ir, [getattr(value, "requires_grad", False) for value in inputs])
+    return ir, [getattr(value, "requires_grad", False) for value in inputs]
 
 
 class Site:
@@ -52,7 +37,8 @@ class Site:
         self.executable = executable
         self.backwards: dict[tuple[type, ...], Backward] = {}
         """By the classes of the outputs' gradients, which tell the absent ones."""
-        self.constant = _constant_outputs(executable, inputs)
+        self.constant = constant_outputs(*_gradient_problem(executable, inputs))
+        """The outputs that no gradient passes through. A running mean must not keep each step's graph alive."""
         self.has_numbers = not all(isinstance(value, torch.Tensor) for value in inputs)
         self.all_require_grad = all(getattr(value, "requires_grad", False) for value in inputs)
 
@@ -68,9 +54,9 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
         site, results = made
         ctx.site = site
         if site.has_numbers:
-            _save(ctx, inputs)
+            save(ctx, inputs)
         else:
-            ctx.save_for_backward(*(inputs if site.all_require_grad else map(_saveable, inputs)))
+            ctx.save_for_backward(*(inputs if site.all_require_grad else map(saveable, inputs)))
             ctx.set_materialize_grads(False)
         if site.constant:
             ctx.mark_non_differentiable(*[results[position] for position in site.constant])
@@ -79,7 +65,7 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         site, classes = ctx.site, tuple(map(type, gradients))
-        inputs = _saved(ctx) if site.has_numbers else ctx.saved_tensors
+        inputs = saved(ctx) if site.has_numbers else ctx.saved_tensors
         backward = site.backwards.get(classes)
         if backward is None:
             backward = site.backwards[classes] = Backward.of(
@@ -91,12 +77,21 @@ class Fused(torch.autograd.Function):  # type: ignore[misc]
 _apply = private.bare_apply(Fused)
 
 
+def _history_of(executable: Executable, inputs: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
+    """Return what calls of one signature share, and the function that gives their results a history."""
+    sources = gradient_sources(*_gradient_problem(executable, inputs))
+    if getattr(executable.source, "follows_library", False) and len(set(filter(None, sources))) > 1:
+        return Parts(executable, sources), Parts.apply
+    return Site(executable, inputs), _apply
+
+
 def recorded_call(executable: Executable, launch: Call, shortcut: Shortcut | None, inputs: Sequence[Any]) -> Call:
     """Return the call without outs for tensors that require grad. `launch` and `shortcut` know nothing of autograd.
 
     In inference mode torch records nothing, even where grad is enabled.
     """
-    site, has_grad, is_inferring = Site(executable, inputs), torch.is_grad_enabled, torch.is_inference_mode_enabled
+    site, apply = _history_of(executable, inputs)
+    has_grad, is_inferring = torch.is_grad_enabled, torch.is_inference_mode_enabled
 
     def call(inputs: Sequence[Any], outs: Sequence[Any] | None) -> list[Any]:
         if not has_grad():
@@ -106,14 +101,14 @@ def recorded_call(executable: Executable, launch: Call, shortcut: Shortcut | Non
         else:
             with torch.no_grad():  # It may work on copies, and then runs the executable again.
                 results = launch(inputs, None)
-        return results if is_inferring() else list(_apply((site, results), *inputs))
+        return results if is_inferring() else list(apply((site, results), *inputs))
 
     if shortcut:
 
         def guarded(inputs: Sequence[Any]) -> list[Any] | None:
             results = shortcut(inputs)
             if results and has_grad() and not is_inferring():
-                return list(_apply((site, results), *inputs))
+                return list(apply((site, results), *inputs))
             return results
 
         call.shortcut = guarded  # type: ignore[attr-defined]
@@ -135,21 +130,23 @@ class FusedTransformable(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
         ctx.executable, ctx.output_types = inputs[0], [result.dtype for result in output]
-        ctx.save_for_forward(*_save(ctx, inputs[1:]))
+        ctx.save_for_forward(*save(ctx, inputs[1:]))
         constant = [position for position, result in enumerate(output) if not result.is_floating_point()]
         if not private.is_transforming(dispatch=False):
-            constant = _constant_outputs(ctx.executable, inputs[1:])  # `requires_grad` tells all there is
+            constant = constant_outputs(
+                *_gradient_problem(ctx.executable, inputs[1:])
+            )  # `requires_grad` tells all there is
         ctx.mark_non_differentiable(*[output[position] for position in constant])
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
         # The function that `torch.func.vjp` returns is called after that transform has ended.
-        inputs = [private.unwrap_if_dead(x) if isinstance(x, torch.Tensor) else x for x in _saved(ctx)]
+        inputs = [private.unwrap_if_dead(x) if isinstance(x, torch.Tensor) else x for x in saved(ctx)]
         return None, *Backward.of(ctx.executable, inputs, ctx.needs_input_grad[1:], gradients).run(inputs, gradients)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
-        return tuple(tangents_of(ctx.executable, _saved(ctx), tangents, ctx.output_types))
+        return tuple(tangents_of(ctx.executable, saved(ctx), tangents, ctx.output_types))
 
     @staticmethod
     def vmap(info: Any, axes: tuple[int | None, ...], executable: Executable, *inputs: Any) -> tuple[Any, Any]:

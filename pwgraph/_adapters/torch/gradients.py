@@ -12,6 +12,24 @@ from pwgraph._runtime import Executable, transforms
 from pwgraph._runtime.operands import types_and_shapes
 
 
+def saveable(tensor: Any) -> Any:
+    """torch saves no tensor that was made in inference mode, as that has no version counter."""
+    return tensor.clone() if tensor.is_inference() else tensor
+
+
+def save(ctx: Any, inputs: Sequence[Any]) -> list[Any]:
+    """Keep a call's tensors and numbers for the backward pass, and return the tensors, with None for each number."""
+    tensors = [saveable(value) if isinstance(value, torch.Tensor) else None for value in inputs]
+    ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in inputs]
+    ctx.save_for_backward(*tensors)
+    ctx.set_materialize_grads(False)
+    return tensors
+
+
+def saved(ctx: Any) -> list[Any]:
+    return [number if x is None else x for x, number in zip(ctx.saved_tensors, ctx.numbers, strict=True)]
+
+
 def dense(derivative: Any) -> Any:
     """Return a derivative with memory for each element. torch chooses its form, so the caller could not change that."""
     if derivative.layout is not torch.strided:
