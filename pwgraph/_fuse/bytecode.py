@@ -7,12 +7,12 @@ import os
 import re
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 ARRAY_LIBRARIES = frozenset({"numpy", "torch", "cupy", "jax", "jaxlib", "scipy", "pandas", "xarray", "dask"})
 ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
 CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
-STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY, IMPORTS = "x[i] = y", "x.data = y", "x is y", "import x"
+STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY = "x[i] = y", "x.data = y", "x is y"
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"
 DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
 COMPUTES_NAME, EVALUATES = "getattr(x, name)", "eval(text)"
@@ -27,7 +27,7 @@ CONTAINER_UPDATES = frozenset(
 )
 _ENDS_OF_EXPRESSIONS = ("RAISE", "STORE", "RETURN", "JUMP", "POP", "YIELD")
 _WRITING_NAMES = frozenset(
-    {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc", "backward"}
+    {"data", "out", "numpy", "fill", "sort", "put", "partition", "resize", "flat", "iloc", "loc"}
     | {"byteswap", "choose", "compress", "cumprod", "cumsum", "dot", "setfield", "take", "trace"}
 )
 
@@ -102,8 +102,6 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(MATCHES_CLASS)
             elif _may_format(step) and not _leads_to_raise(steps, index):
                 names.add(FORMATS)
-            elif step.opname == "IMPORT_NAME" and not is_library(step.argval):
-                names.add(IMPORTS)
             elif step.opname == "BINARY_OP" and step.argrepr in ("/", "/="):
                 names.add(DIVIDES)
             elif (step.opname, step.argval) == ("LOAD_GLOBAL", "int"):
@@ -123,6 +121,23 @@ def names_in(code: types.CodeType) -> frozenset[str]:
     if "format" in names or "format_map" in names:
         names.update([FORMATS_ATTRIBUTE] if any(re.search(r"{\w*\.", name) for name in names) else ())
     return frozenset(names)
+
+
+@functools.lru_cache(maxsize=1024)
+def imports_in(code: types.CodeType, module_count: int) -> list[str]:
+    """Return the modules that the code may import. The count of loaded modules only keeps the cache fresh."""
+    steps = [step for inner in codes_in(code) for step in dis.get_instructions(inner)]
+    imported = {step.argval for step in steps if step.opname == "IMPORT_NAME"}
+    if not imported:
+        return []
+    users = [name for name in list(sys.modules) if not is_library(name) and _ends_with_one_of(name, names_in(code))]
+    absolute = [name for name in imported if name and not any(_ends_with_one_of(x, {name}) for x in users)]
+    return [*users, *absolute, *[name.partition(".")[0] for name in imported if name in sys.modules]]
+
+
+def _ends_with_one_of(module: str, names: Collection[str]) -> bool:
+    """Return whether a module is named in full or by its last parts, as in a relative import."""
+    return module in names or ("." in module and _ends_with_one_of(module.partition(".")[2], names))
 
 
 def _may_call_class(steps: Sequence[dis.Instruction], index: int) -> bool:

@@ -21,21 +21,22 @@ from pwgraph._fuse.bytecode import (
     FORMATTING,
     PROBING,
     TESTS_IDENTITY,
-    is_library,
 )
 from pwgraph._fuse.call import Call
 from pwgraph._fuse.containers import Containers
+from pwgraph._fuse.holdings import allocations, attachments, cells, gradients
 from pwgraph._fuse.leaves import Leaves, shape_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.outcome import Outcome
 from pwgraph._fuse.purity import Analysis, analyze
-from pwgraph._fuse.reach import Reach, allocations, attachments, cells, gradients
+from pwgraph._fuse.reach import Reach
 from pwgraph._fuse.rebinding import Rebinder
 from pwgraph._fuse.replay import Replay, ReplayWriter, agree
 from pwgraph._fuse.settings import Settings
 from pwgraph._fuse.stateless import is_immutable, may_gain_attributes
 from pwgraph._fuse.torch_foreach import NeedsWholeLists
 from pwgraph._fuse.tracked import with_tracked_math
+from pwgraph._fuse.unread import is_unread
 from pwgraph._fuse.wrappers.families import family_of, signature_of
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
@@ -119,16 +120,16 @@ class Dispatcher:
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
             if analysis:
-                call.may_write, names, is_complete = analysis.may_write, analysis.names, True
-                call.may_write_numpys = analysis.may_write_numpys
-                call.named = arrays + gradients(arrays if "grad" in names else ())
+                call.may_write, call.may_write_numpys, names = (
+                    analysis.may_write,
+                    analysis.may_write_numpys,
+                    analysis.names,
+                )
+                named = arrays + gradients(arrays if "grad" in names else ())
+                call.named = named + allocations(named, names)
             else:
                 assert found is not None
-                call.named, names, is_complete = found.arrays, frozenset(found.names), found.is_complete
-            call.named = [*call.named, *allocations(call.named, names)]
-            runs_autograd = "backward" in names or names >= {"autograd", "grad"}  # Its graph cannot be searched.
-            if runs_autograd or not is_complete:
-                call.named = list(call.leaves)
+                call.named, names = found.arrays if found.is_complete else list(call.leaves), frozenset(found.names)
             if call.may_write and makes_writes:
                 call.named = [*call.named, *gradients(call.leaves if "grad" in names else ())]
                 call.find_aliases(ASSIGNS_DATA in names)
@@ -348,7 +349,7 @@ def _lead_further(names: frozenset[str], closed_over: list[Any], arguments: list
 
 def _is_plain(array: Any) -> bool:
     """Return whether an array holds only numbers, and has only methods whose effects the analysis knows."""
-    return is_library(type(array).__module__) and not (family_of(array) or isinstance(array, np.void) or cells(array))
+    return is_unread(type(array)) and not (family_of(array) or isinstance(array, np.void) or cells(array))
 
 
 def _search_limit(site: _Site, values: Sequence[Any]) -> int:

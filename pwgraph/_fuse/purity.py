@@ -35,7 +35,13 @@ from pwgraph._fuse.bytecode import (
     names_in,
 )
 from pwgraph._fuse.script import Script
-from pwgraph._fuse.stateless import is_immutable, is_in_place_operator, is_stateless, may_gain_attributes
+from pwgraph._fuse.stateless import (
+    is_fused_class,
+    is_immutable,
+    is_in_place_operator,
+    is_stateless,
+    may_gain_attributes,
+)
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
 from pwgraph._spellings import kinds
@@ -52,9 +58,11 @@ _OPERANDS_BEFORE_OUT: dict[Any, int] = {
 }
 _STATEFUL_PREFIXES = (
     *("__", "gi_", "_field_defaults", "bernoulli", "multinomial", "tofile", "dump"),
-    *("is_inference", "data_ptr", "ctypes", "resize"),
+    *("is_inference", "data_ptr", "ctypes", "resize", "backward"),
 )
-"""These attributes lead into the interpreter or a class, or to random numbers, a file, a mode or the allocator."""
+"""These attributes lead into the interpreter or a class, or to random numbers, a file, a mode, the allocator or
+autograd's graph.
+"""
 _MOST_FUNCTIONS = _MOST_ITEMS = 64
 
 
@@ -500,7 +508,7 @@ _PLAIN_DESCRIPTORS = (
 
 def _transparently_wrapped(function: Any) -> Any:
     """Return the function below `fuse` or below `torch.no_grad()`, and None for any other."""
-    if type(function).__module__ == "pwgraph._fuse.fused":
+    if is_fused_class(type(function)):
         return function._function
     if isinstance(function, types.FunctionType) and _home_of(function) == "torch.utils._contextlib":
         cells = inspect.getclosurevars(function).nonlocals

@@ -1,4 +1,9 @@
-"""Finds what a body may reach by name, for bodies that `purity.py` cannot analyse."""
+"""Finds what a body may reach by name, for bodies that `purity.py` cannot analyse.
+
+The search reads the user's code, and follows the globals and attributes that it mentions. For other code it asks
+`unread.py`. If any code may use attributes that it does not name, all are followed. If any may use more than it is
+given, the search is incomplete.
+"""
 
 import array
 import collections
@@ -8,7 +13,6 @@ import ctypes
 import functools
 import gc
 import io
-import itertools
 import logging
 import mmap
 import sys
@@ -25,67 +29,61 @@ from pwgraph._fuse.bytecode import (
     COMPUTES_NAME,
     EVALUATES,
     FORMATS_ATTRIBUTE,
-    IMPORTS,
     MATCHES_CLASS,
+    imports_in,
     is_library,
     names_in,
 )
+from pwgraph._fuse.holdings import ATOMS, allocations, attachments, cells, gradients
 from pwgraph._fuse.pools import STAND_IN_CLASSES
-from pwgraph._fuse.stateless import is_immutable
-from pwgraph._fuse.wrappers.families import family_of
-from pwgraph._fuse.wrappers.held import is_held
-from pwgraph._runtime import is_array
-from pwgraph._runtime.registry import adapter_named
+from pwgraph._fuse.stateless import is_fused_class, is_immutable
+from pwgraph._fuse.unread import Use, is_unread, unread_bases, use_of_function, use_of_instances, use_of_module
+from pwgraph._fuse.wrappers.held import Held
+from pwgraph._runtime.registry import adapter_named, adapter_of_class
 from pwgraph._spellings import kinds
 
-_INERT_BASES = frozenset({"abc", "typing"})
-"""The classes of these packages hold nothing and call none of a subclass's methods."""
-_ATOMS = frozenset({bool, int, float, str, bytes, type(None), types.CodeType, types.TracebackType})
+_LEAD_NOWHERE = ATOMS | {types.CodeType, types.TracebackType}
 _DICTS = (dict, collections.OrderedDict)
+_BOOKKEEPING = frozenset(
+    {"__module__", "__dict__", "__weakref__", "__annotations__", "__annotate__", "__annotate_func__", "__orig_bases__"}
+    | {"__annotations_cache__", "__parameters__", "__type_params__", "__static_attributes__", "__slots__", "_abc_impl"}
+    | {"__abstractmethods__", "__builtins__", "__loader__", "__spec__", "__path__", "__all__", "__match_args__"}
+    | {"__dataclass_fields__", "__dataclass_params__"}
+)
+"""Python puts these into classes and modules. They are followed only if the code names them."""
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
 _BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array, ctypes.Structure, ctypes.Union, io.BytesIO)
-_HIDDEN_REFERENTS: dict[type, Callable[[Any], list[Any]]] = {
+_HIDDEN_REFERENTS: dict[Any, Callable[[Any], list[Any]]] = {
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
     np.flatiter: lambda iterator: [iterator.base],
     **dict.fromkeys((np.void, np.record), lambda row: [row.base]),
     np.nditer: lambda iterator: list(iterator.operands),
     np.broadcast: lambda broadcast: list(broadcast.iters),
-    **dict.fromkeys((logging.Logger, logging.RootLogger), lambda x: [x.handlers, x.filters, x.parent]),
+    **dict.fromkeys((np.random.Generator, np.random.RandomState), lambda _: []),
+    **dict.fromkeys((logging.Logger, logging.RootLogger), lambda x: [*_own_handlers(x), x.filters, x.parent]),
 }
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
-_INTERFACES = ("__array_interface__", "__cuda_array_interface__")
-_LEAVE_TENSORS = ("_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_")
-_SYNTAX = frozenset(f"__{x}__" for x in ("call", "add", "mul", "matmul", "getitem", "iter", "next", "enter"))
-"""A class that Python's syntax can use, with no name in the code, has one of these."""
-_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
-_BINDERS = (functools.partialmethod, functools.singledispatchmethod, classmethod)
-_CALLED_BY_LIBRARIES = frozenset(
+_ALWAYS_NAMED = frozenset({"forward", "__wrapped__", "__array_interface__", "__cuda_array_interface__"})
+_PROTOCOLS = frozenset(
     name for kind in (np.ndarray, io.TextIOBase, io.RawIOBase, dict) for name in dir(kind) if not name.startswith("_")
-) | {"__getattr__"}
+)
 """A library may take an object for an array, a file or a mapping, and call these methods."""
-_NAMES_OF_MODULES = {
-    **dict.fromkeys(("copy", "pickle", "pprint"), ("copy", CALLS_CLASS)),
-    "dataclasses": (CALLS_CLASS,),
-    **dict.fromkeys(("operator", "inspect", "scipy"), (COMPUTES_NAME,)),
-    **dict.fromkeys(("importlib", "numexpr", "threading", "queue", "ctypes"), (EVALUATES,)),
-    "pandas": ("pandas",),
-}
-"""Their code uses attributes of what it is given, or lets other code run.
-
-These names stand for that, whatever name the body has for it.
-"""
 _CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
 """Torch modules have these methods too, but code that names one means a tensor's."""
-_COMPUTED_NAMES = frozenset({COMPUTES_NAME, "attrgetter", "methodcaller", "vars", "__dict__", "__getattribute__"})
-"""With these, code may call methods that it does not name."""
-_REFLECTION = _COMPUTED_NAMES | {FORMATS_ATTRIBUTE, MATCHES_CLASS}
-_REFLECTION |= {"copy", "deepcopy", "asdict", "astuple", "dump", "dumps", "save", "tree"}
-"""With these, code uses attributes that it does not name."""
+_USE_ATTRIBUTES = frozenset(
+    {COMPUTES_NAME, FORMATS_ATTRIBUTE, MATCHES_CLASS, "__dict__", "__getattribute__", "__getstate__", "__reduce__"}
+    | {"__reduce_ex__", "__globals__", "dump", "dumps", "save", "savez", "savez_compressed", "vars"}
+)
+"""Code with such a name uses attributes that it does not name."""
+_USE_ANYTHING = frozenset(
+    {EVALUATES, "globals", "__import__", "backward", "grad_fn", "tb_frame", "gi_frame", "__subclasses__"}
+)
+"""Code with such a name uses text as code, autograd's graph, a frame, or a class that no search can find."""
 
 
 class Reach:
-    """Searches containers and closures, and those globals and attributes whose names occur in the code that is met."""
+    """One search, from the function and the arguments that it gets as they are."""
 
     def __init__(self, roots: Iterable[Any], most_objects: int) -> None:
         self.roots = list(roots)
@@ -93,276 +91,248 @@ class Reach:
         """It has buffers too, such as a `bytearray`."""
         self.objects: dict[int, Any] = {}
         """Everything that was met, by id."""
-        self._pending, self.names = list(self.roots), {"forward", "__wrapped__", *_INTERFACES}
+        self.names = set(_ALWAYS_NAMED)
+        """Those in all the code that was met."""
+        self._uses: set[Use] = set()
+        self._pending = list(self.roots)
         self._classes: set[type] = set()
-        self._scopes: list[Mapping[str, Any]] = []
-        """The namespaces of classes and modules that reflection has not opened yet."""
-        self._half_open: list[Mapping[str, Any]] = []
-        """Those of which it has opened only the data."""
-        self.namespaces: list[Mapping[str, Any]] = []
-        self._unopened: list[Any] = []
+        self._namespaces: list[Mapping[str, Any]] = []
+        self._unopened: list[Mapping[str, Any]] = []
+        """The user's namespaces, of which only the named entries have been followed."""
+        self._half_visited: list[Any] = []
+        """The modules and optimisers among the roots, until some code may use what they inherit."""
         while self._pending and len(self.objects) + len(self._pending) <= most_objects:
             value = self._pending.pop()
-            if type(value) not in _ATOMS and id(value) not in self.objects:
+            kind: Any = type(value)
+            if kind not in _LEAD_NOWHERE and id(value) not in self.objects:
                 self.objects[id(value)] = value
-                self._visit(value)
+                visit, use = _way_to_visit(kind)
+                self._uses.add(use)
+                visit(self, value)
             if not self._pending:
-                self._open_instances()
+                self._follow_unnamed()
         may_query = "pandas" in self.names and not self.names.isdisjoint(("query", "eval"))  # A query reads globals.
         self.is_complete = not (
-            self._pending or EVALUATES in self.names or may_query or self.names >= {"sys", "modules"}
+            self._pending or Use.ANYTHING in self._uses or may_query or not _USE_ANYTHING.isdisjoint(self.names)
         )
-        """Otherwise there was too much to search, and the body may reach anything."""
+        """Otherwise the body may reach anything."""
+        self.arrays += allocations(self.arrays, self.names)
 
     def let_go(self) -> None:
         """Keep only the ids of what was met. The body may drop an object, and count on its being freed."""
         self.objects.update(dict.fromkeys(self.objects))
-        self.arrays, self.namespaces, self._pending = [], [], []
-        self._scopes, self._half_open, self._unopened = [], [], []
+        self.arrays, self._pending, self._namespaces, self._unopened, self._half_visited = [], [], [], [], []
 
-    def _visit(self, value: Any) -> None:
-        """Add what an object leads to. `isinstance` and `getattr` are avoided, as they can run the user's code."""
-        kind: Any = type(value)
-        if kind in STAND_IN_CLASSES or is_held(value):  # The body has stored a result in an argument's list or dict.
-            return
-        self._note_reflection(value, kind)
-        if _is_module(kind):
-            self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
-        if kind in _HIDDEN_REFERENTS:
-            self._pending += _HIDDEN_REFERENTS[kind](value)
-        elif is_array(value):
-            if not is_immutable(value):
-                self.arrays.append(value)
-                self._pending += attachments(value) + cells(value) + gradients([value])
-                self._pending += [getattr(value, name, None) for name in self.names.intersection(("base", "_base"))]
-                self._visit_class(kind)
-                if kinds.has_labels(kind):  # Those are arrays too.
-                    self._open(value, with_methods=False)
-        elif kind is types.FunctionType:
-            self._visit_function(value)
-        elif issubclass(kind, type):
-            self._visit_class(value)
-            self._visit_class(kind)
-            own = [vars(x) for x in value.__mro__ if not _is_library_class(x) or "__dataclass_fields__" in vars(x)]
-            self._pending += [space.get(name) for space in own for name in ("__init__", "_member_map_")]
-            self._pending += _methods(value) if own and _runs_unread_code(value) else ()
-            self._pending += type.__subclasses__(value) if "__subclasses__" in self.names else ()
-        elif issubclass(kind, _BUFFERS):
-            self.arrays.append(value)
-        elif kind.__module__ == "torch.storage" and hasattr(kind, "untyped"):
-            self.arrays += adapter_named("torch.adapter").modes.tensors_over(value)
-        elif issubclass(kind, types.ModuleType):
-            if not is_library(vars(value).get("__name__", "")):
-                self._add_scope(vars(value))
-        elif kind in weakref.ProxyTypes:
-            with contextlib.suppress(ReferenceError):
-                self._pending.append(value.__repr__.__self__)
-        elif _runs_unread_code(kind):
-            self._pending += [weakref.ref.__call__(value)] if issubclass(kind, weakref.ref) else ()
-            self._open(value, with_methods=True)
-        else:
-            self._visit_instance(value)
+    def _follow_unnamed(self) -> None:
+        """Add what the code that has been met may use without naming it."""
+        if CALLS_CLASS in self.names:
+            self._add_names({"__init__"})
+        if not _USE_ATTRIBUTES.isdisjoint(self.names):
+            self._uses.add(Use.ATTRIBUTES)
+        for value in self._half_visited[:]:
+            kind: Any = type(value)
+            if Use.ATTRIBUTES in self._uses or not _inherited(kind).isdisjoint(self.names):
+                self._half_visited = [x for x in self._half_visited if x is not value]
+                self._visit_inherited(value)
+        while self._unopened and Use.ATTRIBUTES in self._uses:
+            self._add(x for name, x in self._unopened.pop().items() if name not in _BOOKKEEPING)
 
-    def _note_reflection(self, value: Any, kind: Any) -> None:
-        if kind is types.ModuleType:
-            module = vars(value).get("__name__")
-        else:
-            module = (value if kind in (type, types.FunctionType, types.BuiltinFunctionType) else kind).__module__
-        self.names.update(_NAMES_OF_MODULES.get(str(module).partition(".")[0].lstrip("_"), ()))
-        self.names.update([COMPUTES_NAME] if value is getattr or value is setattr else ())
-        self.names.update([CALLS_CLASS] if kind is classmethod else ())
-        has_address = issubclass(kind, ctypes._Pointer) or (kind is dict and "typestr" in value)
-        # A pointer or an array interface may lead anywhere, and TorchScript keeps its tensors in compiled code.
-        self.names.update([EVALUATES] if has_address or _is_torchscript(kind) else ())
+    def _add(self, values: Iterable[Any]) -> None:
+        self._pending += [x for x in values if type(x) not in _LEAD_NOWHERE and (type(x) not in _DICTS or x)]
 
-    def _visit_function(self, function: types.FunctionType) -> None:
-        self._pending += vars(function).values()
-        module = function.__globals__.get("__name__", "")
-        if "tree" in module:  # The code may have a name of its own for `tree_map`.
-            self.names.add("tree")
-        if function.__closure__ and not module.startswith("pwgraph."):
-            cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
-            self._pending += [cell for name, cell in cells if name != "__class__"]
-        if not is_library(module):
-            own, scope = names_in(function.__code__), function.__globals__
-            self._pending += filter(None, (function.__defaults__, function.__kwdefaults__))
-            self._pending += [scope[name] for name in own if name in scope]
-            if IMPORTS in own:
-                self._pending += map(sys.modules.get, _importable(function.__code__, len(sys.modules)))
-            if "globals" in own:
-                self._pending.append(scope)
-            self._pending += [space[name] for name in own - self.names for space in self.namespaces if name in space]
-            self.names |= own
+    def _add_names(self, names: frozenset[str] | set[str]) -> None:
+        self._pending += [space[name] for name in names - self.names for space in self._namespaces if name in space]
+        self.names |= names
 
-    def _visit_instance(self, value: Any) -> None:
-        self._visit_class(type(value))
-        self._pending += [value._function] if type(value).__module__ == "pwgraph._fuse.fused" else ()
-        self._unopened.append(value)
-        with contextlib.suppress(AttributeError):
-            attributes = object.__getattribute__(value, "__dict__")
-            self._pending += filter(None, map(attributes.get, ("_forward_hooks", "_forward_pre_hooks")))
-            for space in (attributes, *[attributes[name] for name in _MODULE_TABLES if name in attributes]):
-                self._add_namespace(space)
-
-    def _visit_class(self, kind: type) -> None:
-        for base in kind.__mro__:
-            if base not in self._classes and not _is_library_class(base):
-                self._classes.add(base)
-                self._add_scope(vars(base))
-                self._pending += [x for name, x in vars(base).items() if _is_called_by_syntax(name, x)]
-
-    def _add_scope(self, space: Mapping[str, Any]) -> None:
-        self._scopes.append(space)
-        self._pending += [space[name] for name in _CALLED_BY_LIBRARIES.intersection(space)]
-        self._add_namespace(space)
-
-    def _add_namespace(self, space: Mapping[str, Any]) -> None:
-        self.namespaces.append(space)
+    def _add_namespace(self, space: Mapping[str, Any], is_users: bool = True) -> None:
+        self._namespaces.append(space)
+        self._unopened += [space] if is_users else ()
         fewer, more = (space, self.names) if len(space) < len(self.names) else (self.names, space)
         self._pending += [space[name] for name in fewer if name in more]
 
-    def _open(self, value: Any, with_methods: bool) -> None:
-        """Add all that an object holds. `with_methods` says that a library's code may call any of its methods."""
-        held, kind = gc.get_referents(value), type(value)
-        if not _ATOMS.issuperset(map(type, held)):
-            self._pending += [
-                x for x in held if type(x) not in _ATOMS and x is not kind and (type(x) not in _DICTS or x)
-            ]
-        if not _is_library_class(kind):
-            self._visit_class(kind)
-            self._pending += _methods(kind) if with_methods else ()
+    def _add_class(self, kind: type) -> None:
+        """Add the attributes that an instance has from its class."""
+        for base in kind.__mro__:
+            if base not in self._classes and not is_unread(base):
+                self._classes.add(base)
+                self._add_namespace(vars(base))
+                self._pending += [x for name, x in vars(base).items() if _is_called_unnamed(name, x)]
 
-    def _open_instances(self) -> None:
-        """Open those that have slots, and those that a library's code or reflection may use."""
-        unopened, self._unopened = self._unopened, []
-        if CALLS_CLASS in self.names:
-            self._pending += [kind for kind in self._classes if id(kind) not in self.objects]
-        reflects = not _REFLECTION.isdisjoint(self.names)
-        while reflects and self._scopes:
-            scope = self._scopes.pop()
-            self._pending += [x for x in scope.values() if is_array(x) or type(x) in (dict, list, tuple)]
-            self._half_open.append(scope)
-        while self._half_open and not _COMPUTED_NAMES.isdisjoint(self.names):
-            self._pending += [x for name, x in self._half_open.pop().items() if not name.startswith("__")]
-        for value in unopened:
-            kind: Any = type(value)
-            is_users = not _is_library_class(kind)  # The others are pwgraph's own.
-            may_be_passed = not any(value is root for root in self.roots)  # `self` is too dear to open on each call.
-            calls_library = bool(may_be_passed and _inherited(kind)) or not _inherited(kind).isdisjoint(self.names)
-            if is_users and (reflects or calls_library or _has_slots(kind)):
-                self._open(value, with_methods=calls_library)
-            else:
-                self._unopened.append(value)
+    # The visits avoid `isinstance` and `getattr`, which can run the user's code.
+
+    def _visit_nothing(self, value: Any) -> None:
+        pass
+
+    def _visit_buffer(self, value: Any) -> None:
+        self.arrays.append(value)
+        self._add_class(type(value))
+
+    def _visit_storage(self, value: Any) -> None:
+        self.arrays += adapter_named("torch.adapter").modes.tensors_over(value)
+
+    def _visit_array(self, value: Any) -> None:
+        if is_immutable(value):  # It is one of NumPy's scalars.
+            return
+        self.arrays.append(value)
+        self._pending += attachments(value) + cells(value) + gradients([value])
+        self._add_class(type(value))
+        if kinds.has_labels(type(value)):  # Those are arrays too.
+            self.names.add(type(value).__module__.partition(".")[0])
+            self._add(gc.get_referents(value))
+
+    def _visit_function(self, function: types.FunctionType) -> None:
+        self._pending += vars(function).values()
+        code, scope = function.__code__, function.__globals__
+        module = scope.get("__name__", "")
+        if "tree" in module:  # The code may have a name of its own for `tree_map`.
+            self.names.add("tree")
+        if function.__closure__ and not module.startswith("pwgraph."):
+            cells = zip(code.co_freevars, function.__closure__, strict=True)
+            self._pending += [cell for name, cell in cells if name != "__class__"]
+        if is_library(module):
+            self._uses.add(use_of_function(function))
+            return
+        own = names_in(code)
+        self._pending += filter(None, (function.__defaults__, function.__kwdefaults__))
+        self._pending += [scope[name] for name in own if name in scope]
+        self._pending += [function.__annotations__] if "__annotations__" in self.names | own else ()
+        for name in imports_in(code, len(sys.modules)):
+            self._pending.append(sys.modules.get(name))
+            self._uses.add(Use.PROTOCOLS if name in sys.modules else Use.ANYTHING)
+        self._add_names(own)
+
+    def _visit_compiled_function(self, function: Any) -> None:
+        self._uses.add(use_of_function(function))
+        owner = getattr(function, "__self__", None)
+        self._pending += [owner] if type(owner) is not types.ModuleType else ()
+
+    def _visit_python_module(self, module: types.ModuleType) -> None:
+        name = vars(module).get("__name__", "")
+        self.names.add(name)
+        self._add_class(type(module))
+        self._add_namespace(vars(module), is_users=not is_library(name))
+        if not is_library(name):
+            self._pending += [x for key, x in vars(module).items() if _is_called_unnamed(key, x)]
+        elif name.partition(".")[0] not in ARRAY_LIBRARIES:  # Common names, such as `cpu` and `utils`, lead to those.
+            self._uses.add(use_of_module(name))
+
+    def _visit_class(self, kind: Any) -> None:
+        """Add a class that the code may call."""
+        self._add_class(kind)
+        self._add_class(type(kind))
+        self._uses.update(map(use_of_function, unread_bases(kind)))
+        own = [vars(base) for base in kind.__mro__ if not is_unread(base)]
+        self._pending += [space.get(name) for space in own for name in ("__init__", "_member_map_")]
+        if own and _way_to_visit(kind)[0] is Reach._visit_whole:
+            self._add_methods(kind)
+
+    def _visit_instance(self, value: Any) -> None:
+        """Add an object whose methods are all the user's."""
+        kind = type(value)
+        self._add_class(kind)
+        with contextlib.suppress(AttributeError):
+            self._add_namespace(object.__getattribute__(value, "__dict__"))
+        if any(vars(base).get("__slots__") for base in kind.__mro__):
+            self._add(x for x in gc.get_referents(value) if x is not kind)
+
+    def _visit_module_or_optimizer(self, value: Any) -> None:
+        """Torch may use all of one that it is given. But `self` is too dear to search whole on each call."""
+        self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
+        if not any(value is root for root in self.roots):
+            self._visit_inherited(value)
+            return
+        self._half_visited.append(value)
+        self._visit_instance(value)
+        attributes = object.__getattribute__(value, "__dict__")
+        self._pending += filter(None, map(attributes.get, ("_forward_hooks", "_forward_pre_hooks")))
+        for table in filter(None, map(attributes.get, _MODULE_TABLES)):
+            self._add_namespace(table)
+
+    def _visit_inherited(self, value: Any) -> None:
+        """Add what torch's own methods of a module or an optimiser may use."""
+        kind: Any = type(value)
+        self._uses.add(use_of_instances(kind))
+        self._visit_whole(value)
+
+    def _visit_whole(self, value: Any) -> None:
+        """Add all that an object holds, and the methods that a library's base class may call."""
+        kind: Any = type(value)
+        if kind is classmethod:
+            self.names.add(CALLS_CLASS)
+        if kind is dict and "typestr" in value:  # An array interface has an address.
+            self._uses.add(Use.ANYTHING)
+        self._add(x for x in gc.get_referents(value) if x is not kind)
+        self._pending += [weakref.ref.__call__(value)] if issubclass(kind, weakref.ref) else ()
+        if not is_unread(kind):
+            self._add_class(kind)
+            self._add_methods(kind)
+
+    def _add_methods(self, kind: Any) -> None:
+        """A torch module's bases call only the methods that they have themselves. Others may call any."""
+        bases = unread_bases(kind) if issubclass(kind, kinds.torch_module_class()) else None
+        for space in [vars(base) for base in kind.__mro__ if not is_unread(base)]:
+            names = [name for name in space if bases is None or any(name in vars(base) for base in bases)]
+            self._add(space[name] for name in names if name != "__init__" and name not in _BOOKKEEPING)
+
+    def _visit_hidden(self, value: Any) -> None:
+        self._pending += _HIDDEN_REFERENTS[type(value)](value)
+
+    def _visit_proxy(self, proxy: Any) -> None:
+        with contextlib.suppress(ReferenceError):
+            self._pending.append(proxy.__repr__.__self__)
+
+    def _visit_fused(self, fused: Any) -> None:
+        self._pending.append(fused._function)
+        self._add_namespace(vars(fused))
 
 
-def attachments(array: Any) -> list[Any]:
-    """Return the objects that an array holds as attributes. A wrapper's own parts do not count."""
-    own = getattr(array, "__dict__", {})
-    if family_of(array):
-        own = {name: x for name, x in own.items() if not name.startswith("_")} | {"attrs": getattr(array, "attrs", 0)}
-    return [x for x in own.values() if type(x) not in _ATOMS]
+@functools.lru_cache(maxsize=1024)
+def _way_to_visit(kind: Any) -> tuple[Callable[[Reach, Any], None], Use]:
+    """Return how to search an object of some class, and what the unread code of that class may use."""
+    if kind in STAND_IN_CLASSES or issubclass(kind, Held):  # The body has stored it in an argument's list or dict.
+        return Reach._visit_nothing, Use.PROTOCOLS
+    if kind in _HIDDEN_REFERENTS:
+        return Reach._visit_hidden, Use.PROTOCOLS
+    if adapter_of_class(kind):
+        return Reach._visit_array, Use.PROTOCOLS
+    if kind.__module__ == "torch.storage" and hasattr(kind, "untyped"):
+        return Reach._visit_storage, Use.PROTOCOLS
+    if issubclass(kind, types.BuiltinFunctionType) or kind.__name__ == "cython_function_or_method":
+        return Reach._visit_compiled_function, Use.PROTOCOLS
+    if is_fused_class(kind):
+        return Reach._visit_fused, Use.PROTOCOLS
+    for classes, visit in (
+        (types.FunctionType, Reach._visit_function),
+        (type, Reach._visit_class),
+        (types.ModuleType, Reach._visit_python_module),
+        (weakref.ProxyTypes, Reach._visit_proxy),
+        (_BUFFERS, Reach._visit_buffer),
+        ((kinds.torch_module_class(), _optimizer_class()), Reach._visit_module_or_optimizer),
+    ):
+        if issubclass(kind, classes):
+            return visit, Use.PROTOCOLS
+    return Reach._visit_whole if unread_bases(kind) else Reach._visit_instance, use_of_instances(kind)
 
 
-def cells(array: Any) -> list[Any]:
-    """Return the objects that an array holds as elements, unless all are numbers or strings, or its graph of tasks."""
-    family, found = family_of(array), []
-    for part in family.memory(array) if family else [array]:
-        if kinds.is_dask(type(part)):
-            found.append(part.dask)
-        elif isinstance(part, np.ndarray) and part.dtype.hasobject:
-            found += np.asarray(part).ravel().tolist()
-    return [] if _ATOMS.issuperset(map(type, found)) else found
-
-
-def allocations(arrays: Iterable[Any], names: frozenset[str]) -> list[Any]:
-    """Return all the memory that some views lie in, if code with these names can get at it."""
-    found: list[Any] = []
-    for view in arrays:
-        if kinds.is_tensor(type(view)) and not names.isdisjoint(_LEAVE_TENSORS):
-            with contextlib.suppress(RuntimeError):  # A sparse tensor has no storage, nor has a transform's wrapper.
-                found += adapter_named("torch.adapter").modes.tensors_over(view.untyped_storage())
-        elif not names.isdisjoint(("base", "as_strided")):
-            while is_array(view) and kinds.has_strides(type(view)) and getattr(view, "base", None) is not None:
-                view = view.base
-                found.append(view)
-    return found
-
-
-def gradients(arrays: Iterable[Any]) -> list[Any]:
-    """Return the gradients that some tensors keep."""
-    keepers = [x for x in arrays if kinds.is_tensor(type(x)) and (x.is_leaf or x.retains_grad)]
-    return [x.grad for x in keepers if x.grad is not None]
+def _optimizer_class() -> Any:
+    return getattr(sys.modules.get("torch.optim"), "Optimizer", ())
 
 
 @functools.lru_cache(maxsize=256)
 def _inherited(kind: Any) -> frozenset[str]:
-    """Return the names that a class gets from a library's classes. An override may call those, but not `Module`'s."""
-    theirs = [base for base in kind.__mro__[:-1] if _is_library_class(base)]
-    own = {name for base in kind.__mro__ if not _is_library_class(base) for name in vars(base)}
-    found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in theirs]
-    names = frozenset(itertools.chain(*found)).difference(_CASTS, vars(object), ["__module__", "__dict__"])
+    """Return the names that a class gets from torch's classes. An override may call those, but not `Module`'s."""
+    own = {name for base in kind.__mro__ if not is_unread(base) for name in vars(base)}
+    found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in unread_bases(kind)]
+    names = frozenset().union(*found).difference(_CASTS, vars(object), _BOOKKEEPING)
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
 
 
-@functools.lru_cache(maxsize=256)
-def _importable(code: types.CodeType, module_count: int) -> list[str]:
-    """Return the loaded modules that the code may import. The count only keeps the cache fresh."""
-    return [name for name in list(sys.modules) if not is_library(name) and _ends_with_one_of(name, names_in(code))]
+def _is_called_unnamed(name: str, value: Any) -> bool:
+    """Return whether Python's syntax or a library may use an attribute of a class or a module."""
+    is_special = name.startswith("__") and name != "__init__" and name not in _BOOKKEEPING
+    return type(value) not in ATOMS and (is_special or name in _PROTOCOLS)
 
 
-def _ends_with_one_of(module: str, names: frozenset[str]) -> bool:
-    """Return whether a module is named in full or by its last parts, as in a relative import."""
-    return module in names or ("." in module and _ends_with_one_of(module.partition(".")[2], names))
-
-
-@functools.lru_cache(maxsize=1024)
-def _runs_unread_code(kind: Any) -> bool:
-    """Return whether a class is a library's, or has a base whose code may run unnamed and use all that an object holds.
-
-    That is any base of Python's own, and one of an array library's with operators or a call. A torch module's is known.
-    """
-    if _package(kind) == "pwgraph":
-        return False
-    bases = [base for base in kind.__mro__[:-1] if _is_library_class(base)]
-    has_syntax = any(not _SYNTAX.isdisjoint(vars(x)) for x in bases if _package(x) in ARRAY_LIBRARIES)
-    if has_syntax and not _is_module(kind):
-        return True
-    return _is_library_class(kind) or bool(set(map(_package, bases)) - ARRAY_LIBRARIES - _INERT_BASES - {"pwgraph"})
-
-
-def _is_library_class(kind: Any) -> bool:
-    """A class that is made by a call, or by `exec`, has the module of the code that made it. It is the user's."""
-    module = kind.__module__
-    if module in ("abc", "builtins", "types") and kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE:
-        return vars(sys.modules[module]).get(kind.__name__) is kind
-    return is_library(module)
-
-
-def _is_torchscript(kind: Any) -> bool:
-    torch = sys.modules.get("torch")
-    return bool(torch and issubclass(kind, (torch.jit.ScriptModule, torch.ScriptMethod, torch.ScriptFunction)))
-
-
-def _is_module(kind: Any) -> bool:
-    return issubclass(kind, kinds.torch_module_class())
-
-
-def _methods(kind: type) -> list[Any]:
-    own = [x for base in kind.__mro__ if not _is_library_class(base) for x in vars(base).items()]
-    if not _runs_unread_code(kind):  # An array library calls only the methods that it has itself.
-        own = [
-            (name, x) for name, x in own if any(name in vars(base) for base in kind.__mro__ if _is_library_class(base))
-        ]
-    return [x for name, x in own if name != "__init__" and (callable(x) or type(x) in (property, *_BINDERS))]
-
-
-def _has_slots(kind: type) -> bool:
-    return any(vars(base).get("__slots__") for base in kind.__mro__)
-
-
-def _is_called_by_syntax(name: str, value: Any) -> bool:
-    return name.startswith("__") and name != "__init__" and (callable(value) or type(value) in _BINDERS)
-
-
-def _package(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]
+def _own_handlers(logger: logging.Logger) -> list[Any]:
+    """Python's handlers only write text. Their locks and streams would make the search incomplete."""
+    return [part for x in logger.handlers for part in ((x.filters, x.formatter) if is_unread(type(x)) else [x])]

@@ -22,6 +22,7 @@ _IN_NAMED_TUPLES = {
     *vars(collections.namedtuple("Empty", "")),
     *("__orig_bases__", "__parameters__", "__firstlineno__", "__static_attributes__", "__type_params__"),
 }
+_IN_MEMBERS = frozenset({"_name_", "_value_", "_sort_order_", "_inverted_", "__objclass__"})
 _SCALARS = frozenset({bool, int, float, complex, str, bytes, type(None), type(...), range, DataType})
 _BUILTINS = (
     *(abs, all, any, divmod, hasattr, isinstance, len, max, min, pow, round, sorted, sum),
@@ -50,7 +51,7 @@ def is_immutable(value: object) -> bool:
     if issubclass(kind, tuple):
         return has_no_behaviour(kind) and all(map(is_immutable, value))  # type: ignore[call-overload]
     if issubclass(kind, enum.Enum):
-        has_attributes = any(not (name.startswith("_") and name.endswith("_")) for name in vars(value))
+        has_attributes = not _IN_MEMBERS.issuperset(vars(value))
         return has_no_behaviour(kind) and not has_attributes and is_immutable(value.value)  # type: ignore[attr-defined]
     if kind is type:
         return value in (bool, int, float) or (issubclass(value, np.generic) and _is_numpys_own(value))  # type: ignore[arg-type]
@@ -87,6 +88,11 @@ def may_gain_attributes(value: Any) -> bool:
         return True
     items = [*value, *value.values()] if type(value) is dict else value if type(value) in (tuple, list) else ()
     return any(map(may_gain_attributes, items))
+
+
+def is_fused_class(kind: type) -> bool:
+    """Return whether `fuse` makes a function of this class. Its module imports this one, so the name must tell."""
+    return kind.__module__ == "pwgraph._fuse.fused"
 
 
 def is_in_place_operator(function: Any) -> bool:

@@ -234,13 +234,15 @@ def test_a_row_of_a_structured_array_shares_its_memory(kind):
         "contextlib.nullcontext()",
         "f'{type(self)}'",
         "self.keys",
+        "functools.cache(abs)(1)",
+        "torch.randn(1, generator=torch.Generator())",
     ],
 )
 def test_a_modules_everyday_effects_copy_no_argument(effect):
+    scope = {"log": LOG, "contextlib": contextlib, "functools": functools, "torch": torch}
+
     class Model(torch.nn.Module):
-        forward = fuse(
-            function_with_body("self, x", f"log.debug('');{effect}; return x * 2", log=LOG, contextlib=contextlib)
-        )
+        forward = fuse(function_with_body("self, x", f"log.debug('');{effect}; return x * 2", **scope))
         keys = None
 
         def train_step(self, loss):
@@ -440,3 +442,42 @@ def test_an_argument_is_found_in_a_class_that_a_call_has_made(module):
     u = np.ones(1)
     made = type("Made", (), {"__module__": module, "w": u})()
     assert fuse(function_with_body("x", "id(made); y = x * 2; made.w.fill(0); return y", made=made))(u) == 2
+
+
+UNNAMED = """
+import inspect, timeit
+def clear(): u[0] = 0
+def annotated(x: u): pass
+capsule, future = torch.to_dlpack(torch.from_numpy(u)), torch.futures.Future()
+future.set_result(torch.from_numpy(u))
+"""
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *("inspect.currentframe().f_globals['cl' + key]()", "timeit.timeit('import users; users.clear()', number=1)"),
+        *("import timeit as t; t.timeit('import users; users.clear()', number=1)", "future.wait()[0] = 0"),
+        *("torch.from_dlpack(capsule)[0] = 0", "annotated.__annotations__['x'][0] = 0", "np.patched()"),
+    ],
+)
+def test_code_that_is_not_known_to_use_little_may_use_any_argument(write, monkeypatch):
+    users = types.ModuleType("users")
+    vars(users).update(u=np.ones(2), np=np, torch=torch, key="ear")
+    exec(f"{UNNAMED}\ndef body(x): y = x * 2; {write}; return y", vars(users))
+    monkeypatch.setitem(sys.modules, "users", users)
+    monkeypatch.setattr(np, "patched", users.clear, raising=False)
+    assert fuse(users.body)(users.u).tolist() == [2, 2]
+    assert users.u[0] == 0
+
+
+def test_an_argument_is_found_in_self_when_a_library_gets_that():
+    class Model(torch.nn.Module):
+        @fuse
+        def forward(self, w):
+            w += 1
+            return w * torch.optim.swa_utils.AveragedModel(self).state_dict().popitem()[1]
+
+    model = Model()
+    model.scale = torch.nn.Parameter(torch.ones(1), requires_grad=False)
+    assert model(model.scale) == 4
