@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pwgraph._fuse.bytecode import COMPUTES_NAME
 from pwgraph._fuse.wrappers.families import family_of
 from pwgraph._runtime import is_array
 from pwgraph._runtime.registry import adapter_named
@@ -13,8 +14,10 @@ from pwgraph._spellings import kinds
 
 ATOMS = frozenset({bool, int, float, str, bytes, type(None)})
 """Objects of these classes lead nowhere."""
-_LEAVE_TENSORS = frozenset({"_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_"})
-_LEAVE_ARRAYS = frozenset({"base", "as_strided"})
+_LEAVE_TENSORS = frozenset(
+    {COMPUTES_NAME, "_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_"}
+)
+_LEAVE_ARRAYS = frozenset({COMPUTES_NAME, "base", "as_strided"})
 
 
 def attachments(array: Any) -> list[Any]:

@@ -48,7 +48,6 @@ _BOOKKEEPING = frozenset(
     {"__module__", "__dict__", "__weakref__", "__annotations__", "__annotate__", "__annotate_func__", "__orig_bases__"}
     | {"__annotations_cache__", "__parameters__", "__type_params__", "__static_attributes__", "__slots__", "_abc_impl"}
     | {"__abstractmethods__", "__builtins__", "__loader__", "__spec__", "__path__", "__all__", "__match_args__"}
-    | {"__dataclass_fields__", "__dataclass_params__"}
 )
 """Python puts these into classes and modules. They are followed only if the code names them."""
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
@@ -116,7 +115,7 @@ class Reach:
             self._pending or Use.ANYTHING in self._uses or may_query or not _USE_ANYTHING.isdisjoint(self.names)
         )
         """Otherwise the body may reach anything."""
-        self.arrays += allocations(self.arrays, self.names)
+        self.arrays += allocations(self.arrays, [COMPUTES_NAME] if Use.ATTRIBUTES in self._uses else self.names)
 
     def let_go(self) -> None:
         """Keep only the ids of what was met. The body may drop an object, and count on its being freed."""
@@ -269,10 +268,9 @@ class Reach:
 
     def _add_methods(self, kind: Any) -> None:
         """A torch module's bases call only the methods that they have themselves. Others may call any."""
-        bases = unread_bases(kind) if issubclass(kind, kinds.torch_module_class()) else None
+        called = _overridable(kind) if issubclass(kind, kinds.torch_module_class()) else frozenset()
         for space in [vars(base) for base in kind.__mro__ if not is_unread(base)]:
-            names = [name for name in space if bases is None or any(name in vars(base) for base in bases)]
-            self._add(space[name] for name in names if name != "__init__" and name not in _BOOKKEEPING)
+            self._add(x for name, x in space.items() if name in called or not (called or name in _BOOKKEEPING))
 
     def _visit_hidden(self, value: Any) -> None:
         self._pending += _HIDDEN_REFERENTS[type(value)](value)
@@ -293,6 +291,8 @@ def _way_to_visit(kind: Any) -> tuple[Callable[[Reach, Any], None], Use]:
         return Reach._visit_nothing, Use.PROTOCOLS
     if kind in _HIDDEN_REFERENTS:
         return Reach._visit_hidden, Use.PROTOCOLS
+    if any("__torch_function__" in vars(base) and not is_unread(base) for base in kind.__mro__):
+        return Reach._visit_instance, Use.ANYTHING  # To ask such a tensor for its memory would run the user's code.
     if adapter_of_class(kind):
         return Reach._visit_array, Use.PROTOCOLS
     if kind.__module__ == "torch.storage" and hasattr(kind, "untyped"):
@@ -327,12 +327,19 @@ def _inherited(kind: Any) -> frozenset[str]:
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
 
 
+@functools.lru_cache(maxsize=256)
+def _overridable(kind: Any) -> frozenset[str]:
+    return frozenset().union(*map(vars, unread_bases(kind))) - _BOOKKEEPING - {"__init__"}
+
+
 def _is_called_unnamed(name: str, value: Any) -> bool:
     """Return whether Python's syntax or a library may use an attribute of a class or a module."""
-    is_special = name.startswith("__") and name != "__init__" and name not in _BOOKKEEPING
-    return type(value) not in ATOMS and (is_special or name in _PROTOCOLS)
+    if name.startswith("__") and name != "__init__" and name not in _BOOKKEEPING:
+        return callable(value) or hasattr(type(value), "__get__")
+    return name in _PROTOCOLS
 
 
 def _own_handlers(logger: logging.Logger) -> list[Any]:
-    """Python's handlers only write text. Their locks and streams would make the search incomplete."""
-    return [part for x in logger.handlers for part in ((x.filters, x.formatter) if is_unread(type(x)) else [x])]
+    """The lock of one of Python's handlers would make the search incomplete."""
+    parts = [vars(x).items() if is_unread(type(x)) else [("", x)] for x in logger.handlers]
+    return [x for items in parts for name, x in items if name != "lock"]

@@ -7,6 +7,7 @@ import abc
 import dataclasses
 import enum
 import functools
+import logging
 import operator
 import re
 import sys
@@ -41,13 +42,16 @@ _USE_PROTOCOLS = _modules(
     "torch.nn.init torch.nn.parameter torch.random torch.storage torch.utils._contextlib",
 )
 _USE_ATTRIBUTES = _modules(
-    "argparse copy copyreg csv hashlib json pathlib pickle pprint string textwrap " + " ".join(ARRAY_LIBRARIES)
+    "argparse copy copyreg csv hashlib json pathlib pprint string textwrap " + " ".join(ARRAY_LIBRARIES)
 )
-_USE_ANYTHING = _modules("cupy.cuda.graph cupy.cuda.memory numpy.ctypeslib torch.cuda.graphs", "torch.autograd")
+_USE_ANYTHING = _modules(
+    "cupy.cuda.graph cupy.cuda.memory numpy.ctypeslib torch.cuda.graphs torch.serialization", "torch.autograd"
+)
 _EXCEPTIONS = {
     **dict.fromkeys(map(id, (getattr, setattr, delattr, vars)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (operator.attrgetter, operator.methodcaller)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (dataclasses.asdict, dataclasses.astuple, dataclasses.replace)), Use.ATTRIBUTES),
+    **dict.fromkeys(map(id, (dataclasses.fields, logging.StrFormatStyle)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (eval, exec, globals, __import__, sys._getframe, sys._current_frames)), Use.ANYTHING),
 }
 _INERT_BASES = (object, abc.ABC, typing.Generic, typing.Protocol)

@@ -38,7 +38,10 @@ class Function(NamedTuple):
     input_specs: tuple[TensorSpec, ...]
     output_specs: tuple[TensorSpec, ...]
     follows_library: bool = False
-    """It was recorded for plain arrays, and a masked one would have taken other operations."""
+    """It stands for a plain function, or for a derivative of one.
+
+    A masked array would have taken other operations, and autograd must reach only the inputs that it does there.
+    """
 
     @staticmethod
     def of(ir: IR, name: str, inputs: Sequence[TensorSpec] = (), outputs: Sequence[TensorSpec] = ()) -> "Function":

@@ -445,7 +445,16 @@ def test_an_argument_is_found_in_a_class_that_a_call_has_made(module):
 
 
 UNNAMED = """
-import inspect, timeit
+import collections, dataclasses, inspect, logging, pickle, timeit
+class Stream:
+    def write(self, text): clear()
+log = logging.Logger("own"); log.addHandler(logging.StreamHandler(Stream()))
+class Items(collections.UserList):
+    def __init__(self, items): self.data = items; items or clear()
+class Restored:
+    def __setstate__(self, state): clear()
+items, view, pickled = Items([1]), u[:0], b"cusers\\nRestored\\n)RI1\\nb."
+Record = dataclasses.make_dataclass("Record", [("n", int, dataclasses.field(metadata={"u": u}))])
 def clear(): u[0] = 0
 def annotated(x: u): pass
 capsule, future = torch.to_dlpack(torch.from_numpy(u)), torch.futures.Future()
@@ -459,6 +468,8 @@ future.set_result(torch.from_numpy(u))
         *("inspect.currentframe().f_globals['cl' + key]()", "timeit.timeit('import users; users.clear()', number=1)"),
         *("import timeit as t; t.timeit('import users; users.clear()', number=1)", "future.wait()[0] = 0"),
         *("torch.from_dlpack(capsule)[0] = 0", "annotated.__annotations__['x'][0] = 0", "np.patched()"),
+        *("log.error('')", "items[:0]", "getattr(view, 'ba' + 'se'[: len(key)]).fill(0)", "pickle.loads(pickled)"),
+        "dataclasses.fields(Record)[0].metadata['u'].fill(0)",
     ],
 )
 def test_code_that_is_not_known_to_use_little_may_use_any_argument(write, monkeypatch):
@@ -481,3 +492,16 @@ def test_an_argument_is_found_in_self_when_a_library_gets_that():
     model = Model()
     model.scale = torch.nn.Parameter(torch.ones(1), requires_grad=False)
     assert model(model.scale) == 4
+
+
+def test_the_search_runs_no_handler_of_a_subclass():
+    calls = []
+
+    class Logged(torch.Tensor):
+        @classmethod
+        def __torch_function__(cls, function, types, args=(), kwargs=None):
+            calls.append(function)
+
+    logged = torch.ones(1).as_subclass(Logged)
+    assert fuse(lambda x: torch.sin(logged) or x * 2)(torch.ones(1)) == 2
+    assert calls == [torch.sin]

@@ -68,15 +68,19 @@ def test_nested_results_need_one_backward_graph():
     assert run.call_count == 1
 
 
-def test_a_gradient_that_was_not_asked_for_is_not_used_later():
+@pytest.mark.parametrize("body", [nested, overlapping])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_gradient_that_was_not_asked_for_is_not_used_later(body, count):
     def run(function):
         inputs = leaves(3)
-        results = function(*inputs)[:2]
-        for scale, wanted in enumerate(itertools.product(inputs, repeat=2)):
-            seeds = [torch.full_like(x, scale) for x in results]
-            yield [x.tolist() for x in torch.autograd.grad(results, wanted, seeds, retain_graph=True)]
+        results = function(*inputs)[2 - count : 2]
+        seeds = list(map(torch.ones_like, results))
+        for wanted in itertools.product(inputs, repeat=2):
+            torch._foreach_add_(seeds, 1)
+            found = torch.autograd.grad(results, wanted, seeds, retain_graph=True, materialize_grads=True)
+            yield [x.tolist() for x in found]
 
-    assert list(run(fuse(nested))) == list(run(nested))
+    assert list(run(fuse(body))) == list(run(body))
 
 
 @pytest.mark.parametrize("body", [nested, overlapping])
@@ -91,3 +95,17 @@ def test_a_result_may_be_written():
         return [x.grad.tolist() for x in inputs]
 
     assert run(fuse(nested)) == run(nested)
+
+
+def test_a_result_saves_only_what_it_is_computed_from():
+    packed = []
+    with torch.autograd.graph.saved_tensors_hooks(lambda x: packed.append(x) or x, lambda x: x):
+        fuse(lambda inputs: [x * x for x in inputs])(leaves(8))
+    assert len(packed) == 8
+
+
+def test_a_later_pass_may_record_the_gradient_that_an_earlier_one_skipped():
+    a, b, c = leaves(3)
+    result, seed = fuse(nested)(a, b, c)[1], torch.ones_like(a)
+    torch.autograd.grad(result, a, seed, retain_graph=True)
+    assert torch.autograd.grad(result, c, seed, create_graph=True)[0].requires_grad

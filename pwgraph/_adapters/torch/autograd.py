@@ -79,9 +79,10 @@ _apply = private.bare_apply(Fused)
 
 def _history_of(executable: Executable, inputs: Sequence[Any]) -> tuple[Any, Callable[..., Any]]:
     """Return what calls of one signature share, and the function that gives their results a history."""
-    sources = gradient_sources(*_gradient_problem(executable, inputs))
+    ir, requires_grad = _gradient_problem(executable, inputs)
+    sources = gradient_sources(ir, requires_grad)
     if getattr(executable.source, "follows_library", False) and len(set(filter(None, sources))) > 1:
-        return Parts(executable, sources), Parts.apply
+        return Parts(executable, ir, sources), Parts.apply
     return Site(executable, inputs), _apply
 
 

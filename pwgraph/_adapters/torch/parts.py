@@ -5,6 +5,7 @@ node, a *part*, for each set of inputs that the same results depend on. Each inp
 graph, and has the bits that a single node would give.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,28 +13,63 @@ import torch
 
 from pwgraph._adapters.torch import private
 from pwgraph._adapters.torch.gradients import Backward, save, saved
+from pwgraph._ir import IR
 from pwgraph._runtime import Executable
+from pwgraph._runtime.transforms import part_of
 
 
-class _Part(NamedTuple):
-    outputs: tuple[int, ...]
-    inputs: tuple[int, ...]
+class _Part:
+    """Some results, and the inputs that the gradients of just those results reach."""
+
+    def __init__(self, executable: Executable, ir: IR, outputs: Sequence[int], inputs: Sequence[int]) -> None:
+        self.outputs, self.inputs = outputs, inputs
+        self.executable, self.reads = part_of(executable, ir, outputs)
+        """It gives only these outputs, from the inputs at these positions."""
+        self.within: list[_Part] = []
+        """The parts whose outputs are among these."""
+        self._backwards: dict[tuple[Any, ...], Backward] = {}
+
+    def backward(self, ctx: Any, given: Sequence[Any]) -> list[Any]:
+        """Return the gradients of the inputs. The same graph finds those of the parts within this one."""
+        found: _Done | None = ctx.done.pop(self, None)
+        this_pass = private.backward_pass_id()
+        if found and found.pass_id == this_pass and all(map(operator.is_, found.given, given)):
+            return found.gradients
+        values, by_output = saved(ctx), dict(zip(self.outputs, given, strict=True))
+        # A gradient with a history may lead back to this node, which would then never be freed.
+        within = () if this_pass is None or torch.is_grad_enabled() else self.within
+        others = [part for part in within if any(by_output[n] is not None for n in part.outputs)]
+        key = *others, *map(type, given)
+        if key not in self._backwards:
+            wanted = {n for part in (self, *others) for n in part.inputs}
+            self._backwards[key] = Backward.of(self.executable, values, [n in wanted for n in self.reads], given)
+        by_input = dict(zip(self.reads, self._backwards[key].run(values, given), strict=True))
+        for part in others:
+            ctx.done[part] = _Done(this_pass, [by_output[n] for n in part.outputs], [by_input[n] for n in part.inputs])
+        return [by_input[n] for n in self.inputs]
+
+
+class _Done(NamedTuple):
+    """A part's backward pass, which another part has run for it."""
+
+    pass_id: int | None
+    given: list[Any]
+    gradients: list[Any]
 
 
 class Parts:
     """What the backward passes of all calls with one signature share."""
 
-    def __init__(self, executable: Executable, sources: Sequence[frozenset[int]]) -> None:
+    def __init__(self, executable: Executable, ir: IR, sources: Sequence[frozenset[int]]) -> None:
         """`sources` has, for each output, the positions of the inputs that its gradient can reach."""
         by_outputs: dict[tuple[int, ...], list[int]] = {}
         for position in sorted(frozenset().union(*sources)):
             by_outputs.setdefault(tuple(n for n, x in enumerate(sources) if position in x), []).append(position)
         # torch runs the newest node first, so the part with the most outputs can do the work of others.
-        self._parts = [_Part(outputs, tuple(by_outputs[outputs])) for outputs in sorted(by_outputs, key=len)]
-        self._within = {part: [x for x in self._parts if set(x.outputs) < set(part.outputs)] for part in self._parts}
-        self._is_shared = [sum(n in part.outputs for part in self._parts) > 1 for n in range(len(sources))]
-        self._executable = executable
-        self._backwards: dict[tuple[Any, ...], Backward] = {}
+        self._parts = [_Part(executable, ir, outputs, by_outputs[outputs]) for outputs in sorted(by_outputs, key=len)]
+        for part in self._parts:
+            part.within = [other for other in self._parts if set(other.outputs) < set(part.outputs)]
+        self._is_shared = [sum(n in outputs for outputs in by_outputs) > 1 for n in range(len(sources))]
 
     @staticmethod
     def apply(made: tuple["Parts", list[Any]], *inputs: Any) -> list[Any]:
@@ -43,7 +79,7 @@ class Parts:
         done: dict[_Part, _Done] = {}
         for part in parts._parts:
             own = [results[n].detach() if parts._is_shared[n] else results[n] for n in part.outputs]
-            linked = _apply_part((parts, part, done, inputs, own), *[inputs[n] for n in part.inputs])
+            linked = _apply_part((part, done, [inputs[n] for n in part.reads], own), *[inputs[n] for n in part.inputs])
             for position, result in zip(part.outputs, linked, strict=True):
                 aliases[position].append(result)
         return [
@@ -51,43 +87,17 @@ class Parts:
             for result, others in zip(results, aliases, strict=True)
         ]
 
-    def backward(self, ctx: Any, given: Sequence[Any]) -> list[Any]:
-        """Return the gradients of a part's inputs. The same kernel finds those of the parts that need no more."""
-        part, done = ctx.part, ctx.done
-        found: _Done | None = done.pop(part, None)
-        if found and all(x is y for x, y in zip(found.given, given, strict=True)):
-            return found.gradients
-        inputs, by_output = saved(ctx), dict(zip(part.outputs, given, strict=True))
-        gradients = list(map(by_output.get, range(len(self._is_shared))))
-        within = () if torch.is_grad_enabled() else self._within[part]  # What has a history must not be kept here.
-        others = [x for x in within if any(gradients[n] is not None for n in x.outputs)]
-        key = part, *others, *map(type, gradients)
-        if key not in self._backwards:
-            wanted = [any(n in x.inputs for x in (part, *others)) for n in range(len(inputs))]
-            self._backwards[key] = Backward.of(self._executable, inputs, wanted, gradients)
-        results = self._backwards[key].run(inputs, gradients)
-        for other in others:
-            done[other] = _Done([gradients[n] for n in other.outputs], [results[n] for n in other.inputs])
-        return [results[n] for n in part.inputs]
-
-
-class _Done(NamedTuple):
-    """A part's backward pass, which another part has run for it."""
-
-    given: list[Any]
-    gradients: list[Any]
-
 
 class FusedPart(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, made: tuple[Any, ...], *own_inputs: Any) -> tuple[Any, ...]:
-        ctx.parts, ctx.part, ctx.done, inputs, results = made
-        save(ctx, inputs)
+        ctx.part, ctx.done, values, results = made
+        save(ctx, values)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> tuple[Any, ...]:
-        return None, *ctx.parts.backward(ctx, gradients)
+        return None, *ctx.part.backward(ctx, gradients)
 
 
 class FusedFork(torch.autograd.Function):  # type: ignore[misc]

@@ -177,6 +177,12 @@ def bare_apply(function: Any) -> Callable[..., Any]:
     return getattr(super(torch.autograd.Function, function), "apply", function.apply)  # type: ignore[no-any-return]
 
 
+def backward_pass_id() -> int | None:
+    """Return a number for the backward pass that is running, or None if torch does not tell."""
+    current = _optional("_C._current_graph_task_id")
+    return current() if current else None
+
+
 def direct_allocator(device_type: str) -> Any:
     """Return what torch.compile's code allocates with, or None. It is quick, and uses the current device."""
     return _optional(f"_C._dynamo.guards._empty_strided_{device_type}")
