@@ -109,3 +109,25 @@ def test_a_later_pass_may_record_the_gradient_that_an_earlier_one_skipped():
     result, seed = fuse(nested)(a, b, c)[1], torch.ones_like(a)
     torch.autograd.grad(result, a, seed, retain_graph=True)
     assert torch.autograd.grad(result, c, seed, create_graph=True)[0].requires_grad
+
+
+@pytest.mark.filterwarnings("ignore:Using backward")
+@pytest.mark.parametrize("body", [nested, overlapping, lambda a, b, c: (a * b, b * c, a * c)])
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_a_hook_may_step_a_parameter_once_its_gradient_is_complete(body, create_graph):
+    def run(function):
+        inputs = leaves(3)
+        for x in inputs:
+            x.register_post_accumulate_grad_hook(lambda x: torch.optim.SGD([x], lr=0.5).step())
+        sum(function(*inputs)).sum().backward(create_graph=create_graph)
+        return [x.tolist() for x in inputs]
+
+    assert run(fuse(body)) == run(body)
+
+
+def test_a_running_mean_may_be_updated_before_the_backward_pass():
+    [x], mean = leaves(1), torch.zeros(2, dtype=torch.float64)
+    loss, new = fuse(lambda x, mean: (x * x, mean + x.detach()))(x, mean)
+    mean.copy_(new)
+    loss.sum().backward()
+    assert x.grad.tolist() == [2, 4]

@@ -9,7 +9,7 @@ from pwgraph._adapters.torch import private
 from pwgraph._adapters.torch.custom_op import run_as_op
 from pwgraph._adapters.torch.gradients import Backward, dense, save, saveable, saved, tangents_of
 from pwgraph._adapters.torch.memory import is_traced
-from pwgraph._adapters.torch.parts import Parts
+from pwgraph._adapters.torch.parts import Parts, needs_parts
 from pwgraph._core.dtypes import is_python_number, scalar_dtype
 from pwgraph._ir import IR
 from pwgraph._ir.gradient import constant_outputs, gradient_sources
@@ -81,7 +81,7 @@ def _history_of(executable: Executable, inputs: Sequence[Any]) -> tuple[Any, Cal
     """Return what calls of one signature share, and the function that gives their results a history."""
     ir, requires_grad = _gradient_problem(executable, inputs)
     sources = gradient_sources(ir, requires_grad)
-    if getattr(executable.source, "follows_library", False) and len(set(filter(None, sources))) > 1:
+    if getattr(executable.source, "follows_library", False) and needs_parts(ir, sources):
         return Parts(executable, ir, sources), Parts.apply
     return Site(executable, inputs), _apply
 

@@ -57,6 +57,12 @@ class _Done(NamedTuple):
     gradients: list[Any]
 
 
+def needs_parts(ir: IR, sources: Sequence[frozenset[int]]) -> bool:
+    """Return whether a single node would reach or save an input that some result with a history does not need."""
+    recorded = [output for output, reached in zip(ir.outputs, sources, strict=True) if reached]
+    return len(set(filter(None, sources))) > 1 or 0 < len(ir.input_dependencies(recorded)) < len(ir.inputs)
+
+
 class Parts:
     """What the backward passes of all calls with one signature share."""
 
@@ -69,6 +75,9 @@ class Parts:
         self._parts = [_Part(executable, ir, outputs, by_outputs[outputs]) for outputs in sorted(by_outputs, key=len)]
         for part in self._parts:
             part.within = [other for other in self._parts if set(other.outputs) < set(part.outputs)]
+        self._read_by_others = sorted(
+            {n for part in self._parts for n in part.reads if n not in part.inputs} & frozenset().union(*sources)
+        )
         self._is_shared = [sum(n in outputs for outputs in by_outputs) > 1 for n in range(len(sources))]
 
     @staticmethod
@@ -77,9 +86,13 @@ class Parts:
         parts, results = made
         aliases: list[list[Any]] = [[] for _ in results]
         done: dict[_Part, _Done] = {}
+        linked_to = list(inputs)
+        for position in parts._read_by_others:  # An older node holds back its gradient, as a hook may then change it.
+            linked_to[position] = inputs[position][...]
         for part in parts._parts:
             own = [results[n].detach() if parts._is_shared[n] else results[n] for n in part.outputs]
-            linked = _apply_part((part, done, [inputs[n] for n in part.reads], own), *[inputs[n] for n in part.inputs])
+            values = [inputs[n] for n in part.reads]
+            linked = _apply_part((part, done, values, own), *[linked_to[n] for n in part.inputs])
             for position, result in zip(part.outputs, linked, strict=True):
                 aliases[position].append(result)
         return [
