@@ -55,6 +55,7 @@ _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 _BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array, ctypes.Structure, ctypes.Union, io.BytesIO)
 _HIDDEN_REFERENTS: dict[Any, Callable[[Any], list[Any]]] = {
     contextvars.ContextVar: lambda variable: [variable.get(None), *gc.get_referents(variable)],
+    weakref.finalize: lambda finalizer: [finalizer.peek()],
     np.flatiter: lambda iterator: [iterator.base],
     **dict.fromkeys((np.void, np.record), lambda row: [row.base]),
     np.nditer: lambda iterator: list(iterator.operands),
@@ -135,6 +136,9 @@ class Reach:
                 self._visit_inherited(value)
         while self._unopened and Use.ATTRIBUTES in self._uses:
             self._add(x for name, x in self._unopened.pop().items() if name not in _BOOKKEEPING)
+
+    def _is_root(self, value: Any) -> bool:
+        return any(value is root for root in self.roots)
 
     def _add(self, values: Iterable[Any]) -> None:
         self._pending += [x for x in values if type(x) not in _LEAD_NOWHERE and (type(x) not in _DICTS or x)]
@@ -233,11 +237,13 @@ class Reach:
             self._add_namespace(object.__getattribute__(value, "__dict__"))
         if any(vars(base).get("__slots__") for base in kind.__mro__):
             self._add(x for x in gc.get_referents(value) if x is not kind)
+        if weakref.getweakrefcount(value) and not self._is_root(value):  # The body may free it.
+            self._pending += [x.__callback__ for x in weakref.getweakrefs(value) if type(x) is weakref.ref]
 
     def _visit_module_or_optimizer(self, value: Any) -> None:
         """Torch may use all of one that it is given. But `self` is too dear to search whole on each call."""
         self._pending += filter(None, adapter_named("torch.adapter").modes.global_forward_hooks())
-        if not any(value is root for root in self.roots):
+        if not self._is_root(value):
             self._visit_inherited(value)
             return
         self._half_visited.append(value)

@@ -445,7 +445,12 @@ def test_an_argument_is_found_in_a_class_that_a_call_has_made(module):
 
 
 UNNAMED = """
-import collections, dataclasses, inspect, logging, pickle, timeit
+import collections, dataclasses, inspect, logging, pickle, timeit, weakref
+watched = [type("Watched", (), {})() for _ in range(2)]
+reference = weakref.ref(watched[0], lambda _: clear())
+weakref.finalize(watched[1], clear).atexit = False
+first, second = watched[:1], watched[1:]
+del watched
 class Stream:
     def write(self, text): clear()
 log = logging.Logger("own"); log.addHandler(logging.StreamHandler(Stream()))
@@ -468,6 +473,7 @@ future.set_result(torch.from_numpy(u))
         *("inspect.currentframe().f_globals['cl' + key]()", "timeit.timeit('import users; users.clear()', number=1)"),
         *("import timeit as t; t.timeit('import users; users.clear()', number=1)", "future.wait()[0] = 0"),
         *("torch.from_dlpack(capsule)[0] = 0", "annotated.__annotations__['x'][0] = 0", "np.patched()"),
+        *("first.pop()", "second.pop()"),
         *("log.error('')", "items[:0]", "getattr(view, 'ba' + 'se'[: len(key)]).fill(0)", "pickle.loads(pickled)"),
         "dataclasses.fields(Record)[0].metadata['u'].fill(0)",
     ],
