@@ -448,7 +448,7 @@ UNNAMED = """
 import collections, dataclasses, inspect, logging, pickle, timeit, weakref
 watched = [type("Watched", (), {})() for _ in range(2)]
 reference = weakref.ref(watched[0], lambda _: clear())
-weakref.finalize(watched[1], clear).atexit = False
+weakref.finalize(watched[1], lambda: clear()).atexit = False
 first, second = watched[:1], watched[1:]
 del watched
 class Stream:
