@@ -67,10 +67,8 @@ _HIDDEN_REFERENTS: dict[Any, Callable[[Any], list[Any]]] = {
 _ALWAYS_NAMED = frozenset({"forward", "__wrapped__", "__array_interface__", "__cuda_array_interface__"})
 _PROTOCOLS = frozenset(
     name for kind in (np.ndarray, io.TextIOBase, io.RawIOBase, dict) for name in dir(kind) if not name.startswith("_")
-)
-"""A library may take an object for an array, a file or a mapping, and call these methods."""
-_CASTS = frozenset({"to", "type", "float", "double", "half", "bfloat16", "cpu", "cuda"})
-"""Torch modules have these methods too, but code that names one means a tensor's."""
+) | {"extra_repr"}
+"""A library may take an object for an array, a file or a mapping, or print a module, and call these methods."""
 _USE_ATTRIBUTES = frozenset(
     {COMPUTES_NAME, FORMATS_ATTRIBUTE, MATCHES_CLASS, "__dict__", "__getattribute__", "__getstate__", "__reduce__"}
     | {"__reduce_ex__", "__globals__", "dump", "dumps", "save", "savez", "savez_compressed", "vars"}
@@ -153,6 +151,15 @@ class Reach:
         fewer, more = (space, self.names) if len(space) < len(self.names) else (self.names, space)
         self._pending += [space[name] for name in fewer if name in more]
 
+    def _add_closure(self, function: types.FunctionType) -> None:
+        """A method that uses `super()` closes over its class, but need not call that."""
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__":
+                self._pending.append(cell)
+            elif not is_library(function.__globals__.get("__name__")):
+                for kind in gc.get_referents(cell):
+                    self._add_class(kind)
+
     def _add_class(self, kind: type) -> None:
         """Add the attributes that an instance has from its class."""
         for base in kind.__mro__:
@@ -190,8 +197,7 @@ class Reach:
         if "tree" in module:  # The code may have a name of its own for `tree_map`.
             self.names.add("tree")
         if function.__closure__ and not module.startswith("pwgraph."):
-            cells = zip(code.co_freevars, function.__closure__, strict=True)
-            self._pending += [cell for name, cell in cells if name != "__class__"]
+            self._add_closure(function)
         if is_library(module):
             self._uses.add(use_of_function(function))
             return
@@ -207,6 +213,7 @@ class Reach:
     def _visit_compiled_function(self, function: Any) -> None:
         self._uses.add(use_of_function(function))
         owner = getattr(function, "__self__", None)
+        self.names.update([FORMATS_ATTRIBUTE] if type(owner) is str and "format" in function.__name__ else ())
         self._pending += [owner] if type(owner) is not types.ModuleType else ()
 
     def _visit_python_module(self, module: types.ModuleType) -> None:
@@ -329,7 +336,7 @@ def _inherited(kind: Any) -> frozenset[str]:
     """Return the names that a class gets from torch's classes. An override may call those, but not `Module`'s."""
     own = {name for base in kind.__mro__ if not is_unread(base) for name in vars(base)}
     found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in unread_bases(kind)]
-    names = frozenset().union(*found).difference(_CASTS, vars(object), _BOOKKEEPING)
+    names = frozenset().union(*found).difference(vars(object), _BOOKKEEPING)
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
 
 

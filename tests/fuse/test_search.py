@@ -511,3 +511,27 @@ def test_the_search_runs_no_handler_of_a_subclass():
     logged = torch.ones(1).as_subclass(Logged)
     assert fuse(lambda x: torch.sin(logged) or x * 2)(torch.ones(1)) == 2
     assert calls == [torch.sin]
+
+
+@pytest.mark.parametrize("use", ["self.double().b", "str(self)", "render(self)", "__class__.shared * 1"])
+def test_an_argument_is_found_in_what_a_module_inherits(use):
+    source = f"""
+class Model(torch.nn.Module):
+    def forward(self): pass
+    {"def extra_repr(self): return str(self.b)" if "str" in use else ""}
+    @staticmethod
+    @wrap
+    def step(x, self=None):
+        print(end=""); x += 1
+        return {use}
+"""
+
+    def run(wrap):
+        scope = {"torch": torch, "wrap": wrap, "render": "{0.b}".format, "__name__": "users"}
+        exec(source, scope)
+        model = scope["Model"]()
+        model.register_buffer("b", torch.ones(1))
+        type(model).shared = model.b
+        return str(model.step(model.b, *([model] if "self" in use else [])))
+
+    assert run(fuse) == run(lambda plain: plain)
