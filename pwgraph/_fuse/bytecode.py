@@ -14,7 +14,7 @@ ARRAY_METADATA = frozenset({"shape", "ndim", "size", "dtype"})
 CONSTANT_LOADS = ("LOAD_CONST", "LOAD_SMALL_INT")
 STORES_ITEM, ASSIGNS_DATA, TESTS_IDENTITY = "x[i] = y", "x.data = y", "x is y"
 MATCHES_CLASS, TESTS_FLAG, FORMATS, CATCHES = "case C()", "x is True", "f'{x}'", "except E:"
-DIVIDES, NAMES_INT, TESTS_MEMBERSHIP = "x / y", "int(x)", "x in y"
+DIVIDES, NAMES_INT, TESTS_MEMBERSHIP, READS_TYPE = "x / y", "int(x)", "x in y", "x.type"
 COMPUTES_NAME, EVALUATES = "getattr(x, name)", "eval(text)"
 CALLS_CLASS, FORMATS_ATTRIBUTE = "type(x)()", "'{0.name}'.format(x)"
 """`names_in` counts these pieces of syntax among the names."""
@@ -114,6 +114,8 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(COMPUTES_NAME)
             elif step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec"):
                 names.add(EVALUATES)
+            elif step.opname in ("LOAD_ATTR", "LOAD_METHOD") and step.argval == "type":
+                names.add(READS_TYPE)
             elif _may_call_class(steps, index):
                 names.add(CALLS_CLASS)
             elif step.argval in ("format", "format_map") and "LOAD_CONST" not in (step.opname, previous.opname):

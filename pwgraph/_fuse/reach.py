@@ -30,6 +30,7 @@ from pwgraph._fuse.bytecode import (
     EVALUATES,
     FORMATS_ATTRIBUTE,
     MATCHES_CLASS,
+    READS_TYPE,
     imports_in,
     is_library,
     names_in,
@@ -337,6 +338,7 @@ def _inherited(kind: Any) -> frozenset[str]:
     own = {name for base in kind.__mro__ if not is_unread(base) for name in vars(base)}
     found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in unread_bases(kind)]
     names = frozenset().union(*found).difference(vars(object), _BOOKKEEPING)
+    names = names - {"type"} | {READS_TYPE}  # The built-in function has the name of a module's cast.
     return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
 
 

@@ -40,7 +40,7 @@ def _huber(x: Term, target: Term, delta: Term) -> Term:
 def _smooth_l1(x: Term, target: Term, beta: Term) -> Term:
     is_linear = abs(x - target) >= beta
     inner = where(is_linear, 0, x - target)
-    return where(is_linear, abs(x - target) - beta * 0.5, inner * 0.5 * (inner / beta))
+    return where(is_linear, abs(x - target) - beta * 0.5, inner * 0.5 * inner / beta)
 
 
 def _cross_entropy(p: Term, target: Term) -> Term:

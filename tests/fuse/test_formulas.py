@@ -341,3 +341,11 @@ def test_a_wider_compute_type_moves_no_quantisation_level():
 
     x = torch.arange(-200, 200) * 0.05
     assert torch.equal(pwgraph.fuse(function, backend="numpy", compute_data_type="float64")(x), function(x))
+
+
+def test_smooth_l1_loss_rounds_as_torchs_does():
+    def loss(x):
+        return torch.nn.functional.smooth_l1_loss(x, torch.zeros_like(x), reduction="none", beta=1 / 9)
+
+    x = torch.linspace(-0.2, 0.2, 101)
+    assert torch.equal(pwgraph.fuse(loss, backend="numpy")(x), loss(x))
