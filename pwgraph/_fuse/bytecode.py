@@ -108,7 +108,7 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(NAMES_INT)
             elif (
                 step.opname == "LOAD_GLOBAL"
-                and step.argval in ("getattr", "setattr")
+                and step.argval in ("getattr", "setattr", "hasattr", "delattr")
                 and not _has_constant_name(steps, index)
             ):
                 names.add(COMPUTES_NAME)

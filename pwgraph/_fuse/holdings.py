@@ -44,7 +44,7 @@ def allocations(arrays: Iterable[Any], names: Collection[str]) -> list[Any]:
     found: list[Any] = []
     for view in arrays:
         if kinds.is_tensor(type(view)) and not _LEAVE_TENSORS.isdisjoint(names):
-            with contextlib.suppress(RuntimeError):  # A sparse tensor has no storage, nor has a transform's wrapper.
+            with contextlib.suppress(RuntimeError, ValueError):  # Sparse and lazy tensors have no storage.
                 found += adapter_named("torch.adapter").modes.tensors_over(view.untyped_storage())
         elif not _LEAVE_ARRAYS.isdisjoint(names):
             while is_array(view) and kinds.has_strides(type(view)) and getattr(view, "base", None) is not None:

@@ -252,7 +252,7 @@ class Recording(Rules):
 
     def call_torch(self, name: str, general: Callable[..., Any], args: Sequence[Any], kwargs: Any) -> Any:
         """Record one of torch's functions. The commonest ones, which are a single op, take a short cut."""
-        op = None if self.is_mixed else plain_op(name)
+        op = None if self.is_mixed or not args or type(args[0]) not in STAND_IN_CLASSES else plain_op(name)
         if op is None or len(args) != len(op.ports) or (kwargs and kwargs != _NOT_IN_PLACE) or self.is_autocasting():
             return self.run(general, *args, **(kwargs or {}))
         try:

@@ -48,7 +48,7 @@ _USE_ANYTHING = _modules(
     "cupy.cuda.graph cupy.cuda.memory numpy.ctypeslib torch.cuda.graphs torch.serialization", "torch.autograd"
 )
 _EXCEPTIONS = {
-    **dict.fromkeys(map(id, (getattr, setattr, delattr, vars)), Use.ATTRIBUTES),
+    **dict.fromkeys(map(id, (getattr, setattr, hasattr, delattr, vars)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (operator.attrgetter, operator.methodcaller)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (dataclasses.asdict, dataclasses.astuple, dataclasses.replace)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (dataclasses.fields, logging.StrFormatStyle)), Use.ATTRIBUTES),

@@ -4,7 +4,7 @@ import functools
 import math
 from typing import Any
 
-from pwgraph._core.dtypes import DataType, as_dtype, is_python_number, promote, scalar_dtype
+from pwgraph._core.dtypes import FLOAT16S, DataType, as_dtype, is_python_number, promote, scalar_dtype
 from pwgraph._core.errors import GraphError
 from pwgraph._ops import BY_NAME, Op, ops
 from pwgraph._spellings import formulas, numpy_reductions, torch_formulas, torch_kinks, torch_losses, torch_reductions
@@ -52,14 +52,37 @@ def _scaled_sum(op: Op) -> Operation:
     return total
 
 
+def _scaling(op: Op) -> Operation:
+    """Return `mul` or `div`. On a CPU they round a number to a 16-bit type if it comes first, unlike `number * x`."""
+
+    def scale(x: Any, other: Any) -> Any:
+        context = current()
+        if context.is_torch and context.type_of(x).weak and not context.type_of(other).on_gpu:
+            common = formulas.common_dtype(op, x, other)
+            x = context.narrowed(x, common) if common in FLOAT16S else x
+        return apply(op, x, other)
+
+    return scale
+
+
+_multiply, _true_divide = _scaling(ops.MUL), _scaling(ops.DIV)
+
+
+def _truncated_quotient(x: Any, other: Any) -> Any:
+    return apply(ops.TRUNC, _true_divide(x, other))
+
+
 def _div(x: Any, other: Any, *, rounding_mode: str | None = None) -> Any:
     if rounding_mode not in (None, "floor", "trunc"):
         raise GraphError(f"div: rounding_mode must be None, 'floor' or 'trunc', got {rounding_mode!r}.")
     if rounding_mode != "trunc":
-        return apply(ops.FLOOR_DIV if rounding_mode else ops.DIV, x, other)
-    if formulas.is_float(x) or formulas.is_float(other):
-        return apply(ops.TRUNC, apply(ops.DIV, x, other))
-    return apply(ops.FLOOR_DIV, x - apply(ops.MOD, x, other), other)
+        return apply(ops.FLOOR_DIV, x, other) if rounding_mode else _true_divide(x, other)
+    if not (formulas.is_float(x) or formulas.is_float(other)):
+        return apply(ops.FLOOR_DIV, x - apply(ops.MOD, x, other), other)
+    divisor = current().type_of(other)
+    if current().is_torch and divisor.rank == 0 and not divisor.on_gpu:  # torch truncates the quotient in float32.
+        return single_rounding(_truncated_quotient)(formulas.promoted(ops.DIV, x, other)[0], other)
+    return _truncated_quotient(x, other)
 
 
 def power(x: Any, exponent: Any) -> Any:
@@ -183,7 +206,9 @@ FUNCTIONS: dict[str, Operation] = {
     **{name: of(op) for op in BY_NAME.values() for name in op.spellings(op.torch)},
     **{name: _cast(dtype) for name, dtype in _CASTS.items()},
     **dict.fromkeys(("sub", "subtract"), _sum(ops.SUB)),
+    **dict.fromkeys(("mul", "multiply"), _multiply),
     **dict.fromkeys(("div", "divide"), _div),
+    "true_divide": _true_divide,
     **dict.fromkeys(("sign", "sgn"), _sign),
     **dict.fromkeys(("clamp", "clip"), torch_kinks.clamp),
     **dict.fromkeys(("abs", "absolute"), torch_kinks.absolute),
@@ -326,7 +351,7 @@ def spelling_of(function: Any) -> Operation:
 @functools.cache
 def plain_op(name: str) -> Op | None:
     """Return the op that a name stands for, if nothing but autocast comes between them."""
-    op: Op | None = {"add": ops.ADD, "sub": ops.SUB, "div": ops.DIV}.get(name) or getattr(
+    op: Op | None = {"add": ops.ADD, "sub": ops.SUB, "mul": ops.MUL, "div": ops.DIV}.get(name) or getattr(
         FUNCTIONS.get(name), "op", None
     )
     return None if op is None or op.rule.by_value else op

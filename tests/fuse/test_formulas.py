@@ -14,7 +14,7 @@ from torch import nn
 import pwgraph
 from pwgraph import Graph, GraphError
 from tests.fuse.agreement import assert_agrees
-from tests.fuse.support import runs_body
+from tests.fuse.support import function_with_body, runs_body
 from tests.support.bits import assert_same_bits
 
 SCOPE = {"np": np, "sp": scipy.special, "torch": torch, "F": F}
@@ -349,3 +349,18 @@ def test_smooth_l1_loss_rounds_as_torchs_does():
 
     x = torch.linspace(-0.2, 0.2, 101)
     assert torch.equal(pwgraph.fuse(loss, backend="numpy")(x), loss(x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16, torch.float32])
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *("torch.mul(0.3, x)", "torch.multiply(1027, x)", "torch.div(0.3, x)", "torch.true_divide(0.3, x)"),
+        *("x.div(0.3, rounding_mode='trunc')", "x.div(torch.tensor(0.3), rounding_mode='trunc')"),
+        *("torch.div(9.3, x, rounding_mode='trunc')", "x.div(x * 0 + 0.3, rounding_mode='trunc')"),
+    ],
+)
+def test_a_number_beside_narrow_floats_is_rounded_where_torch_rounds_it(expression, dtype):
+    plain = function_with_body("x", f"return {expression}", torch=torch)
+    x = torch.linspace(-20, 20, 500).to(dtype)
+    assert_same_bits(pwgraph.fuse(plain, backend="numpy")(x), plain(x))

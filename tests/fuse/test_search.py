@@ -428,10 +428,12 @@ def test_an_argument_is_found_in_a_module_that_torch_is_given():
     assert average.module.scale == 2
 
 
-@pytest.mark.parametrize("write", ["setattr(state, name, 7)", "getattr(sys.modules[__name__], name)(7)"])
+@pytest.mark.parametrize(
+    "write", ["setattr(state, name, 7)", "hasattr(state, name)", "getattr(sys.modules[__name__], name)(7)"]
+)
 def test_an_argument_is_found_behind_a_computed_setter_and_the_table_of_modules(write, monkeypatch):
     u = np.ones(1)
-    state = type("State", (), {"level": property(None, lambda self, value: u.fill(value))})()
+    state = type("State", (), {"level": property(lambda self: u.fill(7), lambda self, value: u.fill(value))})()
     monkeypatch.setattr(sys.modules[__name__], "level", u.fill, raising=False)
     plain = function_with_body("x, name", f"y = x * 2; {write}; return y", state=state, sys=sys, __name__=__name__)
     assert fuse(plain)(u, "level") == 2
