@@ -118,6 +118,8 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if current().follows_library and not np.issubdtype(formulas.dtype_of(x).numpy, np.inexact):
+        return formulas.copy(x)  # NumPy does not count bfloat16 and the 8-bit types among its floats.
     fills = [_fitted(fill, x) for fill in (nan, posinf, neginf)]
     return _within(x, formulas.nan_to_num(x, *fills), *fills)
 

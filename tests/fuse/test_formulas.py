@@ -3,6 +3,7 @@
 import itertools
 import math
 
+import ml_dtypes
 import numpy as np
 import pandas as pd
 import pytest
@@ -364,3 +365,9 @@ def test_a_number_beside_narrow_floats_is_rounded_where_torch_rounds_it(expressi
     plain = function_with_body("x", f"return {expression}", torch=torch)
     x = torch.linspace(-20, 20, 500).to(dtype)
     assert_same_bits(pwgraph.fuse(plain, backend="numpy")(x), plain(x))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, np.float16])
+def test_nan_to_num_changes_only_numpys_own_floats(dtype):
+    x = np.array([np.inf, 1], dtype)
+    assert_same_bits(pwgraph.fuse(lambda x: np.nan_to_num(x), backend="numpy")(x), np.nan_to_num(x))
