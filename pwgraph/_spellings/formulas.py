@@ -130,6 +130,14 @@ def promoted(op: Op, *operands: Any) -> list[Any]:
     return [x if current().type_of(x).weak else converted(x, common) for x in operands]
 
 
+def is_foreign_float(x: Any) -> bool:
+    """Return whether NumPy would get a type of `ml_dtypes`, which lacks some loops and is no float to it."""
+    context = current()
+    if not (context.follows_library and context.promotion is NUMPY_PROMOTION and is_float(x)):
+        return False
+    return not (context.type_of(x).on_gpu or np.issubdtype(dtype_of(x).numpy, np.inexact))
+
+
 def to_float(x: Any) -> Any:
     return x if is_float(x) else astype(x, common_dtype(ops.EXP, x))
 

@@ -66,6 +66,8 @@ UFUNCS: dict[str, Operation] = {
     "heaviside": _heaviside,
     "clip": formulas.clip,
 }
+_OWN_TYPE_RULES = ("degrees", "float_power", "fmax", "fmin", "heaviside", "radians")
+"""For `ml_dtypes`' types, the formulas of these would not find the type of NumPy's loop."""
 UFUNC_NAMES = frozenset({*UFUNCS, *special.OF_SCIPY})
 
 
@@ -79,9 +81,20 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min:
         low, high = bounds
         bounds[0] = None if low.__class__ is int and low < np.iinfo(dtype).min else low
         bounds[1] = None if high.__class__ is int and high > np.iinfo(dtype).max else high
+    if formulas.is_foreign_float(a):
+        a, bounds = _for_clipping_foreign(a, bounds)
     if current().is_jax:
         return _into(out, jax_kinks.clip(a, *bounds))
     return _into(out, formulas.clip(a, *bounds))
+
+
+def _for_clipping_foreign(a: Any, bounds: list[Any]) -> tuple[Any, list[Any]]:
+    """With one bound NumPy calls `maximum` or `minimum`. With two it calls a ufunc that has only its own floats."""
+    given = [bound for bound in bounds if bound is not None]
+    if len(given) == 2:
+        return formulas.astype(a, DataType.FLOAT32), bounds
+    common = formulas.common_dtype(ops.MAX, a, *given)
+    return a, [None if bound is None else formulas.astype(bound, common) for bound in bounds]
 
 
 def _where(condition: Any, *choices: Any) -> Any:
@@ -118,8 +131,8 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
 
 
 def _nan_to_num(x: Any, *, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    if current().follows_library and not np.issubdtype(formulas.dtype_of(x).numpy, np.inexact):
-        return formulas.copy(x)  # NumPy does not count bfloat16 and the 8-bit types among its floats.
+    if formulas.is_foreign_float(x):
+        return formulas.copy(x)
     fills = [_fitted(fill, x) for fill in (nan, posinf, neginf)]
     return _within(x, formulas.nan_to_num(x, *fills), *fills)
 
@@ -238,7 +251,8 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         if len(outs) > 1 and outs[0] is outs[1]:
             raise GraphError(f"numpy.{name} cannot write both results to one array. Pass two arrays as out.")
     operands = [current().lift(x) for x in inputs]
-    if dtype is not None or (ufunc is not getattr(np, name, None) and current().follows_library):
+    is_scipys = ufunc is not getattr(np, name, None) and current().follows_library
+    if dtype is not None or is_scipys or (name in _OWN_TYPE_RULES and any(map(formulas.is_foreign_float, operands))):
         operands = _in_loop_types(ufunc, operands, dtype, casting)
     found = formula(*operands)
     results = list(found) if isinstance(found, tuple) else [found]

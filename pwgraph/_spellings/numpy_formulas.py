@@ -15,7 +15,8 @@ from pwgraph._spellings.formulas import Operation, apply, astype, dtype_of, wher
 
 def _float_power(x: Any, exponent: Any) -> Any:
     dtype = current().promotion.from_native(np.float64)
-    return apply(ops.POW, astype(x, dtype), astype(exponent, dtype))
+    result = apply(ops.POW, astype(x, dtype), astype(exponent, dtype))
+    return current().narrowed(result, dtype_of(x)) if formulas.is_foreign_float(x) else result
 
 
 def _ldexp(x: Any, exponent: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from pwgraph._core.dtypes import KIND, Kind
+from pwgraph._core.dtypes import KIND, DataType, Kind
 from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import listed_axes
 from pwgraph._ops import ops
@@ -52,8 +52,23 @@ def _mean(function: Operation) -> Operation:
     return mean
 
 
+def _by_type(function: Operation, of_foreign: Operation) -> Operation:
+    """NumPy looks for a NaN only in its own floats."""
+    return lambda a, *options: (of_foreign if formulas.is_foreign_float(a) else function)(a, *options)
+
+
 def _skipping_nan(function: Operation, identity: int) -> Operation:
-    return _accumulation(lambda a, *options: function(reductions.without_nan(a, identity), *options))
+    return _accumulation(
+        _by_type(lambda a, *options: function(reductions.without_nan(a, identity), *options), function)
+    )
+
+
+def _in_own_type(function: Operation) -> Operation:
+    return _plain(lambda a, *options: formulas.converted(function(a, *options), formulas.dtype_of(a)))
+
+
+def _vector_norm(x: Any, *options: Any) -> Any:
+    return reductions.vector_norm(formulas.astype(x, DataType.FLOAT64) if formulas.is_foreign_float(x) else x, *options)
 
 
 @reductions.formula
@@ -109,10 +124,10 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
     axes = listed_axes(axis)
     count = current().rank_of(x) if axes is None else len(axes)
     if ord is None or (ord == "fro" and count == 2):
-        return reductions.vector_norm(x, axes, keepdims)
+        return _vector_norm(x, axes, keepdims)
     if count != 1 or isinstance(ord, str):
         raise formulas.not_pointwise(f"the matrix norm {ord!r}")
-    return reductions.vector_norm(x, axes, keepdims, ord)
+    return _vector_norm(x, axes, keepdims, ord)
 
 
 METHODS: dict[str, Operation] = {
@@ -134,16 +149,16 @@ FUNCTIONS: dict[str, Operation] = {
     "amin": METHODS["min"],
     "nansum": _skipping_nan(reductions.total, 0),
     "nanprod": _skipping_nan(reductions.product, 1),
-    "nanmean": _mean(reductions.nanmean),
-    "nanvar": _spread(reductions.nanvar),
-    "nanstd": _spread(reductions.nanstd),
-    "nanmax": _plain(reductions.nanmax),
-    "nanmin": _plain(reductions.nanmin),
+    "nanmean": _mean(_by_type(reductions.nanmean, reductions.mean)),
+    "nanvar": _spread(_by_type(reductions.nanvar, reductions.variance)),
+    "nanstd": _spread(_by_type(reductions.nanstd, reductions.standard_deviation)),
+    "nanmax": _in_own_type(reductions.nanmax),
+    "nanmin": _in_own_type(reductions.nanmin),
     "average": _average,
     "ptp": _plain(_range),
     "count_nonzero": lambda a, axis=None, *, keepdims=False: reductions.count_nonzero(a, axis, keepdims),
     "norm": norm,
-    "vector_norm": lambda x, *, axis=None, keepdims=False, ord=2: reductions.vector_norm(x, axis, keepdims, ord),
+    "vector_norm": lambda x, *, axis=None, keepdims=False, ord=2: _vector_norm(x, axis, keepdims, ord),
 }
 OF_UFUNC = {
     "add": "sum",

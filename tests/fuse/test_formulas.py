@@ -367,7 +367,22 @@ def test_a_number_beside_narrow_floats_is_rounded_where_torch_rounds_it(expressi
     assert_same_bits(pwgraph.fuse(plain, backend="numpy")(x), plain(x))
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, ml_dtypes.float8_e5m2, np.float16])
-def test_nan_to_num_changes_only_numpys_own_floats(dtype):
-    x = np.array([np.inf, 1], dtype)
-    assert_same_bits(pwgraph.fuse(lambda x: np.nan_to_num(x), backend="numpy")(x), np.nan_to_num(x))
+@pytest.mark.parametrize(
+    "expression",
+    [
+        *(
+            "np.nan_to_num(x)",
+            "np.clip(x, 0, 1) * 255",
+            "np.clip(x, -0.3, 0.3)",
+            "x.clip(max=0.3)",
+            "np.radians(x * 0)",
+        ),
+        *("np.float_power(x, 2)", "np.fmax(0.3, x)", "np.heaviside(x, 0.3)", "np.nansum(x)", "np.nanmean(x[2:])"),
+        *("np.nanmax(x)", "np.nanvar(x[2:])", "np.linalg.norm(x[:3], 1)"),
+    ],
+)
+def test_numpy_does_not_take_the_types_of_ml_dtypes_for_floats(expression, dtype):
+    plain, x = function_with_body("x", f"return {expression}", np=np), np.array([-0.5, 0, 1.5, np.nan], dtype)
+    assert_same_bits(pwgraph.fuse(plain, backend="numpy")(x), plain(x))
