@@ -119,6 +119,8 @@ def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
 def _select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     result = formulas.astype(default, formulas.common_dtype(ops.BINARY_SELECT, *choicelist, default))
     for condition, choice in reversed(list(zip(condlist, choicelist, strict=True))):
+        if formulas.is_foreign_float(result):  # `where` would take a Python float for a float32.
+            choice = formulas.astype(choice, formulas.dtype_of(result))
         result = where(condition, choice, result)
     return result
 

@@ -40,6 +40,11 @@ def _conjugate(x: Any) -> Any:
     return astype(x, DataType.INT8) if dtype_of(x) is DataType.BOOL else formulas.copy(x)
 
 
+def _conjugate_of_array(x: Any) -> Any:
+    """The method returns an array of one of NumPy's own real types as it is."""
+    return current().as_array(formulas.copy(x), like=x) if formulas.is_foreign_float(x) else _unchanged(x)
+
+
 def _with_fraction(x: Any) -> Any:
     """Return `x` in the dtype of its product with a Python float."""
     return x if formulas.is_float(x) else astype(x, formulas.common_dtype(ops.MUL, x, 1.0))
@@ -143,7 +148,7 @@ FUNCTIONS: dict[str, Operation] = {
     "size": _size,
 }
 METHODS: dict[str, Operation] = {
-    "conj": _unchanged,
-    "conjugate": _unchanged,
+    "conj": _conjugate_of_array,
+    "conjugate": _conjugate_of_array,
     "fill": _refuse_fill,  # It writes in place, and must not be taken for `torch.fill`.
 }

@@ -381,6 +381,7 @@ def test_a_number_beside_narrow_floats_is_rounded_where_torch_rounds_it(expressi
         ),
         *("np.float_power(x, 2)", "np.fmax(0.3, x)", "np.heaviside(x, 0.3)", "np.nansum(x)", "np.nanmean(x[2:])"),
         *("np.nanmax(x)", "np.nanvar(x[2:])", "np.linalg.norm(x[:3], 1)"),
+        *("np.select([x > 1, x < 1], [x, 0.1])", "x * (x.conj() is x)"),
     ],
 )
 def test_numpy_does_not_take_the_types_of_ml_dtypes_for_floats(expression, dtype):
