@@ -13,6 +13,10 @@ from pwgraph._runtime.registry import required_adapter
 
 
 class Overlaps(Recording):
+    def is_same_array(self, first: Any, second: Any) -> bool:
+        one, other = self.positions.get(id(first)), self.positions.get(id(second))
+        return first is second or (one is not None and other is not None and self._overlap(one, other) == "same")
+
     def _unless_written(self, position: int, value: Value) -> Value:
         alias = self._written_alias(position)
         if alias is None:

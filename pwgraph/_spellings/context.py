@@ -87,6 +87,9 @@ class Context(ABC):
     def check_writes(self) -> None:  # noqa: B027
         """Raise if nothing can be written here. It is called before any node is added."""
 
+    def is_same_array(self, first: Any, second: Any) -> bool:
+        return first is second
+
     def lift(self, operand: Any) -> Any:
         """Return an array as something that has the front end's operators, and anything else as it is."""
         return operand

@@ -250,7 +250,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         raise GraphError(f"numpy.{name} cannot be fused with {given}. Leave it out.")
     if outs:
         current().check_writes()
-        if len(outs) > 1 and outs[0] is outs[1]:
+        if len(outs) > 1 and current().is_same_array(*outs):
             raise GraphError(f"numpy.{name} cannot write both results to one array. Pass two arrays as out.")
     operands = [current().lift(x) for x in inputs]
     is_scipys = ufunc is not getattr(np, name, None) and current().follows_library

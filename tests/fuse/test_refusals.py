@@ -111,6 +111,8 @@ def test_one_array_for_both_results_of_a_ufunc():
     out = np.zeros(3)
     with pytest.raises(pwgraph.GraphError, match="both results to one array"):
         pwgraph.fuse(lambda x, out: np.divmod(x, 2, out=(out, out)))(np.arange(3.0), out)
+    with pytest.raises(pwgraph.GraphError, match="both results to one array"):
+        pwgraph.fuse(lambda x, a, b: np.divmod(x, 2, out=(a, b)))(np.arange(3.0), out, out[:])
     assert not out.any()
 
 
