@@ -172,7 +172,7 @@ def tile(x: Any, reps: Any) -> Any:
         x = _with_new_axis(x, ~rank_of(x))
     for axis, count in enumerate(counts, -len(counts)):
         x = _repeated(x, axis, count, each_element=False)
-    return formulas.copy(x)
+    return current().as_array(formulas.copy(x))
 
 
 def diff(x: Any, n: Any = 1, axis: Any = -1) -> Any:

@@ -89,7 +89,7 @@ def _pad(array: Any, pad_width: Any, mode: str = "constant", *, constant_values:
         raise GraphError(f"pad: expected whole widths of 0 or more, got {pad_width}.")
     for axis, (width, ends) in enumerate(zip(widths.tolist(), values.tolist(), strict=True), -rank_of(array)):
         array = joining.padded(array, axis, width[0], width[1], mode, ends)
-    return formulas.copy(array)
+    return current().as_array(formulas.copy(array))
 
 
 def _numbers(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pwgraph._core.shapes import Shape
 from pwgraph._ir import IR, Function, Sizes, TensorSpec, ValueType
 from pwgraph._ir.batching import batched
-from pwgraph._ir.builder import Builder
+from pwgraph._ir.blocks import part_of
 from pwgraph._ir.gradient import pullback, pushforward
 from pwgraph._ops import ops
 from pwgraph._runtime.executable import Executable, executable_for
@@ -55,14 +55,10 @@ def forward_of(executable: Executable, types: tuple[ValueType, ...], given: tupl
     return _derived(executable, pushforward(executable.specialize(types), given))
 
 
-def part_of(executable: Executable, ir: IR, outputs: Sequence[int]) -> tuple[Executable, list[int]]:
+def for_outputs(executable: Executable, ir: IR, outputs: Sequence[int]) -> tuple[Executable, list[int]]:
     """Return an executable for some outputs of a specialised graph, and the positions of the inputs that it takes."""
-    builder = Builder(ir.fast_math)
-    moved = builder.include(ir)
-    results = [moved[ir.outputs[position]] for position in outputs]
-    needed = set(builder.dependencies(results))
-    reads = [position for position, index in enumerate(ir.inputs) if moved[index] in needed]
-    part = builder.finish([moved[ir.inputs[position]] for position in reads], results)
+    part, inputs = part_of(ir, [ir.outputs[position] for position in outputs], ir.inputs)
+    reads = list(map(ir.inputs.index, inputs))
     return _derived(executable, part, inputs=[executable.source.input_specs[position] for position in reads]), reads
 
 

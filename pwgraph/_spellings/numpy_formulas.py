@@ -114,7 +114,7 @@ def _as_type(x: Any) -> Any:
 
 
 def _fix(x: Any) -> Any:
-    return apply(ops.TRUNC, x) if formulas.is_float(x) else formulas.copy(x)
+    return apply(ops.TRUNC, x) if formulas.is_float(x) else astype(x, dtype_of(x))
 
 
 def _refuse_fill(a: Any, value: Any) -> None:

@@ -387,3 +387,8 @@ def test_a_number_beside_narrow_floats_is_rounded_where_torch_rounds_it(expressi
 def test_numpy_does_not_take_the_types_of_ml_dtypes_for_floats(expression, dtype):
     plain, x = function_with_body("x", f"return {expression}", np=np), np.array([-0.5, 0, 1.5, np.nan], dtype)
     assert_same_bits(pwgraph.fuse(plain, backend="numpy")(x), plain(x))
+
+
+def test_fix_gives_the_machines_byte_order():
+    x = np.arange(3, dtype=np.dtype("i2").newbyteorder())
+    assert pwgraph.fuse(lambda x: np.fix(x), backend="numpy")(x).dtype.isnative

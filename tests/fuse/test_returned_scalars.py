@@ -26,6 +26,7 @@ def test_a_result_that_is_fed_back_is_not_written():
     [
         lambda x, a: x.sum(),
         lambda x, a: a * 2,
+        lambda x, a: (np.pad(a, 0), np.tile(a * 2, ())),
         lambda x, a: x[1],
         lambda x, a: (x.max() > 1, x * 2, a + 1),
         lambda x, a: (np.where(a > 0, a, 1), np.zeros_like(a), a.copy(), a, x[1, ...]),

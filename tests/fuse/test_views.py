@@ -92,7 +92,14 @@ def test_torchs_spellings_and_their_derivatives(expression, scheduled):
 
 
 @pytest.mark.parametrize(
-    "expression", ["np.roll(y, 1, 1)[:, 1:].T", "np.pad(y, 1).sum(0)", "np.stack([y, x]).reshape(4, -1)"]
+    "expression",
+    [
+        "np.roll(y, 1, 1)[:, 1:].T",
+        "np.pad(y, 1).sum(0)",
+        "np.stack([y, x]).reshape(4, -1)",
+        "np.tile(y, 0)",
+        "np.repeat(x, 0, 1) + 1",
+    ],
 )
 def test_dask_and_jax_arrays(expression):
     function = function_of(expression)

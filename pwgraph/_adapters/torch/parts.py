@@ -15,7 +15,7 @@ from pwgraph._adapters.torch import private
 from pwgraph._adapters.torch.gradients import Backward, save, saved
 from pwgraph._ir import IR
 from pwgraph._runtime import Executable
-from pwgraph._runtime.transforms import part_of
+from pwgraph._runtime.transforms import for_outputs
 
 
 class _Part:
@@ -23,7 +23,7 @@ class _Part:
 
     def __init__(self, executable: Executable, ir: IR, outputs: Sequence[int], inputs: Sequence[int]) -> None:
         self.outputs, self.inputs = outputs, inputs
-        self.executable, self.reads = part_of(executable, ir, outputs)
+        self.executable, self.reads = for_outputs(executable, ir, outputs)
         """It gives only these outputs, from the inputs at these positions."""
         self.within: list[_Part] = []
         """The parts whose outputs are among these."""
