@@ -14,6 +14,7 @@ from pwgraph._fuse.indexing import current, rank_of, size_along
 from pwgraph._fuse.memo import Memo
 from pwgraph._ops import ops
 from pwgraph._ops.index_maps import Concatenate, Expand, Reshape, Slice
+from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import apply, axis_among
 
@@ -24,7 +25,10 @@ def as_array(x: Any) -> Any:
         return x
     if scalar_dtype(x) or isinstance(x, np.generic | int | float):
         return formulas.copy(x)
-    return current().lift(np.array(x) if isinstance(x, list | tuple) else x)
+    if isinstance(x, list | tuple | range):
+        return current().lift(np.array(x))
+    required_adapter(x, "an operand is not a number, so it")
+    return current().lift(x)
 
 
 def _from_end(x: Any, axis: Any) -> int:

@@ -81,9 +81,12 @@ def _with_mean(spread: Operation) -> Operation:
 def _extreme(name: str, extreme: Operation, position_of: Operation) -> Operation:
     """Return `max` or `min`: of two tensors, of all elements, or with the positions along one axis."""
 
-    def function(x: Any, dim: Any = None, keepdim: Any = False) -> Any:
-        if formulas.is_symbolic(dim):
-            return apply(ops.MAX if name == "max" else ops.MIN, x, dim)
+    def function(x: Any, *others: Any, **options: Any) -> Any:
+        if len(others) == 1 and not options and formulas.is_symbolic(others[0]):
+            return apply(ops.MAX if name == "max" else ops.MIN, x, *others)
+        return formulas.call(name, reduction, x, *others, **options)
+
+    def reduction(x: Any, dim: Any = None, keepdim: Any = False) -> Any:
         if dim is None:
             return extreme(x)
         axes = _axes(x, dim)

@@ -142,3 +142,16 @@ def test_a_new_factory_for_a_dict_of_arrays(more):
     with pytest.raises(pwgraph.GraphError, match="an attribute of a list or dict"):
         pwgraph.fuse(function_with_body("s", f"s['m'] += 1; s.default_factory = None; {more}", named=state))(state)
     assert state["m"] == 1
+
+
+@pytest.mark.parametrize("expression", ["x.max(dim=axis)", "x.min(axis, True)", "x.max(axis, keepdim=True)"])
+def test_a_tensor_as_the_axis_of_an_extreme(expression):
+    with pytest.raises(pwgraph.GraphError):
+        fuse(function_with_body("x, axis", f"return {expression}"))(torch.ones(2, 2), torch.tensor(1))
+
+
+def test_an_operand_of_a_view_that_is_no_array():
+    fused = fuse(lambda x, more: np.append(x, more))
+    assert fused(np.ones(1), range(2)).tolist() == [1, 0, 1]
+    with pytest.raises(pwgraph.GraphError, match="not a number"):
+        fused(np.ones(1), None)

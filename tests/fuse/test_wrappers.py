@@ -93,3 +93,7 @@ def test_the_steps_of_a_formula_keep_a_masked_arrays_dtype(plain):
 def test_an_element_of_a_masked_array_promotes_as_a_scalar(dtype):
     x = np.ma.array([2, 1], dtype=dtype)
     assert described(fuse(lambda x: x - x[0] * 100)(x).data) == described((x - x[0] * 100).data)
+
+
+def test_the_result_type_beside_the_masked_constant():
+    assert pwgraph.fuse(lambda x: np.result_type(x, np.ma.masked))(np.ones(2, np.float32)) == np.float64

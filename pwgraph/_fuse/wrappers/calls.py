@@ -8,6 +8,7 @@ import numpy as np
 from pwgraph._core.errors import GraphError
 from pwgraph._fuse import numpy_views
 from pwgraph._fuse.indexing import current
+from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.subclasses import check_function, check_operation
 from pwgraph._fuse.wrappers.families import FusedFamily, Pending, family_of
 from pwgraph._fuse.wrappers.held import has_wrapper, is_held, is_sequence, is_wrapper
@@ -249,7 +250,9 @@ def _items(operand: Any) -> Any:
 
 
 def _hollow(operand: Any) -> Any:
-    """Return an array with a wrapper's shape and dtype."""
+    """Return an array with a wrapper's shape and dtype. A stand-in beside one would lead NumPy back here."""
+    if type(operand) in STAND_IN_CLASSES:
+        return np.broadcast_to(np.zeros((), formulas.dtype_of(operand).numpy), operand.shape)
     pending = wrappers().pending(_held(operand)) if is_wrapper(operand) else None
     if pending:
         return np.broadcast_to(np.zeros((), pending.parts[0].dtype), operand.shape)
