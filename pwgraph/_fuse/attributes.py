@@ -70,11 +70,14 @@ def _device(x: Any) -> Any:
 def _requires_grad(x: Any) -> bool:
     recording = current()
     if indexing.is_unwritten_leaf(x):
-        return bool(recording.leaves.ask(operator.attrgetter("requires_grad"), recording.positions[id(x)]))
+        source = recording.flag_source(recording.positions[id(x)])
+        return bool(recording.leaves.ask(operator.attrgetter("requires_grad"), source))
     if recording.switched_grad or not recording.started_with_grad:
-        if recording.is_grad_enabled() or id(x) in recording.positions:
+        may_have_base_flag = recording.started_with_grad and recording.views_result_with_gradient(x)
+        if recording.is_grad_enabled() or id(x) in recording.positions or may_have_base_flag:
             raise GraphError("a result's .requires_grad is not known after a change of grad mode. Ask an argument.")
-        return False
+        if not recording.started_with_grad:
+            return False
     memo, nodes = recording.memo, recording.memo.builder.nodes
 
     def passes_to(index: int) -> tuple[int, ...]:

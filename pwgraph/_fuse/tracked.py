@@ -59,7 +59,8 @@ def _apply(function: Callable[..., Any], *operands: Any) -> Any:
         raise
     variable = script.call(function, *[x._variable if type(x) is Tracked else script.constant(x) for x in operands])
     result = Tracked(script, variable, value)
-    if function is operator.pow:  # An integer to a negative power is a float.
+    # An integer to a negative power is a float, and to a ufunc a large one is a `uint64`.
+    if function is operator.pow or isinstance(function, np.ufunc):
         script.require(f"type({variable}) is {script.constant(type(value))}")
     if function is operator.eq and len(tracked) == 2:  # Within tuples, a NaN equals itself.
         script.require("{0} == {0} or {0} is not {1}".format(*[x._variable for x in tracked]))
@@ -89,6 +90,8 @@ class Tracked:
         """Return the real number. The replay then holds only for calls in which it is the same."""
         script = self._script
         script.require(f"{script.constant(exact_key)}({self._variable}) == {script.constant(exact_key(self._number))}")
+        if self._number != self._number:  # Sets and dicts tell NaNs apart by identity.
+            script.require(f"{self._variable} is {script.constant(self._number)}")
         return self._number
 
     @property  # type: ignore[misc]

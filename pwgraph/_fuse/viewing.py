@@ -24,6 +24,8 @@ from pwgraph._ops.index_maps import Strides, ViewMap, reshaped_strides
 from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings import kinds
 
+_WITHOUT_GRADIENTS = " (without gradients)"
+
 
 def _has_views(kind: Any) -> bool:
     return kind is None or kinds.has_strides(kind)
@@ -71,8 +73,19 @@ class Viewing(Aliases):
     def without_history(self, base: Any) -> Any:
         """Return what to take a view of. One that is taken with gradients turned off has none later either."""
         if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient() and base._value.is_tensor:
-            return self.lift(self.detached(base, views.detached, " (without gradients)"))
+            return self.lift(self.detached(base, views.detached, _WITHOUT_GRADIENTS))
         return base
+
+    def flag_source(self, position: int) -> int:
+        """Return the leaf whose `requires_grad` a leaf shows. A view that is taken without gradients has its base's."""
+        while (found := self.leaves.detachment(position)) is not None and self.labels[found].endswith(
+            _WITHOUT_GRADIENTS
+        ):
+            position = self.leaves.views[found].parent
+        return position
+
+    def views_result_with_gradient(self, stand_in: Any) -> bool:
+        return self._link(stand_in) is not None and self.has_gradient(self.value(self._owner(stand_in)))
 
     def detached(self, stand_in: Any, function: Callable[[Any, Any], Any], text: str) -> Any:
         """Return `.data` or `.detach()`. That of a leaf is a leaf too."""

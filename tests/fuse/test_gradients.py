@@ -122,3 +122,11 @@ def test_no_gradient_passes_through_a_shape_a_condition_or_an_integer(function):
     x, y = torch.ones(2, requires_grad=True), torch.full((2,), 3.0)
     result, doubled = fuse(lambda x, y: (function(x, y), x * 2))(x, y)
     assert (result.tolist(), result.requires_grad, doubled.requires_grad) == (function(x, y).tolist(), False, True)
+
+
+@pytest.mark.parametrize("asked", ["x[1:]", "x[1:].view(-1)[0]", "x.detach()[1:]", "x[1:].data", "y", "y * 2", "x * 2"])
+def test_requires_grad_while_gradients_are_off(asked):
+    scope = {"torch": torch}
+    exec(f"def body(x):\n y = x * 2\n with torch.no_grad(): x + 1; return y, ({asked}).requires_grad", scope)
+    for x in (torch.ones(3, requires_grad=True), torch.ones(3)):
+        assert fuse(scope["body"])(x)[1] is scope["body"](x)[1]

@@ -180,3 +180,13 @@ def test_every_fusable_function_of_numpy_that_takes_out_by_position_is_known_to_
                 assert purity._OPERANDS_BEFORE_OUT.get(function) == positional.index("out"), name
                 checked += 1
     assert checked > 20
+
+
+def test_a_set_tells_nans_apart_on_every_call():
+    fused = pwgraph.fuse(lambda x, a, b: x * len({a, b}), backend="numpy")
+    assert [fused(np.ones(1), first, np.nan).item() for first in (float("nan"), np.nan)] == [2, 1]
+
+
+def test_a_ufunc_of_a_large_integer_has_another_type():
+    fused = pwgraph.fuse(lambda x, n: x * isinstance(np.abs(n), np.int64), backend="numpy")
+    assert [fused(np.ones(1), n).item() for n in (3, 2**63)] == [1, 0]
