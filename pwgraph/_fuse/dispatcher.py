@@ -120,11 +120,8 @@ class Dispatcher:
             call.has_constants = not (analysis.sets_attributes or any(map(_has_number, (*data, *values))))
         else:
             if analysis:
-                call.may_write, call.may_write_numpys, names = (
-                    analysis.may_write,
-                    analysis.may_write_numpys,
-                    analysis.names,
-                )
+                call.may_write, call.may_write_numpys = analysis.may_write, analysis.may_write_numpys
+                names = analysis.names
                 named = arrays + gradients(arrays if "grad" in names else ())
                 call.named = named + allocations(named, names)
             else:

@@ -1,6 +1,7 @@
 """NumPy's spellings: ufuncs, the functions that dispatch on `__array_function__`, and array methods."""
 
 import functools
+import inspect
 import math
 from typing import Any
 
@@ -14,6 +15,8 @@ from pwgraph._spellings import formulas, jax_kinks, kinds, numpy_formulas, numpy
 from pwgraph._spellings.context import current
 from pwgraph._spellings.formulas import Operation, apply, of, where
 
+_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
+"""NumPy's default for an option that it does not pass on. A wrapper that copies a signature may give it."""
 _LARGER_FILL = "an array cannot be filled with a value of a larger shape. Use where, or broadcast the array first."
 
 
@@ -272,4 +275,7 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         raise formulas.not_pointwise(f"numpy.{name}")
     if kwargs.get("out") is not None:
         current().check_writes()
+    kwargs = {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}
+    while args and args[-1] is _NOT_GIVEN:
+        args = args[:-1]
     return formulas.call(f"numpy.{name}", FUNCTIONS[name], *map(current().lift, args), **kwargs)

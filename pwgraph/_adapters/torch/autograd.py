@@ -133,10 +133,8 @@ class FusedTransformable(torch.autograd.Function):  # type: ignore[misc]
         ctx.executable, ctx.output_types = inputs[0], [result.dtype for result in output]
         ctx.save_for_forward(*save(ctx, inputs[1:]))
         constant = [position for position, result in enumerate(output) if not result.is_floating_point()]
-        if not private.is_transforming(dispatch=False):
-            constant = constant_outputs(
-                *_gradient_problem(ctx.executable, inputs[1:])
-            )  # `requires_grad` tells all there is
+        if not private.is_transforming(dispatch=False):  # Then `requires_grad` tells all there is.
+            constant = constant_outputs(*_gradient_problem(ctx.executable, inputs[1:]))
         ctx.mark_non_differentiable(*[output[position] for position in constant])
 
     @staticmethod

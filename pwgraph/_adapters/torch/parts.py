@@ -2,7 +2,7 @@
 
 torch enters every input of a node that it reaches: it calls that input's hooks, and walks its graph. So there is one
 node, a *part*, for each set of inputs that the same results depend on. Each input's gradient still comes from one
-graph, and has the bits that a single node would give.
+graph, so torch adds no rounded parts of it.
 """
 
 import operator
