@@ -113,13 +113,13 @@ def _run(executable: Executable, inputs: Sequence[Any]) -> list[Any]:
     for index, node in enumerate(ir.nodes):
         if node.op.shape_rule:
             operands = [known[x] if isinstance(known.get(x), da.Array) else computed([x])[0] for x in node.args]
-            if node.op is ops.REMAP and 0 in (shape := sizes.shape(node)) and None not in shape:
-                known[index] = da.zeros_like(operands[0], shape=shape)  # Dask cannot reshape empty chunks.
-            elif node.op is ops.REMAP:
-                shapes = [sizes.shape(ir.nodes[arg]) for arg in node.args]
-                known[index] = remapped(node.attribute, operands, shapes, sizes.shape(node))
-            else:
+            if node.op is not ops.REMAP:
                 known[index] = along_axes(node, operands[0], executable.backend)
+            elif 0 in (shape := sizes.shape(node)) and None not in shape:
+                known[index] = da.zeros_like(operands[0], shape=shape)  # Dask cannot reshape empty chunks.
+            else:
+                shapes = [sizes.shape(ir.nodes[arg]) for arg in node.args]
+                known[index] = remapped(node.attribute, operands, shapes, shape)
     return computed(ir.outputs)
 
 

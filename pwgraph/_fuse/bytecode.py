@@ -18,6 +18,8 @@ DIVIDES, NAMES_INT, TESTS_MEMBERSHIP, READS_TYPE = "x / y", "int(x)", "x in y", 
 COMPUTES_NAME, EVALUATES = "getattr(x, name)", "eval(text)"
 CALLS_CLASS, FORMATS_ATTRIBUTE = "type(x)()", "'{0.name}'.format(x)"
 """`names_in` counts these pieces of syntax among the names."""
+TAKE_NAMES = ("getattr", "setattr", "hasattr", "delattr")
+"""These built-in functions take the name of an attribute."""
 PROBING = ("hasattr", CATCHES)
 """With these, code can learn that an attribute is missing."""
 FORMATTING = ("str", "format", "format_map", FORMATS)
@@ -46,6 +48,11 @@ def may_write(code: types.CodeType) -> bool:
             elif step.opname in ("STORE_SUBSCR", "STORE_SLICE") or is_writing_name(step.argval):
                 return True
     return False
+
+
+def home_of(function: object) -> str:
+    """Return the module that a function's code is in. `functools.wraps` changes its `__module__`, but not this."""
+    return str(getattr(function, "__globals__", {}).get("__name__", ""))
 
 
 @functools.cache
@@ -106,11 +113,7 @@ def names_in(code: types.CodeType) -> frozenset[str]:
                 names.add(DIVIDES)
             elif (step.opname, step.argval) == ("LOAD_GLOBAL", "int"):
                 names.add(NAMES_INT)
-            elif (
-                step.opname == "LOAD_GLOBAL"
-                and step.argval in ("getattr", "setattr", "hasattr", "delattr")
-                and not _has_constant_name(steps, index)
-            ):
+            elif step.opname == "LOAD_GLOBAL" and step.argval in TAKE_NAMES and not _has_constant_name(steps, index):
                 names.add(COMPUTES_NAME)
             elif step.opname == "LOAD_GLOBAL" and step.argval in ("eval", "exec"):
                 names.add(EVALUATES)

@@ -14,10 +14,8 @@ from pwgraph._spellings import kinds
 
 ATOMS = frozenset({bool, int, float, str, bytes, type(None)})
 """Objects of these classes lead nowhere."""
-_LEAVE_TENSORS = frozenset(
-    {COMPUTES_NAME, "_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_"}
-)
-_LEAVE_ARRAYS = frozenset({COMPUTES_NAME, "base", "as_strided"})
+_LEAVE_TENSORS = frozenset({"_base", "as_strided", "as_strided_", "storage", "untyped_storage", "resize_"})
+_LEAVE_ARRAYS = frozenset({"base", "as_strided"})
 
 
 def attachments(array: Any) -> list[Any]:
@@ -39,14 +37,15 @@ def cells(array: Any) -> list[Any]:
     return [] if ATOMS.issuperset(map(type, found)) else found
 
 
-def allocations(arrays: Iterable[Any], names: Collection[str]) -> list[Any]:
-    """Return what some views lie in, if code with these names can get at it."""
+def allocations(arrays: Iterable[Any], names: Collection[str], may_use_any: bool = False) -> list[Any]:
+    """Return what some views lie in, if code that has these names, or may use any attribute, can get at it."""
+    may_use_any = may_use_any or COMPUTES_NAME in names
     found: list[Any] = []
     for view in arrays:
-        if kinds.is_tensor(type(view)) and not _LEAVE_TENSORS.isdisjoint(names):
+        if kinds.is_tensor(type(view)) and (may_use_any or not _LEAVE_TENSORS.isdisjoint(names)):
             with contextlib.suppress(RuntimeError, ValueError):  # Sparse and lazy tensors have no storage.
                 found += adapter_named("torch.adapter").modes.tensors_over(view.untyped_storage())
-        elif not _LEAVE_ARRAYS.isdisjoint(names):
+        elif may_use_any or not _LEAVE_ARRAYS.isdisjoint(names):
             while is_array(view) and kinds.has_strides(type(view)) and getattr(view, "base", None) is not None:
                 view = view.base
                 found.append(view)

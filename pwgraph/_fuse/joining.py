@@ -14,7 +14,6 @@ from pwgraph._fuse.indexing import current, rank_of, size_along
 from pwgraph._fuse.memo import Memo
 from pwgraph._ops import ops
 from pwgraph._ops.index_maps import Concatenate, Expand, Reshape, Slice
-from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import apply, axis_among
 
@@ -27,7 +26,7 @@ def as_array(x: Any) -> Any:
         return formulas.copy(x)
     if isinstance(x, list | tuple | range):
         return current().lift(np.array(x))
-    required_adapter(x, "an operand is not a number, so it")
+    current().type_of(x)  # This refuses what is no array.
     return current().lift(x)
 
 

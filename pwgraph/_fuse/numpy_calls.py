@@ -32,6 +32,7 @@ def _call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     name = function.__name__
     check_function(function, [recording.kind_of(x) for x in (*args[:1], kwargs.get("a"))])
     if name in numpy_views.FUNCTIONS and getattr(np, name) is function:
+        args, kwargs = numpy_spellings.given_arguments(args, kwargs)
         returned = formulas.call(f"numpy.{name}", numpy_views.FUNCTIONS[name], *args, **kwargs)
         return recording.following_originals(returned)
     return numpy_spellings.call_function(function, args, kwargs)

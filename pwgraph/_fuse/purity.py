@@ -27,6 +27,7 @@ from pwgraph._fuse.bytecode import (
     argument_count,
     constant_arguments,
     has_keyword,
+    home_of,
     is_callee,
     is_only_an_operand,
     is_subscript,
@@ -356,7 +357,7 @@ class _Analyzer:
         """Follow `owner.name = value` or `owner.name += value`, where the attribute holds a number."""
         is_augmented = steps[index].opname == "COPY"
         name, setter = steps[index + is_augmented].argval, type(owner).__setattr__
-        is_plain = isinstance(setter, types.WrapperDescriptorType) or _home_of(setter) == "torch.nn.modules.module"
+        is_plain = isinstance(setter, types.WrapperDescriptorType) or home_of(setter) == "torch.nn.modules.module"
         if not is_plain or name == "data" or type(_plain_attribute(owner, name)) not in (bool, int, float):
             raise _OpaqueError
         self._fixed(f"type({expression})", type(owner))
@@ -389,7 +390,7 @@ class _Analyzer:
             self._may_write |= bool(owner.inplace)
         self._script.require(f"{expression}.{name}.__self__ is {expression}")
         self._fixed(f"{expression}.{name}.__func__", method.__func__)
-        if _home_of(method) == "torch.nn.modules.dropout" and name == "forward" and not owner.training:
+        if home_of(method) == "torch.nn.modules.dropout" and name == "forward" and not owner.training:
             self._fixed(f"{expression}.training", owner.training)  # Dropout that is off returns its argument.
         else:
             self.callee(method.__func__, {0: (expression, owner)})
@@ -448,12 +449,7 @@ def _converts_to_numpy(function: Any) -> bool:
 
 def _is_torchs(function: Any) -> bool:
     """Return whether torch defines a function. Its modules always pass `inplace`, so their attribute counts."""
-    return _home_of(function).startswith("torch.")
-
-
-def _home_of(function: Any) -> str:
-    """Return the module that a function's code is in. `functools.wraps` changes its `__module__`, but not this."""
-    return str(getattr(function, "__globals__", {}).get("__name__", ""))
+    return home_of(function).startswith("torch.")
 
 
 def _items(container: Any) -> Any:
@@ -486,7 +482,7 @@ def _plain_attribute(owner: Any, name: str) -> Any:
         raise _OpaqueError
     found = inspect.getattr_static(owner, name, _OpaqueError)
     if found is _OpaqueError:
-        if _home_of(getattr(kind, "__getattr__", None)) != "torch.nn.modules.module":
+        if home_of(getattr(kind, "__getattr__", None)) != "torch.nn.modules.module":
             raise _OpaqueError
     elif (
         hasattr(type(found), "__get__")
@@ -510,7 +506,7 @@ def _transparently_wrapped(function: Any) -> Any:
     """Return the function below `fuse` or below `torch.no_grad()`, and None for any other."""
     if is_fused_class(type(function)):
         return function._function
-    if isinstance(function, types.FunctionType) and _home_of(function) == "torch.utils._contextlib":
+    if isinstance(function, types.FunctionType) and home_of(function) == "torch.utils._contextlib":
         cells = inspect.getclosurevars(function).nonlocals
         factory = cells.get("ctx_factory")
         if type(getattr(factory, "__self__", None)).__name__ in ("no_grad", "enable_grad"):

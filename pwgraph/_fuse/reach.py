@@ -26,11 +26,8 @@ import numpy as np
 from pwgraph._fuse.bytecode import (
     ARRAY_LIBRARIES,
     CALLS_CLASS,
-    COMPUTES_NAME,
-    EVALUATES,
     FORMATS_ATTRIBUTE,
-    MATCHES_CLASS,
-    READS_TYPE,
+    home_of,
     imports_in,
     is_library,
     names_in,
@@ -38,6 +35,15 @@ from pwgraph._fuse.bytecode import (
 from pwgraph._fuse.holdings import ATOMS, allocations, attachments, cells, gradients
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.stateless import is_fused_class, is_immutable
+from pwgraph._fuse.unnamed import (
+    ALWAYS_NAMED,
+    BOOKKEEPING,
+    USE_ANYTHING,
+    USE_ATTRIBUTES,
+    inherited,
+    is_called_unnamed,
+    overridable,
+)
 from pwgraph._fuse.unread import Use, is_unread, unread_bases, use_of_function, use_of_instances, use_of_module
 from pwgraph._fuse.wrappers.held import Held
 from pwgraph._runtime.registry import adapter_named, adapter_of_class
@@ -45,12 +51,6 @@ from pwgraph._spellings import kinds
 
 _LEAD_NOWHERE = ATOMS | {types.CodeType, types.TracebackType}
 _DICTS = (dict, collections.OrderedDict)
-_BOOKKEEPING = frozenset(
-    {"__module__", "__dict__", "__weakref__", "__annotations__", "__annotate__", "__annotate_func__", "__orig_bases__"}
-    | {"__annotations_cache__", "__parameters__", "__type_params__", "__static_attributes__", "__slots__", "_abc_impl"}
-    | {"__abstractmethods__", "__builtins__", "__loader__", "__spec__", "__path__", "__all__", "__match_args__"}
-)
-"""Python puts these into classes and modules. They are followed only if the code names them."""
 _MODULE_TABLES = ("_parameters", "_buffers", "_modules")
 """A torch module finds its attributes in these too."""
 _BUFFERS = (bytearray, memoryview, array.array, mmap.mmap, ctypes.Array, ctypes.Structure, ctypes.Union, io.BytesIO)
@@ -65,20 +65,6 @@ _HIDDEN_REFERENTS: dict[Any, Callable[[Any], list[Any]]] = {
     **dict.fromkeys((logging.Logger, logging.RootLogger), lambda x: [*_own_handlers(x), x.filters, x.parent]),
 }
 """What these lead to differs from what the garbage collector lists. A logger does not use all the other loggers."""
-_ALWAYS_NAMED = frozenset({"forward", "__wrapped__", "__array_interface__", "__cuda_array_interface__"})
-_PROTOCOLS = frozenset(
-    name for kind in (np.ndarray, io.TextIOBase, io.RawIOBase, dict) for name in dir(kind) if not name.startswith("_")
-) | {"extra_repr"}
-"""A library may take an object for an array, a file or a mapping, or print a module, and call these methods."""
-_USE_ATTRIBUTES = frozenset(
-    {COMPUTES_NAME, FORMATS_ATTRIBUTE, MATCHES_CLASS, "__dict__", "__getattribute__", "__getstate__", "__reduce__"}
-    | {"__reduce_ex__", "__globals__", "dump", "dumps", "save", "savez", "savez_compressed", "vars"}
-)
-"""Code with such a name uses attributes that it does not name."""
-_USE_ANYTHING = frozenset(
-    {EVALUATES, "globals", "__import__", "backward", "grad_fn", "tb_frame", "gi_frame", "__subclasses__"}
-)
-"""Code with such a name uses text as code, autograd's graph, a frame, or a class that no search can find."""
 
 
 class Reach:
@@ -90,7 +76,7 @@ class Reach:
         """It has buffers too, such as a `bytearray`."""
         self.objects: dict[int, Any] = {}
         """Everything that was met, by id."""
-        self.names = set(_ALWAYS_NAMED)
+        self.names = set(ALWAYS_NAMED)
         """Those in all the code that was met."""
         self._uses: set[Use] = set()
         self._pending = list(self.roots)
@@ -112,10 +98,11 @@ class Reach:
                 self._follow_unnamed()
         may_query = "pandas" in self.names and not self.names.isdisjoint(("query", "eval"))  # A query reads globals.
         self.is_complete = not (
-            self._pending or Use.ANYTHING in self._uses or may_query or not _USE_ANYTHING.isdisjoint(self.names)
+            self._pending or Use.ANYTHING in self._uses or may_query or not USE_ANYTHING.isdisjoint(self.names)
         )
         """Otherwise the body may reach anything."""
-        self.arrays += allocations(self.arrays, [COMPUTES_NAME] if Use.ATTRIBUTES in self._uses else self.names)
+        if self.is_complete:
+            self.arrays += allocations(self.arrays, self.names, may_use_any=Use.ATTRIBUTES in self._uses)
 
     def let_go(self) -> None:
         """Keep only the ids of what was met. The body may drop an object, and count on its being freed."""
@@ -126,15 +113,15 @@ class Reach:
         """Add what the code that has been met may use without naming it."""
         if CALLS_CLASS in self.names:
             self._add_names({"__init__"})
-        if not _USE_ATTRIBUTES.isdisjoint(self.names):
+        if not USE_ATTRIBUTES.isdisjoint(self.names):
             self._uses.add(Use.ATTRIBUTES)
         for value in self._half_visited[:]:
             kind: Any = type(value)
-            if Use.ATTRIBUTES in self._uses or not _inherited(kind).isdisjoint(self.names):
+            if Use.ATTRIBUTES in self._uses or not inherited(kind).isdisjoint(self.names):
                 self._half_visited = [x for x in self._half_visited if x is not value]
                 self._visit_inherited(value)
         while self._unopened and Use.ATTRIBUTES in self._uses:
-            self._add(x for name, x in self._unopened.pop().items() if name not in _BOOKKEEPING)
+            self._add(x for name, x in self._unopened.pop().items() if name not in BOOKKEEPING)
 
     def _is_root(self, value: Any) -> bool:
         return any(value is root for root in self.roots)
@@ -157,7 +144,7 @@ class Reach:
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
             if name != "__class__":
                 self._pending.append(cell)
-            elif not is_library(function.__globals__.get("__name__")):
+            elif not is_library(home_of(function)):
                 for kind in gc.get_referents(cell):
                     self._add_class(kind)
 
@@ -167,7 +154,7 @@ class Reach:
             if base not in self._classes and not is_unread(base):
                 self._classes.add(base)
                 self._add_namespace(vars(base))
-                self._pending += [x for name, x in vars(base).items() if _is_called_unnamed(name, x)]
+                self._pending += [x for name, x in vars(base).items() if is_called_unnamed(name, x)]
 
     # The visits avoid `isinstance` and `getattr`, which can run the user's code.
 
@@ -193,8 +180,7 @@ class Reach:
 
     def _visit_function(self, function: types.FunctionType) -> None:
         self._pending += vars(function).values()
-        code, scope = function.__code__, function.__globals__
-        module = scope.get("__name__", "")
+        code, scope, module = function.__code__, function.__globals__, home_of(function)
         if "tree" in module:  # The code may have a name of its own for `tree_map`.
             self.names.add("tree")
         if function.__closure__ and not module.startswith("pwgraph."):
@@ -223,7 +209,7 @@ class Reach:
         self._add_class(type(module))
         self._add_namespace(vars(module), is_users=not is_library(name))
         if not is_library(name):
-            self._pending += [x for key, x in vars(module).items() if _is_called_unnamed(key, x)]
+            self._pending += [x for key, x in vars(module).items() if is_called_unnamed(key, x)]
         elif name.partition(".")[0] not in ARRAY_LIBRARIES:  # Common names, such as `cpu` and `utils`, lead to those.
             self._uses.add(use_of_module(name))
 
@@ -282,9 +268,9 @@ class Reach:
 
     def _add_methods(self, kind: Any) -> None:
         """A torch module's bases call only the methods that they have themselves. Others may call any."""
-        called = _overridable(kind) if issubclass(kind, kinds.torch_module_class()) else frozenset()
+        called = overridable(kind) if issubclass(kind, kinds.torch_module_class()) else frozenset()
         for space in [vars(base) for base in kind.__mro__ if not is_unread(base)]:
-            self._add(x for name, x in space.items() if name in called or not (called or name in _BOOKKEEPING))
+            self._add(x for name, x in space.items() if name in called or not (called or name in BOOKKEEPING))
 
     def _visit_hidden(self, value: Any) -> None:
         self._pending += _HIDDEN_REFERENTS[type(value)](value)
@@ -330,28 +316,6 @@ def _way_to_visit(kind: Any) -> tuple[Callable[[Reach, Any], None], Use]:
 
 def _optimizer_class() -> Any:
     return getattr(sys.modules.get("torch.optim"), "Optimizer", ())
-
-
-@functools.lru_cache(maxsize=256)
-def _inherited(kind: Any) -> frozenset[str]:
-    """Return the names that a class gets from torch's classes. An override may call those, but not `Module`'s."""
-    own = {name for base in kind.__mro__ if not is_unread(base) for name in vars(base)}
-    found = [vars(base).keys() - (own if base.__name__ == "Module" else set()) for base in unread_bases(kind)]
-    names = frozenset().union(*found).difference(vars(object), _BOOKKEEPING)
-    names = names - {"type"} | {READS_TYPE}  # The built-in function has the name of a module's cast.
-    return names | {"forward"} if "__getitem__" in names else names  # A container is used without any name.
-
-
-@functools.lru_cache(maxsize=256)
-def _overridable(kind: Any) -> frozenset[str]:
-    return frozenset().union(*map(vars, unread_bases(kind))) - _BOOKKEEPING - {"__init__"}
-
-
-def _is_called_unnamed(name: str, value: Any) -> bool:
-    """Return whether Python's syntax or a library may use an attribute of a class or a module."""
-    if name.startswith("__") and name != "__init__" and name not in _BOOKKEEPING:
-        return callable(value) or hasattr(type(value), "__get__")
-    return name in _PROTOCOLS
 
 
 def _own_handlers(logger: logging.Logger) -> list[Any]:

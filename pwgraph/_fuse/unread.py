@@ -4,6 +4,7 @@ The tables list what is known to use little. Whatever they leave out may use any
 """
 
 import abc
+import builtins
 import dataclasses
 import enum
 import functools
@@ -15,7 +16,7 @@ import types
 import typing
 from typing import Any
 
-from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, is_library
+from pwgraph._fuse.bytecode import ARRAY_LIBRARIES, TAKE_NAMES, home_of, is_library
 
 
 class Use(enum.IntEnum):
@@ -48,7 +49,7 @@ _USE_ANYTHING = _modules(
     "cupy.cuda.graph cupy.cuda.memory numpy.ctypeslib torch.cuda.graphs torch.serialization", "torch.autograd"
 )
 _EXCEPTIONS = {
-    **dict.fromkeys(map(id, (getattr, setattr, hasattr, delattr, vars)), Use.ATTRIBUTES),
+    **dict.fromkeys((id(getattr(builtins, name)) for name in (*TAKE_NAMES, "vars")), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (operator.attrgetter, operator.methodcaller)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (dataclasses.asdict, dataclasses.astuple, dataclasses.replace)), Use.ATTRIBUTES),
     **dict.fromkeys(map(id, (dataclasses.fields, logging.StrFormatStyle)), Use.ATTRIBUTES),
@@ -70,7 +71,7 @@ def use_of_module(name: str) -> Use:
 
 def use_of_function(function: Any) -> Use:
     """Return what an unread function or class may use. A compiled method has no module, and counts with its class."""
-    module = function.__globals__.get("__name__") if type(function) is types.FunctionType else function.__module__
+    module = home_of(function) if type(function) is types.FunctionType else function.__module__
     return _EXCEPTIONS.get(id(function)) or (use_of_module(str(module)) if module else Use.PROTOCOLS)
 
 
@@ -89,7 +90,7 @@ def unread_bases(kind: Any) -> list[type]:
 
 def is_unread(kind: Any) -> bool:
     """Return whether a class is a library's, or compiled."""
-    return _is_unread(kind)
+    return _is_unread(kind)  # The cache's own signature asks for a `Hashable`, and mypy takes no class for one.
 
 
 @functools.lru_cache(maxsize=1024)

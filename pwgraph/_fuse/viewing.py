@@ -24,7 +24,8 @@ from pwgraph._ops.index_maps import Strides, ViewMap, reshaped_strides
 from pwgraph._runtime.registry import required_adapter
 from pwgraph._spellings import kinds
 
-_WITHOUT_GRADIENTS = " (without gradients)"
+_BY_GRAD_MODE = object()
+"""The selector of a leaf that is detached because gradients are off, and not by a call of `detach`."""
 
 
 def _has_views(kind: Any) -> bool:
@@ -73,31 +74,31 @@ class Viewing(Aliases):
     def without_history(self, base: Any) -> Any:
         """Return what to take a view of. One that is taken with gradients turned off has none later either."""
         if self.is_grad_enabled() != self.started_with_grad and self._stops_gradient() and base._value.is_tensor:
-            return self.lift(self.detached(base, views.detached, _WITHOUT_GRADIENTS))
+            return self.lift(self.detached(base, views.detached, " (without gradients)", _BY_GRAD_MODE))
         return base
 
     def flag_source(self, position: int) -> int:
         """Return the leaf whose `requires_grad` a leaf shows. A view that is taken without gradients has its base's."""
-        while (found := self.leaves.detachment(position)) is not None and self.labels[found].endswith(
-            _WITHOUT_GRADIENTS
-        ):
-            position = self.leaves.views[found].parent
+        origins = self.leaves.views
+        while (found := self.leaves.detachment(position)) is not None and origins[found].selector is _BY_GRAD_MODE:
+            position = origins[found].parent
         return position
 
     def views_result_with_gradient(self, stand_in: Any) -> bool:
         return self._link(stand_in) is not None and self.has_gradient(self.value(self._owner(stand_in)))
 
-    def detached(self, stand_in: Any, function: Callable[[Any, Any], Any], text: str) -> Any:
+    def detached(self, stand_in: Any, function: Callable[[Any, Any], Any], text: str, selector: Any = None) -> Any:
         """Return `.data` or `.detach()`. That of a leaf is a leaf too."""
         shared = self.notes.get(("shares", id(stand_in)))
         if shared is not None:
-            return self.detached(shared, function, text) if type(shared) in STAND_IN_CLASSES else function(shared, None)
+            is_stand_in = type(shared) in STAND_IN_CLASSES
+            return self.detached(shared, function, text, selector) if is_stand_in else function(shared, selector)
         position = self.positions.get(id(stand_in))
         if position is None:
             return self.detach(stand_in)
         earlier = self.notes.get(("view", position, text))
         if earlier is None:
-            return self.leaf_view(position, function, None, text)
+            return self.leaf_view(position, function, selector, text)
         own = self.positions[id(earlier)]
         has_history = any(map(self.has_gradient, self.notes.pop(("written since", own), ())))
         if self.aliased:
@@ -105,7 +106,7 @@ class Viewing(Aliases):
         may_gain_history = function is views.detached and self.may_write and self.is_grad_enabled()
         if has_history or may_gain_history:
             del self.notes["view", position, text]  # Each result of `detach` has a history of its own.
-        found = self.leaf_view(position, function, None, text)
+        found = self.leaf_view(position, function, selector, text)
         if not (has_history or self.written or self.aliased):
             found._value = earlier._value
         return found

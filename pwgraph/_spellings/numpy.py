@@ -275,7 +275,12 @@ def call_function(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) 
         raise formulas.not_pointwise(f"numpy.{name}")
     if kwargs.get("out") is not None:
         current().check_writes()
-    kwargs = {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}
+    args, kwargs = given_arguments(args, kwargs)
+    return formulas.call(f"numpy.{name}", FUNCTIONS[name], *map(current().lift, args), **kwargs)
+
+
+def given_arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """Return the arguments of one of NumPy's functions, without those that stand for no value."""
     while args and args[-1] is _NOT_GIVEN:
         args = args[:-1]
-    return formulas.call(f"numpy.{name}", FUNCTIONS[name], *map(current().lift, args), **kwargs)
+    return args, {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}

@@ -394,7 +394,10 @@ def test_fix_gives_the_machines_byte_order():
     assert pwgraph.fuse(lambda x: np.fix(x), backend="numpy")(x).dtype.isnative
 
 
-@pytest.mark.parametrize("expression", ["np.mean(x, axis=1, keepdims=default)", "np.max(x, 1, None, default)"])
+@pytest.mark.parametrize(
+    "expression",
+    ["np.mean(x, axis=1, keepdims=default)", "np.max(x, 1, None, default)", "np.diff(x, 1, 0, default, default)"],
+)
 def test_numpys_own_default_is_an_option_that_is_not_given(expression):
     plain, x = function_with_body("x", f"return {expression}", np=np, default=np._NoValue), np.eye(2)
     assert_same_bits(pwgraph.fuse(plain, backend="numpy")(x), plain(x))

@@ -33,11 +33,11 @@ def _gradient_problem(executable: Executable, inputs: Sequence[Any]) -> tuple[IR
 class Site:
     """What the backward passes of all calls with one signature share."""
 
-    def __init__(self, executable: Executable, inputs: Sequence[Any]) -> None:
+    def __init__(self, executable: Executable, inputs: Sequence[Any], sources: Sequence[frozenset[int]]) -> None:
         self.executable = executable
         self.backwards: dict[tuple[type, ...], Backward] = {}
         """By the classes of the outputs' gradients, which tell the absent ones."""
-        self.constant = constant_outputs(*_gradient_problem(executable, inputs))
+        self.constant = [position for position, reached in enumerate(sources) if not reached]
         """The outputs that no gradient passes through. A running mean must not keep each step's graph alive."""
         self.has_numbers = not all(isinstance(value, torch.Tensor) for value in inputs)
         self.all_require_grad = all(getattr(value, "requires_grad", False) for value in inputs)
@@ -83,7 +83,7 @@ def _history_of(executable: Executable, inputs: Sequence[Any]) -> tuple[Any, Cal
     sources = gradient_sources(ir, requires_grad)
     if getattr(executable.source, "follows_library", False) and needs_parts(ir, sources):
         return Parts(executable, ir, sources), Parts.apply
-    return Site(executable, inputs), _apply
+    return Site(executable, inputs, sources), _apply
 
 
 def recorded_call(executable: Executable, launch: Call, shortcut: Shortcut | None, inputs: Sequence[Any]) -> Call:

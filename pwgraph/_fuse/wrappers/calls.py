@@ -252,11 +252,12 @@ def _items(operand: Any) -> Any:
 def _hollow(operand: Any) -> Any:
     """Return an array with a wrapper's shape and dtype. A stand-in beside one would lead NumPy back here."""
     if type(operand) in STAND_IN_CLASSES:
-        return np.broadcast_to(np.zeros((), formulas.dtype_of(operand).numpy), operand.shape)
-    pending = wrappers().pending(_held(operand)) if is_wrapper(operand) else None
-    if pending:
-        return np.broadcast_to(np.zeros((), pending.parts[0].dtype), operand.shape)
-    return wrappers().real(operand) if is_held(operand) else operand
+        dtype = formulas.dtype_of(operand).numpy
+    elif is_wrapper(operand) and (pending := wrappers().pending(_held(operand))):
+        dtype = pending.parts[0].dtype
+    else:
+        return wrappers().real(operand) if is_held(operand) else operand
+    return np.broadcast_to(np.zeros((), dtype), operand.shape)
 
 
 def _through_method(function: Any, arguments: dict[str, Any]) -> Any:
