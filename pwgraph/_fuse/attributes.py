@@ -211,7 +211,9 @@ def attribute(x: Any, name: str) -> Any:
         return lambda *args, **kwargs: recording.refuse(formulas.not_pointwise(f".{name}"))
     if not hasattr(kind, name):  # An instance may have it, and another instance may not.
         recording.is_repeatable = False
-        if position is None or not hasattr(recording.leaves[position], name):
+        # A tracer of JAX's takes attributes from its type, and so a result has those of its operands.
+        owners = x._value.leaves if kinds.is_jax(kind) else () if position is None else (position,)
+        if not any(hasattr(recording.leaves[n], name) for n in owners):
             raise AttributeError(f"{kind.__name__!r} object has no attribute {name!r}")
     if name.startswith("__") or position is None or (recording.written and name in _CHANGED_BY_WRITES):
         raise formulas.not_pointwise(f".{name} of {'a result' if position is None else 'an argument'}")

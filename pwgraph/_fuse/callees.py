@@ -30,6 +30,20 @@ def callee_name_in(frame: types.FrameType) -> Any:
     return steps[-1][1] if steps else None
 
 
+def classes_tested_in(frame: types.FrameType) -> list[type] | None:
+    """Return the classes that the frame's `isinstance` or `case` names, or None if it is at neither."""
+    if dis.opname[frame.f_code.co_code[frame.f_lasti]] != "MATCH_CLASS" and callee_in(frame) is not isinstance:
+        return None
+    steps = _own_steps(frame.f_code, frame.f_lasti)
+    pending = [_evaluated(list(steps[: n + 1]), frame) for n in range(len(steps))]
+    found: list[type] = []
+    while pending:
+        value = pending.pop()
+        pending += value if type(value) is tuple else value.__args__ if type(value) is types.UnionType else ()
+        found += [value] if issubclass(type(value), type) else ()
+    return found
+
+
 def variables_in_call(code: types.CodeType, offset: int) -> set[str]:
     """Return the local variables that a call's text has, other than for their shapes and dtypes."""
     steps = [step for step in dis.get_instructions(code) if step.offset <= offset]
@@ -49,8 +63,19 @@ def _callee_steps(code: types.CodeType, offset: int) -> tuple[_Step, ...]:
     if not call.opname.startswith(("CALL", "PRECALL")):
         return ()
     own = [n for n, step in enumerate(before) if _start(step) == _start(call) and _may_end_callee(step)]
+    return _simplified(before[: own[-1] + 1] if own else [])
+
+
+@functools.lru_cache(maxsize=1024)
+def _own_steps(code: types.CodeType, offset: int) -> tuple[_Step, ...]:
+    """Return the instructions that come before one, and lie within its text."""
+    *before, last = [step for step in dis.get_instructions(code) if step.offset <= offset]
+    return _simplified([step for step in before if _start(step) >= _start(last)])
+
+
+def _simplified(instructions: list[dis.Instruction]) -> tuple[_Step, ...]:
     steps: list[_Step] = []
-    for step in before[: own[-1] + 1] if own else ():
+    for step in instructions:
         if "FAST" in step.opname and isinstance(step.argval, tuple):  # From Python 3.13 on, one may stand for two.
             steps += [("LOAD_FAST", name) for name in step.argval]
         elif step.opname not in ("PUSH_NULL", "EXTENDED_ARG"):

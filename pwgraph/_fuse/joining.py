@@ -26,8 +26,9 @@ def as_array(x: Any) -> Any:
         return formulas.copy(x)
     if isinstance(x, list | tuple | range):
         return current().lift(np.array(x))
-    current().type_of(x)  # This refuses what is no array.
-    return current().lift(x)
+    lifted = current().lift(x)
+    current().type_of(lifted)  # This refuses what is no array.
+    return lifted
 
 
 def _from_end(x: Any, axis: Any) -> int:

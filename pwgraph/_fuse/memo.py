@@ -1,7 +1,7 @@
 """Remembers the IR of each op that a fused function has met, so that recording it again is one lookup."""
 
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -119,6 +119,16 @@ class Memo(dict[Any, Value]):
     def retyped(self, value: Value, dtype: DataType) -> Value:
         """Return a value that the body sees in a narrower dtype than the IR holds it in."""
         return replace(value, type=value.type._replace(dtype=dtype))
+
+    def typed_as(
+        self, function: Callable[..., Any], promotion: Promotion, state: object, value: Value, *operands: Value
+    ) -> Value:
+        """Return a value in the type that the library's `function` gives for the operands."""
+        found = promotion.type_of_call(function, [(x.type, x.kind or np.ndarray) for x in operands])
+        if found is None:
+            return value
+        value = value if found.dtype is value.type.dtype else self.cast(value, found.dtype, promotion)
+        return replace(value, type=value.type._replace(weakly_typed=found.weakly_typed))
 
     def row_major(self, value: Value) -> Value:
         return replace(value, order=frozenset(), memory_format="contiguous")

@@ -73,7 +73,10 @@ def _of_jax(name: str, theirs: Any) -> Any:
         if not any(map(formulas.is_symbolic, (*args, *kwargs.values()))):
             return theirs(*args, **kwargs)
         current().run(formulas.bound, f"jax.numpy.{name}", _OF_JAX.get(name) or ours.__wrapped__, args, kwargs)
-        return _OF_JAX.get(name, ours)(*args, **kwargs)
+        result = _OF_JAX.get(name, ours)(*args, **kwargs)
+        if name in _OF_JAX or name in vars(sys.modules["pwgraph._fuse.reductions"]):
+            return result
+        return current().run(current().typed_as_jax, theirs, result, *args)
 
     return call
 

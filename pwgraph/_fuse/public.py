@@ -27,9 +27,16 @@ def element_wise(function: Callable[..., Any]) -> FusedFunction:
     def on_any_arrays(*args: Any, **kwargs: Any) -> Any:
         if current().follows_library and has_wrapper((*args, *kwargs.values())):
             return current().within(calls.call_pwgraph, function, args, kwargs)
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        is_weak = current().is_jax and current().type_of(result).weakly_typed
+        return current().typed_as_jax(_in_own_dtype, result, result) if is_weak else result
 
     return public(on_any_arrays)
+
+
+def _in_own_dtype(x: Any) -> Any:
+    """A call outside a fused function gives no weakly typed result, and so one within must not."""
+    return x.astype(x.dtype)
 
 
 def function_of(op: Op, name: str) -> FusedFunction:

@@ -429,6 +429,12 @@ class Recording(Rules):
         held = self.memo[Memo.cast, self.value(operand), promote({dtype, self.least_float}), self.promotion]
         return self.result(self.memo[Memo.retyped, held, dtype])
 
+    def typed_as_jax(self, function: Callable[..., Any], result: Any, *operands: Any) -> Any:
+        if not self.is_jax:
+            return result
+        values = map(self.value, (result, *operands))
+        return self.result(self.memo[Memo.typed_as, function, self.promotion, self.state(), *values])
+
     def autocasts(self, name: str, operand: Any) -> bool:
         return bool(self.modes and self.modes.autocasts_to_float32(name, self.type_of(operand).on_gpu))
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse import attributes, conversions, indexing, mixing, numpy_calls, operators, rearranging
-from pwgraph._fuse.callees import callee_in, callee_name_in
+from pwgraph._fuse.callees import callee_in, callee_name_in, classes_tested_in
 from pwgraph._fuse.namespaces import namespace_method
 from pwgraph._fuse.pools import STAND_IN_CLASSES
 from pwgraph._fuse.recording import Recording
@@ -58,6 +58,12 @@ def class_that_defers(frame: FrameType, stand_in: Any) -> Any:
         return sys.modules["xarray"].Dataset
     is_jax = module == "jax._src.numpy.array_methods" and name.startswith(("_operator_", "deferring_binary_op"))
     return type(stand_in) if is_jax or name == "is_valid_array_type" else None
+
+
+def _class_of_tracer(frame: FrameType, kind: Any) -> Any:
+    """A tracer is a `jax.Array` by its real type. No class can derive from both, so give the one in question."""
+    tested = classes_tested_in(frame)
+    return kind if tested is None or any(x in kind.__mro__ for x in tested) else sys.modules["jax"].Array
 
 
 def _check_not_assigned(frame: FrameType | None, stand_in: Any) -> None:
@@ -268,6 +274,8 @@ class StandIn(Symbolic):
             return deferring
         if caller.f_globals.get("__name__", "").startswith(_DYNAMOS_TRACER):  # It would go on to trace the recorder.
             recording.refuse(GraphError(_COMPILED_CALLEE))
+        if kinds.is_jax(value.kind) and not issubclass(value.kind, sys.modules["jax"].Array):
+            return _class_of_tracer(caller, value.kind)
         return value.type.dtype.numpy.type if recording.is_scalar(self) else value.kind or np.ndarray
 
     def __getattr__(self, name: str) -> Any:

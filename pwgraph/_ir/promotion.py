@@ -6,7 +6,7 @@ declares every dtype.
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,10 @@ class Promotion(ABC):
     def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
         """Return whether the op's result is an array that promotes as a Python number does."""
         return False
+
+    def type_of_call(self, function: Callable[..., Any], operands: Sequence[tuple[ValueType, Any]]) -> ValueType | None:
+        """Return the type that the library's function gives for these types and classes, if it can be asked."""
+        return None
 
     def sum_dtype(self, dtype: DataType) -> DataType:
         """Return the dtype of a sum or a product. That of bools is also the dtype of a count and of an index."""

@@ -1,7 +1,7 @@
 """What a spelling needs from the front end that it adds nodes to: a `Graph`, or a fused function."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -79,6 +79,10 @@ class Context(ABC):
     def narrowed(self, operand: Any, dtype: DataType) -> Any:
         """Return a formula's result, which was computed in a wider float, in its own dtype."""
         return operand if self.type_of(operand).dtype is dtype else self.cast(operand, dtype)
+
+    def typed_as_jax(self, function: Callable[..., Any], result: Any, *operands: Any) -> Any:
+        """Under JAX's rules, give a result the type of `function` of the operands. That may be weak."""
+        return result
 
     def autocasts(self, name: str, operand: Any) -> bool:
         """Return whether torch's autocast now runs the op of this name in float32, on the operand's device."""

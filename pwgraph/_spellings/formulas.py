@@ -25,7 +25,7 @@ from pwgraph._core.shapes import axes_from_end
 from pwgraph._ir.promotion import NUMPY_PROMOTION
 from pwgraph._ops import Op, TypeRule, ops
 from pwgraph._ops.operators import Operators
-from pwgraph._spellings import out_of_scope
+from pwgraph._spellings import kinds, out_of_scope
 from pwgraph._spellings.context import current
 
 Operation = Callable[..., Any]
@@ -136,6 +136,16 @@ def is_foreign_float(x: Any) -> bool:
     if not (context.follows_library and context.promotion is NUMPY_PROMOTION and is_float(x)):
         return False
     return not (context.type_of(x).on_gpu or np.issubdtype(dtype_of(x).numpy, np.inexact))
+
+
+def write_out(out: Any, result: Any, any_kind: bool = False) -> Any:
+    """Write the result of one of NumPy's functions to its `out`."""
+    if kinds.is_dask(current().kind_of(out)) and dtype_of(out) is not dtype_of(result):
+        raise GraphError(
+            f"Dask would change the dtype of out from {dtype_of(out)} to {dtype_of(result)}, which cannot be fused. "
+            "Assign the result to a name."
+        )
+    return current().write(out, result, any_kind)
 
 
 def to_float(x: Any) -> Any:

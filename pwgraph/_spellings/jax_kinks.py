@@ -14,9 +14,14 @@ def absolute(x: Any) -> Any:
     return current().with_gradient(result, where(x >= 0, x, -x)) if formulas.is_float(result) else result
 
 
+def _clip_between(x: Any, *bounds: Any) -> Any:
+    return x.clip(*bounds)
+
+
 def clip(x: Any, low: Any, high: Any) -> Any:
     """Clip a value. At a bound, half of the gradient goes to `x` and half to the bound."""
-    result = formulas.clip(x, low, high)
+    bounds = [bound for bound in (low, high) if bound is not None]
+    result = current().typed_as_jax(_clip_between, formulas.clip(x, low, high), x, *bounds)
     if not formulas.is_float(result):
         return result
     surrogate = formulas.converted(x, formulas.dtype_of(result))

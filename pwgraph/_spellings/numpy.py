@@ -106,6 +106,10 @@ def _where(condition: Any, *choices: Any) -> Any:
     return where(condition, *choices)
 
 
+def _round_to_tenths(a: Any) -> Any:
+    return a.round(1)
+
+
 def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
     if isinstance(decimals, np.integer):  # Its dtype has no say in the result's.
         decimals = decimals.item()
@@ -116,6 +120,7 @@ def round_to(a: Any, decimals: int = 0, out: Any = None) -> Any:
         return _into(out, apply(ops.ROUND, a))
     scale = 10.0 ** abs(decimals) if abs(decimals) < 309 else math.inf
     result = apply(ops.ROUND, a * scale) / scale if decimals > 0 else apply(ops.ROUND, a / scale) * scale
+    result = current().typed_as_jax(_round_to_tenths, result, result)
     return _into(out, result if formulas.is_float(a) else formulas.astype(result, formulas.dtype_of(a)))
 
 
@@ -166,7 +171,7 @@ def _own_dtype(dtype: Any) -> Any:
 
 
 def _into(out: Any, result: Any) -> Any:
-    return result if out is None else current().write(out, result)
+    return result if out is None else formulas.write_out(out, result)
 
 
 def _giving_array(function: Operation) -> Operation:
@@ -265,7 +270,7 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
         if out is not None:
             write = functools.partial(current().write, any_kind=casting == "unsafe")
             result = results[slot] if mask is True else where(mask, write(formulas.copy(out), results[slot]), out)
-            results[slot] = write(out, result)
+            results[slot] = formulas.write_out(out, result, any_kind=casting == "unsafe")
     return tuple(results) if isinstance(found, tuple) else results[0]
 
 

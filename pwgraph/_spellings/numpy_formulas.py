@@ -93,7 +93,7 @@ def _polyval(p: Any, x: Any) -> Any:
 def imag(x: Any) -> Any:
     if kinds.is_tensor(current().kind_of(x)):
         raise GraphError("torch has no imaginary part for a real tensor. Use torch.zeros_like.")
-    return current().as_array(formulas.full_like(x, 0), like=x)
+    return current().as_array(current().typed_as_jax(np.imag, formulas.full_like(x, 0), x), like=x)
 
 
 def _angle(z: Any, deg: Any = False) -> Any:

@@ -19,7 +19,7 @@ def into(out: Any, result: Any) -> Any:
     if current().rank_of(out) != current().rank_of(result):
         raise GraphError(f"out: expected an array of rank {current().rank_of(result)}, got {current().rank_of(out)}.")
     current().check_shape(out, result.shape, "out")
-    return current().write(out, result)
+    return formulas.write_out(out, result)
 
 
 def _check_out(x: Any, out: Any, dtype: Any) -> None:

@@ -49,7 +49,9 @@ def apply_operator(op: Op, *operands: Any) -> Any:
             operands = formulas.autocast(*operands)  # torch takes a reciprocal here.
     if op is ops.ABS and current().is_jax:
         return jax_kinks.absolute(*operands)
-    return formulas.power(*operands) if op is ops.POW else formulas.apply(op, *operands)
+    if op is ops.POW:
+        return current().typed_as_jax(pow, formulas.power(*operands), *operands)
+    return formulas.apply(op, *operands)
 
 
 def method_named(name: str, prefers_torch: bool) -> Callable[..., Any] | None:

@@ -164,3 +164,21 @@ def test_masked_chunks_are_masked_outside_an_operations_domain(function):
             got, expected = fused(x, y).compute(scheduler="sync"), function(x, y).compute(scheduler="sync")
         assert np.ma.getmaskarray(got).tolist() == np.ma.getmaskarray(expected).tolist()
         np.testing.assert_array_equal(np.ma.filled(got, 0), np.ma.filled(expected, 0), strict=True)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda y, out: np.add(out, y, out=out),
+        lambda y, out: np.clip(y, 0, 500, out=out),
+        lambda y, out: y[None].max(axis=0, out=out),
+    ],
+)
+def test_an_out_whose_dtype_dask_would_change_is_refused(write):
+    def plain(x, y):
+        return write(y, x + 1)
+
+    fused, y = pwgraph.fuse(plain, backend="numpy"), da.full(2, 100)
+    assert_same_bits(fused(y, y).compute(), plain(y, y).compute())
+    with pytest.raises(GraphError, match="Dask would change the dtype of out from int8 to int64"):
+        fused(y.astype("int8"), y)

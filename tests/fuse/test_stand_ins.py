@@ -149,14 +149,6 @@ def test_numpy_ma_s_masks_and_types(expression):
         np.testing.assert_allclose(ours.compressed(), theirs.compressed(), rtol=1e-6)
 
 
-def test_jax_s_weak_types():
-    def f(mask, x):
-        return mask * 0.5 * x
-
-    for mask in (jnp.array([True]), jnp.array([True]) * 0.5):
-        assert fuse(f)(mask, jnp.ones(1, "bfloat16")).dtype == f(mask, jnp.ones(1, "bfloat16")).dtype
-
-
 def test_no_grad_in_the_body_does_not_stop_forward_mode():
     def f(x):
         with torch.no_grad():

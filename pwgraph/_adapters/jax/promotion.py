@@ -1,6 +1,6 @@
 """The dtype that operands meet in, as JAX has it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import jax
@@ -19,8 +19,21 @@ class JaxPromotion(NumpyPromotion):
         return common
 
     def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
-        dtype, is_weak = _result_type(operands)
-        return is_weak and (not rule.wants_float or KIND[as_dtype(dtype)] is Kind.FLOAT or len(operands) == 1)
+        return _result_type(operands)[1]
+
+    def type_of_call(self, function: Callable[..., Any], operands: Sequence[tuple[ValueType, Any]]) -> ValueType | None:
+        samples = [_abstract(of) for of, _ in operands]
+        last, kind = operands[-1]
+        known = []
+        if len(operands) == 2 and not (last.rank or issubclass(kind, jax.core.Tracer)):
+            # `**` has another rule for an exponent whose value is known.
+            samples.pop()
+            known = [sample_number(last) if last.weak or last.weakly_typed else last.dtype.numpy.type(1)]
+        try:
+            found = jax.eval_shape(lambda *traced: function(*traced, *known), *samples)
+        except (TypeError, ValueError):
+            return None
+        return ValueType(as_dtype(found.dtype), found.ndim, weakly_typed=found.weak_type)
 
     def sum_dtype(self, dtype: DataType) -> DataType:
         return self.from_native(super().sum_dtype(dtype))
@@ -37,6 +50,11 @@ class JaxPromotion(NumpyPromotion):
 
 def _canonical(dtype: DataType) -> Any:
     return jax.dtypes.canonicalize_dtype(dtype.numpy)
+
+
+def _abstract(of: ValueType) -> Any:
+    is_weak = of.weakly_typed or (of.weak and of.dtype is not DataType.BOOL)
+    return jax.ShapeDtypeStruct((1,) * of.rank, _canonical(of.dtype), weak_type=is_weak)
 
 
 def _result_type(operands: Sequence[ValueType]) -> tuple[Any, bool]:
