@@ -30,18 +30,32 @@ def callee_name_in(frame: types.FrameType) -> Any:
     return steps[-1][1] if steps else None
 
 
-def classes_tested_in(frame: types.FrameType) -> list[type] | None:
-    """Return the classes that the frame's `isinstance` or `case` names, or None if it is at neither."""
-    if dis.opname[frame.f_code.co_code[frame.f_lasti]] != "MATCH_CLASS" and callee_in(frame) is not isinstance:
+def classes_tested_in(frame: types.FrameType) -> list[Any] | None:
+    """Return the classes of the `isinstance` or `case` that a frame is at, if any, or None if they cannot be found."""
+    is_case = dis.opname[frame.f_code.co_code[frame.f_lasti]] == "MATCH_CLASS"
+    if not is_case and callee_in(frame) is not isinstance:
+        return []
+    steps = [step for step in _own_steps(frame.f_code, frame.f_lasti) if step[0] != "PRECALL"]
+    if any("JUMP" in name for name, _ in steps):
         return None
-    steps = _own_steps(frame.f_code, frame.f_lasti)
-    pending = [_evaluated(list(steps[: n + 1]), frame) for n in range(len(steps))]
-    found: list[type] = []
-    while pending:
-        value = pending.pop()
-        pending += value if type(value) is tuple else value.__args__ if type(value) is types.UnionType else ()
-        found += [value] if issubclass(type(value), type) else ()
-    return found
+    classes = _flattened(_classes(steps[:-1] if is_case else steps, frame))  # A case ends with its attributes' names.
+    is_unknown = any(x is _UNKNOWN or (not isinstance(x, type) and hasattr(type(x), "__get__")) for x in classes)
+    return None if is_unknown else classes
+
+
+def _classes(steps: list[_Step], frame: types.FrameType) -> Any:
+    """Take the last expression off some instructions, as `_evaluated` does. It may also be a tuple or a union."""
+    name, argument = steps[-1] if steps else ("", 0)
+    if name in ("BUILD_TUPLE", "BINARY_OP"):
+        steps.pop()
+        return tuple(_classes(steps, frame) for _ in range(argument if name == "BUILD_TUPLE" else 2))
+    value = _evaluated(steps, frame)
+    return () if argument == "__class__" else value  # Only an abstract class matters, and no object has one.
+
+
+def _flattened(classes: Any) -> list[Any]:
+    classes = classes.__args__ if type(classes) is types.UnionType else classes
+    return [x for each in classes for x in _flattened(each)] if type(classes) is tuple else [classes]
 
 
 def variables_in_call(code: types.CodeType, offset: int) -> set[str]:

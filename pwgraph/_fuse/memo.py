@@ -121,10 +121,16 @@ class Memo(dict[Any, Value]):
         return replace(value, type=value.type._replace(dtype=dtype))
 
     def typed_as(
-        self, function: Callable[..., Any], promotion: Promotion, state: object, value: Value, *operands: Value
+        self,
+        function: Callable[..., Any],
+        promotion: Promotion,
+        state: object,
+        knows_last: bool,
+        value: Value,
+        *operands: Value,
     ) -> Value:
         """Return a value in the type that the library's `function` gives for the operands."""
-        found = promotion.type_of_call(function, [(x.type, x.kind or np.ndarray) for x in operands])
+        found = promotion.type_of_call(function, [x.type for x in operands], knows_last)
         if found is None:
             return value
         value = value if found.dtype is value.type.dtype else self.cast(value, found.dtype, promotion)

@@ -433,7 +433,17 @@ class Recording(Rules):
         if not self.is_jax:
             return result
         values = map(self.value, (result, *operands))
-        return self.result(self.memo[Memo.typed_as, function, self.promotion, self.state(), *values])
+        knows_last = function.__name__ in ("pow", "power") and self._is_known_number(operands[-1])
+        return self.result(self.memo[Memo.typed_as, function, self.promotion, self.state(), knows_last, *values])
+
+    def _is_known_number(self, operand: Any) -> bool:
+        """JAX has another rule for the type of a power whose exponent is one."""
+        if self.type_of(operand).rank:
+            return False
+        kind = self.kind_of(operand) or np.ndarray
+        is_computed = kinds.is_jax(kind) and type(operand) in STAND_IN_CLASSES and id(operand) not in self.positions
+        self.is_repeatable &= not is_computed  # The next call may be under another transform.
+        return not self.promotion.is_traced(kind, is_computed)
 
     def autocasts(self, name: str, operand: Any) -> bool:
         return bool(self.modes and self.modes.autocasts_to_float32(name, self.type_of(operand).on_gpu))

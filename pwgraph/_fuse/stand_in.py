@@ -11,6 +11,7 @@ import numpy as np
 
 from pwgraph._core.errors import Error, GraphError
 from pwgraph._fuse import attributes, conversions, indexing, mixing, numpy_calls, operators, rearranging
+from pwgraph._fuse.bytecode import is_library
 from pwgraph._fuse.callees import callee_in, callee_name_in, classes_tested_in
 from pwgraph._fuse.namespaces import namespace_method
 from pwgraph._fuse.pools import STAND_IN_CLASSES
@@ -35,6 +36,9 @@ _DYNAMOS_TRACER = ("torch._dynamo.convert_frame", "torch._dynamo.variables")
 _COMPILED_CALLEE = (
     "a function or module under torch.compile cannot be called within a fused function. Call the plain one, and "
     "compile around the fused function."
+)
+_UNKNOWN_CLASSES = (
+    "under a transform of JAX's, isinstance of an array needs its classes written out. Assign them to a variable first."
 )
 _ASSIGNED_TO_PANDAS = "a result cannot be assigned into a pandas object that is no argument. Pass that as an argument."
 _TENSOR_OF_LIST = (
@@ -61,9 +65,14 @@ def class_that_defers(frame: FrameType, stand_in: Any) -> Any:
 
 
 def _class_of_tracer(frame: FrameType, kind: Any) -> Any:
-    """A tracer is a `jax.Array` by its real type. No class can derive from both, so give the one in question."""
-    tested = classes_tested_in(frame)
-    return kind if tested is None or any(x in kind.__mro__ for x in tested) else sys.modules["jax"].Array
+    """Return the tracer's class or `jax.Array`, whichever is being tested, or None if that cannot be told.
+
+    A tracer counts as a `jax.Array` by its real type, and no class can derive from both.
+    """
+    tested, array = classes_tested_in(frame), sys.modules["jax"].Array
+    if tested is None and not is_library(frame.f_globals.get("__name__")):
+        return None
+    return array if any(x is array for x in tested or ()) else kind
 
 
 def _check_not_assigned(frame: FrameType | None, stand_in: Any) -> None:
@@ -275,7 +284,7 @@ class StandIn(Symbolic):
         if caller.f_globals.get("__name__", "").startswith(_DYNAMOS_TRACER):  # It would go on to trace the recorder.
             recording.refuse(GraphError(_COMPILED_CALLEE))
         if kinds.is_jax(value.kind) and not issubclass(value.kind, sys.modules["jax"].Array):
-            return _class_of_tracer(caller, value.kind)
+            return _class_of_tracer(caller, value.kind) or recording.refuse(GraphError(_UNKNOWN_CLASSES))
         return value.type.dtype.numpy.type if recording.is_scalar(self) else value.kind or np.ndarray
 
     def __getattr__(self, name: str) -> Any:

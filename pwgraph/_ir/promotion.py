@@ -41,9 +41,15 @@ class Promotion(ABC):
         """Return whether the op's result is an array that promotes as a Python number does."""
         return False
 
-    def type_of_call(self, function: Callable[..., Any], operands: Sequence[tuple[ValueType, Any]]) -> ValueType | None:
-        """Return the type that the library's function gives for these types and classes, if it can be asked."""
+    def type_of_call(
+        self, function: Callable[..., Any], operands: Sequence[ValueType], knows_last: bool
+    ) -> ValueType | None:
+        """Ask the library for the type that a function gives, if it can tell. It may know the last operand's value."""
         return None
+
+    def is_traced(self, kind: Any, is_computed: bool) -> bool:
+        """Return whether the library now lacks the value of an array, which the body may have computed."""
+        return False
 
     def sum_dtype(self, dtype: DataType) -> DataType:
         """Return the dtype of a sum or a product. That of bools is also the dtype of a count and of an index."""

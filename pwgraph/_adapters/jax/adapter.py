@@ -46,6 +46,7 @@ class JaxAdapter(DlpackAdapter):
         return array
 
     def unwrap(self, array: Any, label: str) -> Any:
+        check_not_deleted(array, label)
         if array.sharding.num_devices > 1:
             raise NotSupportedError(
                 f"{label} lies on {array.sharding.num_devices} devices, and a kernel sees one. "
@@ -81,6 +82,14 @@ class JaxAdapter(DlpackAdapter):
 
 
 ADAPTER = JaxAdapter()
+
+
+def check_not_deleted(array: Any, label: str) -> None:
+    if not isinstance(array, jax.core.Tracer) and array.is_deleted():
+        raise GraphError(
+            f"{label} has been deleted or donated. A fused function reads its arrays when its body has ended, so "
+            "donate them after the call."
+        )
 
 
 def _aligned(dtype: DataType, shape: Shape) -> Array | None:

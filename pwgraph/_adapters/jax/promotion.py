@@ -21,19 +21,22 @@ class JaxPromotion(NumpyPromotion):
     def is_weakly_typed(self, op: Op, rule: TypeRule, operands: Sequence[ValueType]) -> bool:
         return _result_type(operands)[1]
 
-    def type_of_call(self, function: Callable[..., Any], operands: Sequence[tuple[ValueType, Any]]) -> ValueType | None:
-        samples = [_abstract(of) for of, _ in operands]
-        last, kind = operands[-1]
-        known = []
-        if len(operands) == 2 and not (last.rank or issubclass(kind, jax.core.Tracer)):
-            # `**` has another rule for an exponent whose value is known.
+    def type_of_call(
+        self, function: Callable[..., Any], operands: Sequence[ValueType], knows_last: bool
+    ) -> ValueType | None:
+        samples, known, last = [_abstract(of) for of in operands], [], operands[-1]
+        if knows_last:
             samples.pop()
-            known = [sample_number(last) if last.weak or last.weakly_typed else last.dtype.numpy.type(1)]
+            known.append(sample_number(last) if last.weak or last.weakly_typed else last.dtype.numpy.type(1))
         try:
             found = jax.eval_shape(lambda *traced: function(*traced, *known), *samples)
         except (TypeError, ValueError):
             return None
         return ValueType(as_dtype(found.dtype), found.ndim, weakly_typed=found.weak_type)
+
+    def is_traced(self, kind: Any, is_computed: bool) -> bool:
+        """Under `jit`, even an operation on known numbers gives a tracer."""
+        return issubclass(kind, jax.core.Tracer) or (is_computed and isinstance(jax.lax.neg(0), jax.core.Tracer))
 
     def sum_dtype(self, dtype: DataType) -> DataType:
         return self.from_native(super().sum_dtype(dtype))

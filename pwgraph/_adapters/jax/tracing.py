@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from pwgraph._adapters.dlpack import imported
-from pwgraph._adapters.jax.adapter import JaxAdapter
+from pwgraph._adapters.jax.adapter import JaxAdapter, check_not_deleted
 from pwgraph._adapters.jax.primitive import bind
 from pwgraph._adapters.jax.results import is_narrowed, results_of
 from pwgraph._adapters.jax.work import Work
@@ -73,6 +73,7 @@ def _taken(label: str, value: Any) -> tuple[Number | DataType, Any]:
     except Error as error:
         raise type(error)(f"{label}: {error}") from None
     if not is_numpy:
+        check_not_deleted(value, label)
         return dtype, value
     copy = np.array(value, dtype.numpy, order="C")  # JAX may read it after the caller has changed the original.
     return dtype, jnp.asarray(copy[..., None].view(np.uint32) if is_narrowed(dtype) else copy)

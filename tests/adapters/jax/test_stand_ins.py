@@ -50,6 +50,8 @@ def _answers(x):
         isinstance(x, jax.Array) and not isinstance(x, jax.core.Tracer),
         isinstance(x, float | jnp.ndarray),
         issubclass(x.__class__, jax.Array),
+        isinstance(x, (int, np.ndarray | jax.Array)),
+        isinstance(x, x.__class__),
         jnp.isscalar(x),
         _dispatched(x),
         _matched(x),
@@ -134,3 +136,33 @@ def test_a_mask_times_a_number_is_weak():
 def test_a_known_exponent_keeps_the_dtype_of_the_base():
     x, exponent = jnp.array([3, 100], "int8"), jnp.int32(3)
     assert_same_bits(np.asarray(fuse(lambda x, n: x**n)(x, exponent)), np.asarray(x**exponent))
+
+
+@pytest.mark.parametrize("classes", ["{0: jax.Array}.get(0)", "(int, *ARRAYS)", "jax.Array if x.ndim else int"])
+def test_classes_that_are_computed_in_the_test_are_refused_under_a_transform(classes):
+    plain, x = eval(f"lambda x: x * (2 if isinstance(x, {classes}) else 3)"), jnp.ones(1)
+    assert fuse(plain)(x).tolist() == [2]
+    with pytest.raises(pwgraph.GraphError, match="Assign them to a variable"):
+        jax.jit(fuse(plain))(x)
+
+
+def test_a_computed_exponent_is_known_unless_jit_traces_it():
+    def plain(x, n):
+        return x ** (n + 1)
+
+    x, n, fused = jnp.array([3, 100], "int8"), jnp.int32(2), fuse(plain)
+    for transform in (TRANSFORMS[name] for name in ("none", "jit", "vmap", "none", "jit")):
+        assert_same_bits(*(np.asarray(transform(functools.partial(f, n=n))(x)) for f in (fused, plain)))
+
+
+@pytest.mark.parametrize("transform", ["none", "grad"])
+def test_an_array_that_the_body_deletes_is_refused(transform):
+    weight = jnp.ones(2)
+
+    def plain(x):
+        result = x * weight
+        weight.delete()
+        return result
+
+    with pytest.raises(pwgraph.GraphError, match="has been deleted or donated"):
+        TRANSFORMS[transform](fuse(plain))(jnp.ones(2))
