@@ -17,6 +17,7 @@ from pwgraph._ops import ops
 from pwgraph._ops.exact_sum import ExactSum
 from pwgraph._ops.reductions import as_rows
 from pwgraph._runtime import Executable, executable_for
+from pwgraph._runtime.operands import refuse_reductions
 
 
 def along_axes(node: Node, operand: Any, backend: str) -> Any:
@@ -72,6 +73,8 @@ class _Partial:
 def _partial_sum(chunk: Any, axis: tuple[int, ...], keepdims: bool = True, computing_meta: bool = False) -> Any:
     if computing_meta:
         return chunk
+    if np.ma.isMaskedArray(chunk):  # The array's meta need not say so.
+        refuse_reductions()
     with exact_arithmetic():
         sums = ExactSum.of(as_rows(chunk, axis), as_dtype(chunk.dtype))
     return _Partial(sums, tuple(1 if each in axis else size for each, size in enumerate(chunk.shape)))

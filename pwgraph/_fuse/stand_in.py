@@ -235,7 +235,7 @@ class StandIn(Symbolic):
 
     def __getitem__(self, index: Any) -> Any:
         if has_wrapper((index,)):
-            index = self._recording.within(calls.elements, index)
+            index = self._recording.within(calls.plain_index, self, index)
         return self._recording.run(indexing.get_item, self, index)
 
     def __setitem__(self, index: Any, value: Any) -> None:

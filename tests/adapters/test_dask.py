@@ -1,5 +1,6 @@
 """Dask arrays, in this process and on worker processes."""
 
+import operator
 import os
 import pickle
 import threading
@@ -182,3 +183,46 @@ def test_an_out_whose_dtype_dask_would_change_is_refused(write):
     assert_same_bits(fused(y, y).compute(), plain(y, y).compute())
     with pytest.raises(GraphError, match="Dask would change the dtype of out from int8 to int64"):
         fused(y.astype("int8"), y)
+
+
+def _masked_chunks():
+    return da.ma.masked_equal(da.from_array(np.array([1.0, 9999, 3]), chunks=2), 9999)
+
+
+@pytest.mark.parametrize("reduction", ["sum", "mean", "var", "max"])
+def test_a_reduction_of_masked_chunks_is_refused_whatever_the_meta_says(reduction):
+    fused = pwgraph.fuse(lambda x: getattr(x.astype("f4"), reduction)(), backend="numpy")
+    with pytest.raises(pwgraph.Error, match="masked"):
+        fused(_masked_chunks().map_blocks(lambda chunk: chunk, meta=np.empty(0))).compute()
+
+
+def test_a_sum_of_a_selection_of_masked_chunks_is_refused():
+    with pytest.raises(pwgraph.Error, match="masked"):
+        pwgraph.fuse(lambda x: x[x > 0].sum(), backend="numpy")(_masked_chunks()).compute()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [lambda m, y: np.add(y, m, out=y), lambda m, y: y[m > 1].sum(), lambda m, y: operator.setitem(y, m > 1, 0)],
+)
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_a_mask_that_a_plain_dask_array_would_lose_is_refused(body, is_lazy):
+    fused = pwgraph.fuse(lambda m, u: body(m, u * 2), backend="numpy")
+    with pytest.raises(GraphError, match="masked"):
+        fused(_masked_chunks() if is_lazy else _masked_chunks().compute(), da.ones(3, chunks=2))
+
+
+def test_the_transpose_of_a_vector_is_another_array():
+    def plain(x):
+        y = x + 0
+        y.T[0] = 9
+        return y
+
+    assert_same_bits(pwgraph.fuse(plain, backend="numpy")(da.ones(3)).compute(), plain(da.ones(3)).compute())
+
+
+@pytest.mark.parametrize("is_lazy", [False, True])
+def test_broadcasting_that_would_lose_the_masks_of_chunks_is_refused(is_lazy):
+    fused = pwgraph.fuse(lambda m, u: np.broadcast_arrays(m, u)[0], backend="numpy")
+    with pytest.raises(GraphError, match="broadcast_arrays cannot be fused"):
+        fused(_masked_chunks() if is_lazy else _masked_chunks().compute(), da.ones(3, chunks=2))

@@ -179,7 +179,7 @@ def _ufunc_write(out: Any, result: Any, options: dict[str, Any]) -> Any:
     """Write a ufunc's result to its `out`. pandas and xarray then return one of their objects around a plain array."""
     if is_held(out):
         return write(out, result)
-    if is_held(result) and kinds.is_masked(kind_of(result)):
+    if _has_mask(result):
         raise GraphError(_LOSES_MASK)
     values = elements(result)
     np.minimum(values, values, out=out, **{key: elements(x) for key, x in options.items()})  # It copies any dtype.
@@ -214,10 +214,21 @@ def elements(operand: Any) -> Any:
 
 def assigned(target: Any, index: Any, value: Any) -> tuple[Any, Any]:
     """Return the index and the value of an assignment to a plain array, with plain arrays in place of wrappers."""
-    is_masked = is_wrapper(value) and not kinds.has_labels(value.__class__)
-    if is_masked and not (isinstance(target, np.ndarray) and value.ndim):
+    if _has_mask(value) and not (isinstance(target, np.ndarray) and value.ndim):
         raise GraphError(_LOSES_MASK)
-    return elements(index), elements(value)
+    return plain_index(target, index), elements(value)
+
+
+def plain_index(target: Any, index: Any) -> Any:
+    """Return an index of a plain array, without wrappers. NumPy reads what lies under a mask, and Dask may not."""
+    if kinds.is_dask(target.__class__) and any(map(_has_mask, _items(index))):
+        raise GraphError("a masked index of a Dask array cannot be fused. Use np.ma.filled(index, False) outside.")
+    return elements(index)
+
+
+def _has_mask(operand: Any) -> bool:
+    """Return whether an operand is a masked array, or a Dask array with masked chunks."""
+    return is_wrapper(operand) and not kinds.has_labels(operand.__class__)
 
 
 def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -239,6 +250,10 @@ def call_function(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     if function in is_dropped and not any(map(kinds.is_dask, classes)):
         return function(*map(elements, args), **{key: elements(x) for key, x in kwargs.items()})
     if function is np.broadcast_arrays and not kwargs.get("subok"):
+        if any(kinds.is_dask(x.__class__) for x in args) and any(map(_has_mask, args)):
+            raise GraphError(
+                "numpy.broadcast_arrays cannot be fused on Dask's arrays with masked ones. Call it outside."
+            )
         return function(*[wrappers().by_library(np.asarray, [x], {}) if is_wrapper(x) else x for x in args])
     if function in _CALL_METHOD:
         return _through_method(function, arguments)
