@@ -83,7 +83,7 @@ class Aliases(Overlaps):
                 value = self.memo[Memo.remap, index_map, value]
             if sharing is Sharing.IF_CONTIGUOUS:
                 value = self.memo[Memo.row_major, value]
-        return value
+        return self.keeping_rules(link.parent, value)
 
     def _chain(self, link: Link) -> list[Link]:
         """Return the links that lead to this one, from the array that is no view."""

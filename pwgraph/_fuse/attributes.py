@@ -48,7 +48,7 @@ def _size_along(x: Any, dim: Any) -> Any:
 
 
 def _size(x: Any) -> Any:
-    if not x._value.is_tensor:
+    if not x._value.is_tensor or x._value.is_numpys:
         return math.prod(_shape(x))
     return partial(current().run, lambda dim=None: _shape(x) if dim is None else _size_along(x, dim))
 
@@ -163,7 +163,17 @@ _METHODS: dict[str, Callable[..., Any]] = {
     "is_complex": lambda x: False,
     "where": lambda x, condition, other: formulas.where(condition, x, other),
 }
+DIFFER_IN_NUMPY = frozenset(
+    {"sum", "prod", "mean", "var", "std", "max", "min", "argmax", "argmin", "any", "all", "clip", "round"}
+    | {"repeat", "transpose", "flatten", "squeeze", "astype", "copy"}
+)
+"""Tensors lack these methods of NumPy's arrays, or have them with other arguments, defaults or types."""
+_TORCHS_KEYWORDS = frozenset({"dim", "keepdim", "unbiased", "start_dim", "end_dim", "dim0", "dim1"})
 OWN_NAMES = {*_PROPERTIES, *_METHODS, *TORCH}
+
+
+def _method(name: str, is_tensor: bool) -> Any:
+    return _METHODS.get(name) or (TORCH if is_tensor else NUMPY_METHODS).get(name) or method_named(name, is_tensor)
 
 
 @cache
@@ -171,8 +181,7 @@ def _getter(kind: Any, name: str) -> Callable[[Any], Any] | None:
     """Return what answers an attribute of a class of array, if the class has it and it can be fused."""
     if not hasattr(kind, name):
         return None
-    is_tensor = kinds.is_tensor(kind)
-    method = _METHODS.get(name) or (TORCH if is_tensor else NUMPY_METHODS).get(name) or method_named(name, is_tensor)
+    method = _method(name, kinds.is_tensor(kind))
     if name == "clip" and method and issubclass(kind, np.ndarray):
         method = mixing.converting_operands(method)
     if method is None or name in _PROPERTIES:
@@ -187,6 +196,13 @@ def _call(name: str, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -
     return recording.run(formulas.call, name, method, *args, **kwargs)
 
 
+def _call_as_numpy(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method of a tensor that NumPy has converted. With torch's keywords, it is torch's method."""
+    if not _TORCHS_KEYWORDS.isdisjoint(kwargs):
+        return _call(name, _method(name, is_tensor=True), x, *args, **kwargs)
+    return _call(name, mixing.converting_operands(_method(name, is_tensor=False)), x, *args, **kwargs)
+
+
 def attribute(x: Any, name: str) -> Any:
     # A class that offers DLPack and no arithmetic has no plain function to agree with, so it gets NumPy's methods.
     kind = x._value.kind if hasattr(x._value.kind, "__add__") else np.ndarray
@@ -196,6 +212,8 @@ def attribute(x: Any, name: str) -> Any:
         if not hasattr(kind, name):
             is_method = callable(getattr(x.__class__, name))
             return (lambda *args: float(x)) if is_method else float(x)  # It needs the value, and is refused.
+    if x._value.is_tensor and x._value.is_numpys and name in DIFFER_IN_NUMPY:
+        return partial(_call_as_numpy, name, x)
     getter = _getter(kind, name)
     if getter:
         return getter(x)

@@ -26,6 +26,10 @@ _CALL_METHODS = frozenset(
     | {np.repeat, np.flip, np.split, np.array_split}
 )
 """These leave the work to their operand's own methods. NumPy's other functions convert it first."""
+_GIVE_VIEWS = frozenset(
+    {np.ravel, np.expand_dims, np.atleast_1d, np.atleast_2d, np.atleast_3d, np.broadcast_to, np.broadcast_arrays}
+    | {np.flipud, np.fliplr}
+)
 _GIVE_BASE_CLASS = frozenset({np.where, np.select, np.copy, np.concatenate, np.stack, np.hstack, np.vstack})
 
 
@@ -70,7 +74,8 @@ def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any])
     """Do the work of one of NumPy's other functions."""
     if function in _CALL_METHODS:
         return work()
-    result = _by_numpy(work, operands, gives_tensor=function in (np.clip, np.fix) and current().is_torch)
+    gives_tensor = function in (np.clip, np.fix) and current().is_torch
+    result = _by_numpy(work, operands, gives_tensor, gives_views=function in _GIVE_VIEWS)
     return _changed(result, _of_base_class) if function in _GIVE_BASE_CLASS else result
 
 
@@ -84,7 +89,7 @@ def converting_operands(method: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bool) -> Any:
+def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bool, gives_views: bool = False) -> Any:
     recording = current()
     is_native = recording.promotion is NUMPY_PROMOTION
     with recording.promoting_as_numpy(operands):
@@ -95,9 +100,11 @@ def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bo
     def converted(result: Any) -> Any:
         is_new = type(result) in STAND_IN_CLASSES and id(result) not in recording.positions
         if not is_new or any(result is x for x in operands):
-            return result
+            if not gives_views or type(result) not in STAND_IN_CLASSES or result._value.is_numpys:
+                return result
+            result = recording.view_for_numpy(result)
         recording.is_mixed = True
-        return _changed(result, _as_numpys)
+        return _changed(result, Memo.as_numpys)
 
     return type(returned)(map(converted, returned)) if type(returned) in (tuple, list) else converted(returned)
 
@@ -115,10 +122,3 @@ def _changed(result: Any, change: Callable[..., Value]) -> Any:
 
 def _of_base_class(memo: Memo, value: Value) -> Value:
     return replace(value, kind=np.ndarray) if issubclass(value.kind or np.ndarray, np.ndarray) else value
-
-
-def _as_numpys(memo: Memo, value: Value) -> Value:
-    """A tensor stays one, so that torch's methods work on it where NumPy could not have read it, as on a GPU."""
-    if value.is_numpys:
-        return value
-    return replace(value, is_numpys=True, kind=value.kind if value.is_tensor else np.ndarray)

@@ -164,7 +164,8 @@ class Recording(Rules):
         if kind in STAND_IN_CLASSES:
             if operand._recording is not self:
                 raise GraphError("this value belongs to another call of a fused function. Pass it as an argument.")
-            return self._current_value(operand) if self.is_tangled else operand._value  # type: ignore[no-any-return]
+            value: Value = operand._value
+            return self.keeping_rules(operand, self._current_value(operand)) if self.is_tangled else value
         dtype: Any = _NUMBER_DTYPES.get(kind)
         if dtype is None:
             return self._other_value(operand)
@@ -172,6 +173,11 @@ class Recording(Rules):
             return self.memo[Memo.literal, Number.of(operand)]
         self.leaves.append(operand)
         return self.memo[_number, len(self.leaves) - 1, dtype]
+
+    def keeping_rules(self, stand_in: Any, value: Value) -> Value:
+        """Return what was read through a stand-in, with NumPy's rules if that is a tensor which NumPy has converted."""
+        is_converted = stand_in._value.is_numpys and not value.is_numpys and value.is_tensor
+        return self.memo[Memo.as_numpys, value] if is_converted else value
 
     def _other_value(self, operand: Any) -> Value:
         if type(operand) is Tracked and type(operand._number) in _NUMBER_DTYPES:

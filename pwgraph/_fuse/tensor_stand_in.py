@@ -78,6 +78,8 @@ def _forwarded(name: str) -> Any:
     """Return what replaces one of a tensor's public attributes."""
 
     def method(self: TensorStandIn, *args: Any, **kwargs: Any) -> Any:
+        if self._value.is_numpys and name in attributes.DIFFER_IN_NUMPY:
+            return self.__getattr__(name)(*args, **kwargs)
         return self._recording.call_torch(name, spelling, (self, *args), kwargs)
 
     spelling: Any = torch_spellings.find(name)

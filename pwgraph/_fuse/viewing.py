@@ -59,8 +59,20 @@ class Viewing(Aliases):
             with self.in_first_grad_mode():
                 view = function(array, selector)
             self.leaves.views[len(self.leaves)] = Origin(position, function, selector)
-            self.notes[key] = self.leaf_stand_in(view, self.labels[position] + text)
+            stand_in = self.notes[key] = self.leaf_stand_in(view, self.labels[position] + text)
+            if ("converted", position) in self.notes:
+                self.notes["converted", self.positions[id(stand_in)]] = True
+                stand_in._value = self.memo[Memo.as_numpys, stand_in._value]
         return self.notes[key]
+
+    def view_for_numpy(self, base: Any) -> Any:
+        """Return another stand-in for all of a tensor or a JAX array, which can then take NumPy's rules."""
+        if not base._value.is_tensor:
+            return self.copy(base)
+        view = self.view(base, views.indexed, (...,), ".__array__()")
+        if id(view) in self.positions:
+            self.notes["converted", self.positions[id(view)]] = True
+        return view
 
     def index_maps(self, base: Any, function: Callable[[Any, Any], Any], selector: Any) -> list[ViewMap]:
         base._value.check_whole("a view of")

@@ -136,3 +136,54 @@ def test_what_numpy_makes_of_a_tensor_is_written_in_place(convert):
 def test_an_index_that_jax_would_clamp_is_refused():
     with pytest.raises(pwgraph.GraphError, match="clamp"):
         pwgraph.fuse(lambda x: (x * 2)[5])(pytest.importorskip("jax").numpy.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    "conversion",
+    ["np.ravel(x)", "np.expand_dims(x + 0, 0)", "np.atleast_1d(x)", "np.atleast_1d(x + 0)", "np.roll(x, 1)"],
+)
+@pytest.mark.parametrize(
+    "use",
+    [
+        *("z / 255", "z * np.int64(4)", "z[..., 1:].T / 3", "z.var()", "z.max(-1)", "z.clip(0, 2.5)"),
+        *("z.astype('f2')", "z.copy() * z.size", "(z / 2).astype(z.dtype)", "x * np.ones(1, 'u1') + z"),
+    ],
+)
+def test_what_numpy_has_converted_follows_its_rules(convert, conversion, use):
+    plain = function_with_body("x", f"z = {conversion}; return {use}", np=np)
+    x = convert(np.array([100, 3, 7, 2], "uint8"))
+    assert bits(pwgraph.fuse(plain, backend="numpy")(x)) == bits(plain(x))
+
+
+def test_a_converted_view_shares_the_memory_of_its_tensor():
+    torch = pytest.importorskip("torch")
+
+    def plain(x):
+        z = np.ravel(x)
+        z[0] = 5
+        return z / 3
+
+    ours, theirs = (torch.tensor([[1, 2]], dtype=torch.int32) for _ in range(2))
+    assert bits(pwgraph.fuse(plain, backend="numpy")(ours)) == bits(plain(theirs))
+    assert ours.tolist() == [[5, 2]]
+
+
+def test_a_converted_tensor_still_takes_what_only_torch_has():
+    torch = pytest.importorskip("torch")
+
+    def on_any_device(x):
+        z = np.where(x > 0, x, 0)
+        return z.relu().sum(dim=0) + x.double().to(z.dtype) + torch.zeros_like(x, dtype=z.dtype)
+
+    assert pwgraph.fuse(on_any_device, backend="numpy")(torch.tensor([-1.0, 2])).tolist() == [1, 4]
+
+
+def test_numpy_drops_a_weak_type():
+    jnp = pytest.importorskip("jax.numpy")
+
+    def plain(x, y):
+        return np.roll(x, 1) * y, np.ravel(x) * y
+
+    x, y = jnp.full(2, 100), jnp.full(2, 100, "int8")
+    assert list(map(bits, pwgraph.fuse(plain, backend="numpy")(x, y))) == list(map(bits, plain(x, y)))
