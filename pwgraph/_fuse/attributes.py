@@ -48,8 +48,10 @@ def _size_along(x: Any, dim: Any) -> Any:
 
 
 def _size(x: Any) -> Any:
-    if not x._value.is_tensor or x._value.is_numpys:
+    if not x._value.is_tensor:
         return math.prod(_shape(x))
+    if x._value.is_numpys:
+        raise _ambiguous("size")
     return partial(current().run, lambda dim=None: _shape(x) if dim is None else _size_along(x, dim))
 
 
@@ -168,7 +170,9 @@ DIFFER_IN_NUMPY = frozenset(
     | {"repeat", "transpose", "flatten", "squeeze", "astype", "copy"}
 )
 """Tensors lack these methods of NumPy's arrays, or have them with other arguments, defaults or types."""
-_TORCHS_KEYWORDS = frozenset({"dim", "keepdim", "unbiased", "start_dim", "end_dim", "dim0", "dim1"})
+_TORCHS_KEYWORDS = frozenset({"dim", "keepdim", "unbiased", "correction", "start_dim", "end_dim", "dim0", "dim1"})
+_NUMPYS_KEYWORD = {"var": "ddof", "std": "ddof", "repeat": "axis", "transpose": None}
+"""Without its keyword, such a method gives other values in torch than in NumPy."""
 OWN_NAMES = {*_PROPERTIES, *_METHODS, *TORCH}
 
 
@@ -200,7 +204,21 @@ def _call_as_numpy(name: str, x: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Call a method of a tensor that NumPy has converted. With torch's keywords, it is torch's method."""
     if not _TORCHS_KEYWORDS.isdisjoint(kwargs):
         return _call(name, _method(name, is_tensor=True), x, *args, **kwargs)
+    if name in ("max", "min"):
+        is_clear = not (args or kwargs)
+    else:
+        is_clear = name not in _NUMPYS_KEYWORD or _NUMPYS_KEYWORD[name] in kwargs
+    if not is_clear:
+        x._recording.refuse(_ambiguous(name))
     return _call(name, mixing.converting_operands(_method(name, is_tensor=False)), x, *args, **kwargs)
+
+
+def _ambiguous(name: str) -> GraphError:
+    """`torch.as_tensor` returns a stand-in as it is, so one that NumPy has converted may stand for a tensor again."""
+    return GraphError(
+        f".{name} means one thing to NumPy and another to torch, and this is a tensor that one of NumPy's functions "
+        f"has converted. Use numpy.{name}, or convert it back with torch.tensor."
+    )
 
 
 def attribute(x: Any, name: str) -> Any:
@@ -212,8 +230,11 @@ def attribute(x: Any, name: str) -> Any:
         if not hasattr(kind, name):
             is_method = callable(getattr(x.__class__, name))
             return (lambda *args: float(x)) if is_method else float(x)  # It needs the value, and is refused.
-    if x._value.is_tensor and x._value.is_numpys and name in DIFFER_IN_NUMPY:
-        return partial(_call_as_numpy, name, x)
+    if x._value.is_tensor and x._value.is_numpys:
+        if name in DIFFER_IN_NUMPY:
+            return partial(_call_as_numpy, name, x)
+        if hasattr(np.ndarray, name) and not (hasattr(kind, name) or name.startswith("_")):
+            raise formulas.not_pointwise(f".{name} of a tensor that NumPy has converted")
     getter = _getter(kind, name)
     if getter:
         return getter(x)

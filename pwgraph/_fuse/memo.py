@@ -113,12 +113,12 @@ class Memo(dict[Any, Value]):
         """A copy of a parameter is a plain tensor."""
         return replace(value, kind=outermost([value.kind])) if value.is_tensor else value
 
-    def as_numpys(self, value: Value) -> Value:
-        """Return what NumPy has converted. A tensor stays one, as NumPy could not have read it on a GPU."""
-        if value.is_numpys:
+    def converted(self, value: Value, is_numpys: bool = True) -> Value:
+        """Return what NumPy has converted, or torch has converted back. A tensor stays one, as it may be on a GPU."""
+        if value.is_numpys == is_numpys:
             return value
         of = value.type._replace(weakly_typed=False)
-        return replace(value, type=of, is_numpys=True, kind=value.kind if value.is_tensor else np.ndarray)
+        return replace(value, type=of, is_numpys=is_numpys, kind=value.kind if value.is_tensor else np.ndarray)
 
     def in_byte_order(self, value: Value, is_swapped: bool) -> Value:
         return replace(value, is_swapped=is_swapped)

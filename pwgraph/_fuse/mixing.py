@@ -74,7 +74,7 @@ def by_function(work: Callable[[], Any], function: Any, operands: Sequence[Any])
     """Do the work of one of NumPy's other functions."""
     if function in _CALL_METHODS:
         return work()
-    gives_tensor = function in (np.clip, np.fix) and current().is_torch
+    gives_tensor = function in (np.clip, np.fix, np.ptp) and current().is_torch
     result = _by_numpy(work, operands, gives_tensor, gives_views=function in _GIVE_VIEWS)
     return _changed(result, _of_base_class) if function in _GIVE_BASE_CLASS else result
 
@@ -102,9 +102,9 @@ def _by_numpy(work: Callable[[], Any], operands: Sequence[Any], gives_tensor: bo
         if not is_new or any(result is x for x in operands):
             if not gives_views or type(result) not in STAND_IN_CLASSES or result._value.is_numpys:
                 return result
-            result = recording.view_for_numpy(result)
+            result = recording.converted_view(result, True) if result._value.is_tensor else recording.copy(result)
         recording.is_mixed = True
-        return _changed(result, Memo.as_numpys)
+        return _changed(result, Memo.converted)
 
     return type(returned)(map(converted, returned)) if type(returned) in (tuple, list) else converted(returned)
 

@@ -175,9 +175,10 @@ class Recording(Rules):
         return self.memo[_number, len(self.leaves) - 1, dtype]
 
     def keeping_rules(self, stand_in: Any, value: Value) -> Value:
-        """Return what was read through a stand-in, with NumPy's rules if that is a tensor which NumPy has converted."""
-        is_converted = stand_in._value.is_numpys and not value.is_numpys and value.is_tensor
-        return self.memo[Memo.as_numpys, value] if is_converted else value
+        """Return a value that is read or written through a stand-in, with the rules of that if both are tensors."""
+        own = stand_in._value
+        is_other = own.is_numpys != value.is_numpys and own.is_tensor and value.is_tensor
+        return self.memo[Memo.converted, value, own.is_numpys] if is_other else value
 
     def _other_value(self, operand: Any) -> Value:
         if type(operand) is Tracked and type(operand._number) in _NUMBER_DTYPES:

@@ -33,7 +33,7 @@ class TensorStandIn(StandIn, torch.Tensor):  # type: ignore[misc]
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         """Take what `torch.tensor` and `torch.as_tensor` do, as they ignore `__torch_function__`."""
-        recording = args[0]._recording if args and type(args[0]) is cls else current()
+        recording: Any = args[0]._recording if args and type(args[0]) is cls else current()
         if function is torch.ops.aten.detach.default:
             recording.run(recording.check_detachable, args[0])
             return recording.run(recording.detach, args[0])
@@ -42,7 +42,8 @@ class TensorStandIn(StandIn, torch.Tensor):  # type: ignore[misc]
         options = {key: kwargs[key] for key in ("dtype", "device") if key in kwargs}
         options = {key: x for key, x in options.items() if x not in (_PLACEHOLDER_DTYPE, _PLACEHOLDER_DEVICE)}
         is_copy = ("base", id(args[0])) in recording.notes
-        return recording.run(torch_spellings.to, args[0], copy=is_copy, **options)
+        result = recording.run(torch_spellings.to, args[0], copy=is_copy, **options)
+        return recording.run(recording.converted_view, result, False) if result._value.is_numpys else result
 
     _own_dict = vars(torch.Tensor)["__dict__"]
     __dict__ = vars(OpenStandIn)["__dict__"]

@@ -60,19 +60,20 @@ class Viewing(Aliases):
                 view = function(array, selector)
             self.leaves.views[len(self.leaves)] = Origin(position, function, selector)
             stand_in = self.notes[key] = self.leaf_stand_in(view, self.labels[position] + text)
-            if ("converted", position) in self.notes:
-                self.notes["converted", self.positions[id(stand_in)]] = True
-                stand_in._value = self.memo[Memo.as_numpys, stand_in._value]
+            if self.notes.get(("converted", position)):
+                self._convert(stand_in, True)
         return self.notes[key]
 
-    def view_for_numpy(self, base: Any) -> Any:
-        """Return another stand-in for all of a tensor or a JAX array, which can then take NumPy's rules."""
-        if not base._value.is_tensor:
-            return self.copy(base)
-        view = self.view(base, views.indexed, (...,), ".__array__()")
-        if id(view) in self.positions:
-            self.notes["converted", self.positions[id(view)]] = True
+    def converted_view(self, base: Any, is_numpys: bool) -> Any:
+        """Return another stand-in for all of a tensor's memory, with NumPy's rules or with torch's."""
+        view = self.view(base, views.indexed, (...,), ".numpy()" if is_numpys else " (as a tensor)")
+        self._convert(view, is_numpys)
         return view
+
+    def _convert(self, view: Any, is_numpys: bool) -> None:
+        view._value = self.memo[Memo.converted, view._value, is_numpys]
+        if id(view) in self.positions:
+            self.notes["converted", self.positions[id(view)]] = is_numpys
 
     def index_maps(self, base: Any, function: Callable[[Any, Any], Any], selector: Any) -> list[ViewMap]:
         base._value.check_whole("a view of")

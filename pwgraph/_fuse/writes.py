@@ -80,9 +80,8 @@ class Writes(Viewing):
                     self.note_history_apart(other)
             else:
                 owner, position = alias, other
-        owner._value = memo[
-            Memo.assigned, old, value if is_recorded else memo[Memo.straight_through, value, owner._value]
-        ]
+        value = value if is_recorded else memo[Memo.straight_through, value, owner._value]
+        owner._value = self.keeping_rules(owner, memo[Memo.assigned, old, value])
         if position is not None:
             self.written[position], self.is_tangled = owner, True
             if is_recorded:

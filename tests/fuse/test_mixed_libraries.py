@@ -146,8 +146,8 @@ def test_an_index_that_jax_would_clamp_is_refused():
 @pytest.mark.parametrize(
     "use",
     [
-        *("z / 255", "z * np.int64(4)", "z[..., 1:].T / 3", "z.var()", "z.max(-1)", "z.clip(0, 2.5)"),
-        *("z.astype('f2')", "z.copy() * z.size", "(z / 2).astype(z.dtype)", "x * np.ones(1, 'u1') + z"),
+        *("z / 255", "z * np.int64(4)", "z[..., 1:].T / 3", "z.var(ddof=0)", "z.max() / 4", "z.clip(0, 2.5)"),
+        *("z.astype('f2')", "z.copy() * np.size(z)", "(z / 2).astype(z.dtype)", "x * np.ones(1, 'u1') + z"),
     ],
 )
 def test_what_numpy_has_converted_follows_its_rules(convert, conversion, use):
@@ -187,3 +187,40 @@ def test_numpy_drops_a_weak_type():
 
     x, y = jnp.full(2, 100), jnp.full(2, 100, "int8")
     assert list(map(bits, pwgraph.fuse(plain, backend="numpy")(x, y))) == list(map(bits, plain(x, y)))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("conversion", ["np.ravel(x)", "np.roll(x, 1)"])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "t = torch.tensor(z); return t.repeat(2), t[1:] / 4, t.size(0), z / 4",
+        "t = torch.tensor(z); z[0] = 9; return t / 4, t.float().var()",
+        "t = torch.as_tensor(z, dtype=torch.int32); t[0] = 9; return t / 4, z / 4",
+        "x[...] = 8; z[...] = 4; return x / 4, z / 4",
+        "z[...] = 4; x[...] = 8; return x / 4, z / 4",
+        "z[0], z[1] = z[1], z[0]; return [z / 4]",
+        "first = z[0]; first += z[1]; return [np.ptp(x) / 4]",
+    ],
+)
+def test_a_converted_tensor_and_its_original_keep_their_own_rules(conversion, rest):
+    torch = pytest.importorskip("torch")
+    plain = function_with_body("x", f"z = {conversion}; {rest}", np=np, torch=torch)
+    ours, theirs = (torch.tensor([1, 2, 6], dtype=torch.int32) for _ in range(2))
+    assert list(map(bits, pwgraph.fuse(plain, backend="numpy")(ours))) == list(map(bits, plain(theirs)))
+    assert bits(ours) == bits(theirs)
+
+
+def test_what_only_numpy_has_is_refused_for_a_converted_tensor():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(pwgraph.GraphError, match="fill of a tensor that NumPy has converted"):
+        pwgraph.fuse(lambda x: np.zeros_like(x).fill(3), backend="numpy")(torch.ones(2))
+
+
+@pytest.mark.parametrize("use", ["std()", "var(0)", "max(0)", "repeat(2)", "transpose(0, 0)", "size"])
+def test_a_method_that_numpy_and_torch_disagree_on_is_refused(use):
+    torch = pytest.importorskip("torch")
+    for value in ("np.roll(x, 1)", "torch.as_tensor(np.roll(x, 1))"):
+        fused = pwgraph.fuse(function_with_body("x", f"return {value}.{use}", np=np, torch=torch), backend="numpy")
+        with pytest.raises(pwgraph.GraphError, match="one thing to NumPy and another to torch"):
+            fused(torch.ones(3))
