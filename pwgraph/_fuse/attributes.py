@@ -230,7 +230,7 @@ def attribute(x: Any, name: str) -> Any:
         if not hasattr(kind, name):
             is_method = callable(getattr(x.__class__, name))
             return (lambda *args: float(x)) if is_method else float(x)  # It needs the value, and is refused.
-    if x._value.is_tensor and x._value.is_numpys:
+    if x._value.is_converted_tensor:
         if name in DIFFER_IN_NUMPY:
             return partial(_call_as_numpy, name, x)
         if hasattr(np.ndarray, name) and not (hasattr(kind, name) or name.startswith("_")):

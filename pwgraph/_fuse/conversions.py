@@ -7,7 +7,7 @@ import numpy as np
 
 from pwgraph._core.dtypes import KIND, DataType, Kind, is_swapped
 from pwgraph._core.errors import GraphError
-from pwgraph._fuse import indexing, joining
+from pwgraph._fuse import indexing, joining, mixing
 from pwgraph._fuse.indexing import current, rank_of
 from pwgraph._fuse.memo import Memo
 from pwgraph._fuse.pools import STAND_IN_CLASSES
@@ -80,7 +80,7 @@ def _scalar(kind: type) -> Operation:
     return lambda x: (
         _array(x, kind, copy=None, subok=True)
         if type(x) not in STAND_IN_CLASSES or rank_of(x)
-        else formulas.astype(x, kind)
+        else mixing.converting_operands(formulas.astype)(x, kind)
     )
 
 

@@ -48,7 +48,7 @@ def get_item(x: Any, index: Any) -> Any:
             raise GraphError(f"{error}. JAX would clamp the index, which cannot be fused. Clamp it first.") from None
         raise
     # One element of a NumPy array is a scalar, which shares no memory.
-    is_numpys = issubclass(kind, np.ndarray) or (x._value.is_tensor and x._value.is_numpys)
+    is_numpys = issubclass(kind, np.ndarray) or x._value.is_converted_tensor
     is_element = is_numpys and not rank_of(found) and not any(part is ... for part in parts)
     if is_element and found._value.is_swapped:
         return formulas.astype(found, formulas.dtype_of(found))  # A scalar has the machine's byte order.

@@ -57,9 +57,11 @@ class Memo(dict[Any, Value]):
 
     def apply(self, op: Op, promotion: Promotion, state: object, least_float: DataType | None, *values: Value) -> Value:
         """Add a mode under the library's rules. `state` is what else those depend on, such as a default dtype."""
-        rule = op.type_rule(())
+        rule, arrays = op.type_rule(()), [value for value in values if not value.type.weak]
+        if arrays and all(value.is_converted_tensor and not value.type.rank for value in arrays):
+            promotion = NUMPY_PROMOTION  # torch would take these scalars for plain numbers.
         ports = [value.type_under(promotion) for port, value in enumerate(values) if port not in rule.truth_ports]
-        policy = NUMPY_PROMOTION if all(value.type.weak for value in values) else promotion
+        policy = promotion if arrays else NUMPY_PROMOTION
         what = f"{op.function} of {' and '.join(str(value.type.dtype) for value in values)}"
         try:
             common = policy.common_dtype(op, rule, ports) if ports else DataType.BOOL

@@ -36,12 +36,14 @@ _GIVE_BASE_CLASS = frozenset({np.where, np.select, np.copy, np.concatenate, np.s
 def torch_leaves_to_numpy(*operands: Any) -> bool:
     """Return whether a tensor meets a NumPy array. Its operators take none, so Python goes on to the array's."""
     recording = current()
-    return recording.is_torch and recording.is_mixed and recording.has_numpy_array(operands)
+    if not (recording.is_torch and recording.is_mixed):
+        return False
+    return recording.has_numpy_array(operands) or recording.has_only_numpys(operands)
 
 
 def operator_by_numpy(op: Op, a: Any, b: Any) -> Any:
     """Apply an operator to a tensor and a NumPy array."""
-    if op is ops.DIV and kinds.is_tensor(current().kind_of(b)) and not current().has_numpy_array([b]):
+    if op is ops.DIV and kinds.is_tensor(current().kind_of(b)) and not current().has_only_numpys([b]):
         b = formulas.to_float(b)  # torch takes the reciprocal, and NumPy multiplies.
     with current().promoting_as_numpy([a, b]):
         return formulas.power(a, b) if op is ops.POW else formulas.apply(op, a, b)

@@ -331,7 +331,7 @@ class Recording(Rules):
 
     def is_scalar(self, stand_in: Any) -> bool:
         value = stand_in._value
-        if value.type.rank or value.kind not in (np.ndarray, None):
+        if value.type.rank or not (value.kind in (np.ndarray, None) or value.is_converted_tensor):
             return False
         return id(stand_in) not in self.positions and ("0-d", id(stand_in)) not in self.notes
 

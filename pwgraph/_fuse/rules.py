@@ -92,6 +92,10 @@ class Rules(Context):
             _is_numpys(x) and not (type(x) in STAND_IN_CLASSES and self.is_scalar(x)) for x in arrays_among(operands)
         )
 
+    def has_only_numpys(self, operands: Iterable[Any]) -> bool:
+        """Return whether there are arrays among some operands, and all promote by NumPy's rules."""
+        return set(map(_is_numpys, arrays_among(operands))) == {True}
+
     @abstractmethod
     def is_scalar(self, stand_in: Any) -> bool:
         """Return whether NumPy would have a scalar here, which `+=` replaces and does not write."""

@@ -57,9 +57,15 @@ class Value:
     def is_tensor(self) -> bool:
         return kinds.is_tensor(self.kind)
 
+    @property
+    def is_converted_tensor(self) -> bool:
+        return self.is_numpys and self.is_tensor
+
     def type_under(self, promotion: Promotion) -> ValueType:
         """Return the type that a library sees. To torch, one of NumPy's scalars is a plain number."""
-        is_number = not (promotion.typed_scalars or self.type.rank) and self.kind is np.ndarray
+        is_number = not (promotion.typed_scalars or self.type.rank) and (
+            self.kind is np.ndarray or self.is_converted_tensor
+        )
         return self.type._replace(weak=True) if is_number else self.type
 
     def check_whole(self, what: str) -> None:

@@ -170,6 +170,8 @@ def is_contiguous(array: Any) -> bool:
 def are_row_major(*arrays: Any) -> bool:
     """Return whether arrays have their axes in such an order that a library gives a contiguous result of them."""
     for array in arrays:
+        if not kinds.has_strides(type(array)):
+            return False
         steps = [abs(step) for size, step in zip(array.shape, strides_of(array), strict=True) if size > 1]
         if 0 in steps or steps != sorted(steps, reverse=True):
             return False

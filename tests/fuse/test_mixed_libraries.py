@@ -224,3 +224,21 @@ def test_a_method_that_numpy_and_torch_disagree_on_is_refused(use):
         fused = pwgraph.fuse(function_with_body("x", f"return {value}.{use}", np=np, torch=torch), backend="numpy")
         with pytest.raises(pwgraph.GraphError, match="one thing to NumPy and another to torch"):
             fused(torch.ones(3))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("scalar", ["np.count_nonzero(x)", "np.ravel(x)[1]", "np.float64(x.sum())", "np.int64(x[0])"])
+@pytest.mark.parametrize("rest", ["return [x * s, s * x]", "return [-s / 3, s * 2**7]", "t = s; s += 1; return t, s"])
+def test_a_scalar_that_numpy_has_made_of_another_librarys_array(convert, scalar, rest):
+    plain, x = function_with_body("x", f"s = {scalar}; {rest}", np=np), convert(np.int16([20000, 100, 0]))
+    assert list(map(bits, pwgraph.fuse(plain, backend="numpy")(x))) == list(map(bits, plain(x)))
+
+
+def test_a_write_to_a_reshape_of_what_numpy_has_converted(convert):
+    def plain(x):
+        flat = np.copy(x).ravel()
+        flat /= flat.sum()
+        return flat
+
+    x = convert(np.float32([[1, 2], [3, 2]]))
+    assert bits(pwgraph.fuse(plain, backend="numpy")(x)) == bits(plain(x))
