@@ -71,3 +71,11 @@ def pytest_runtest_setup(item):
         reason = pwgraph.probe().reason(*mark.args, **mark.kwargs)
         if reason:
             pytest.skip(f"{mark.args[0]}: {reason}")
+
+
+@pytest.fixture
+def jax_on_the_cpu():
+    """NumPy's arrays and the `numpy` backend meet only arrays on the host."""
+    jax = pytest.importorskip("jax")
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield

@@ -444,7 +444,7 @@ class Recording(Rules):
         return self.result(self.memo[Memo.typed_as, function, self.promotion, self.state(), knows_last, *values])
 
     def _is_known_number(self, operand: Any) -> bool:
-        """JAX has another rule for the type of a power whose exponent is one."""
+        """JAX has another rule for the type of a power if it knows the value of the exponent."""
         if self.type_of(operand).rank:
             return False
         kind = self.kind_of(operand) or np.ndarray

@@ -21,11 +21,7 @@ TRANSFORMS = {
 ARRAYS = (np.ndarray, jax.Array)
 TRACERS = int | jax.core.Tracer
 
-
-@pytest.fixture(autouse=True)
-def _on_the_cpu():
-    with jax.default_device(jax.devices("cpu")[0]):
-        yield
+pytestmark = pytest.mark.usefixtures("jax_on_the_cpu")
 
 
 @functools.singledispatch
