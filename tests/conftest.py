@@ -35,13 +35,14 @@ def _fresh_dynamo():
 
 def pytest_addoption(parser):
     parser.addoption("--require", default="", help="backends and compilers (cupy,clang) whose absence fails the run")
-    parser.addoption("--all-targets", action="store_true", help="also inspect code for other targets, as CI does")
+    parser.addoption("--all-targets", action="store_true", help="also run slow tests and other targets', as CI does")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "needs(backend, mode=None, data_type=None): skip unless the probe supports it")
     config.addinivalue_line("markers", "inspector(name): the compiler that the test inspects code with")
     config.addinivalue_line("markers", "other_target: it builds for another machine, only with --all-targets")
+    config.addinivalue_line("markers", "slow: where there is no GPU, it runs only with --all-targets")
     os.environ.pop("PWGRAPH_BACKEND", None)
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # or JAX takes most of a GPU for itself
     os.environ.setdefault("PWGRAPH_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "pwgraph"))
@@ -61,7 +62,8 @@ def pytest_report_header():
 def pytest_collection_modifyitems(config, items):
     absent = {item for item in items for mark in item.iter_markers("inspector") if not INSPECTORS[mark.args[0]]}
     if not config.getoption("--all-targets"):
-        absent |= {item for item in items if item.get_closest_marker("other_target")}
+        left_out = ["other_target", "slow"] if pwgraph.probe().reason("cupy") else ["other_target"]
+        absent |= {item for item in items if any(map(item.get_closest_marker, left_out))}
     config.hook.pytest_deselected(items=list(absent))
     items[:] = [item for item in items if item not in absent]
 

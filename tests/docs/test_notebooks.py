@@ -38,6 +38,7 @@ def pictures(notebook):
 
 
 @each_notebook
+@pytest.mark.slow
 def test_it_runs_and_draws_the_pictures_that_are_stored(path):
     assert pictures(executed(path)) == pictures(nbformat.read(path, as_version=4))
 

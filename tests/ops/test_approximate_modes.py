@@ -72,6 +72,7 @@ def test_bounds_densely_against_float64(target, name):
 
 @pytest.mark.parametrize("name", FLOAT16S)
 @on([CPU, GPU_TORCH])
+@pytest.mark.slow
 def test_16_bit_operands_computed_in_float32_keep_its_bounds(target, name):
     operands = operands_of(name, 1000)
     results = run_all(target, *operands, compute_data_type="float32")
@@ -116,6 +117,7 @@ def test_float16_activations_keep_their_bits_at_any_attribute(target, fast_math)
 
 @pytest.mark.parametrize("name", FLOAT16S)
 @on([CPU, GPU_TORCH])
+@pytest.mark.slow
 def test_16_bit_results_computed_in_float32_round_twice_as_the_reference_does(target, name):
     assert_same_bits_in_every_lane(target, graph_of(UNARY, io_data_type=name, compute_data_type="float32"), name)
 

@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+import pytest
 
 from tests.support.bits import assert_each, assert_same_bits
 from tests.support.modes import shared_graph
@@ -45,5 +46,6 @@ def test_mod_and_div(target):
 
 
 @on(ONE_PER_BACKEND)
+@pytest.mark.slow
 def test_the_other_operators(target):
     check_all(target, frozenset(OPERATORS) - {"Mod", "Div"}, at_least=250)
