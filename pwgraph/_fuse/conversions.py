@@ -77,10 +77,9 @@ def _substitute(function: Any, fused: Operation) -> Callable[..., Any]:
 
 def _scalar(kind: type) -> Operation:
     """`np.float32(x)` gives a scalar for a 0-d array, and does not copy an array that has the type."""
+    convert = mixing.converting_operands(formulas.astype)
     return lambda x: (
-        _array(x, kind, copy=None, subok=True)
-        if type(x) not in STAND_IN_CLASSES or rank_of(x)
-        else mixing.converting_operands(formulas.astype)(x, kind)
+        _array(x, kind, copy=None, subok=True) if type(x) not in STAND_IN_CLASSES or rank_of(x) else convert(x, kind)
     )
 
 

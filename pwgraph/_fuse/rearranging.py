@@ -9,7 +9,7 @@ from pwgraph._core.errors import GraphError
 from pwgraph._core.shapes import Shape, broadcast_dims
 from pwgraph._fuse import views
 from pwgraph._fuse.indexing import WHOLE, as_index, current, get_item, rank_of, size_along, view
-from pwgraph._spellings import formulas, kinds
+from pwgraph._spellings import formulas
 from pwgraph._spellings.formulas import axis_among
 
 _MOST_UNPACKED = 64
@@ -70,7 +70,7 @@ def moveaxis(x: Any, source: Any, destination: Any) -> Any:
 def reversed_axes(x: Any) -> Any:
     if rank_of(x) > 1:
         return permute(x, range(rank_of(x))[::-1])
-    return current().copy(x) if kinds.is_dask(x._value.kind) else view(x, (...,))
+    return current().unchanged(view(x, (...,)))
 
 
 def ravel(x: Any) -> Any:

@@ -285,11 +285,9 @@ class StandIn(Symbolic):
             recording.refuse(GraphError(_COMPILED_CALLEE))
         if kinds.is_jax(value.kind) and not issubclass(value.kind, sys.modules["jax"].Array):
             return _class_of_tracer(caller, value.kind) or recording.refuse(GraphError(_UNKNOWN_CLASSES))
-        return (
-            value.type.dtype.numpy.type
-            if recording.is_scalar(self) and not value.is_tensor
-            else value.kind or np.ndarray
-        )
+        if recording.is_scalar(self) and not value.is_tensor:
+            return value.type.dtype.numpy.type
+        return value.kind or np.ndarray
 
     def __getattr__(self, name: str) -> Any:
         return self._recording.run(attributes.attribute, self, name)

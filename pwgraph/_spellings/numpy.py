@@ -268,9 +268,10 @@ def call_ufunc(ufunc: Any, method: str, inputs: tuple[Any, ...], options: dict[s
     results = list(found) if isinstance(found, tuple) else [found]
     for slot, out in enumerate(outs or ()):
         if out is not None:
-            write = functools.partial(current().write, any_kind=casting == "unsafe")
-            result = results[slot] if mask is True else where(mask, write(formulas.copy(out), results[slot]), out)
-            results[slot] = formulas.write_out(out, result, any_kind=casting == "unsafe")
+            result, any_kind = results[slot], casting == "unsafe"
+            if mask is not True:
+                result = where(mask, current().write(formulas.copy(out), result, any_kind), out)
+            results[slot] = formulas.write_out(out, result, any_kind)
     return tuple(results) if isinstance(found, tuple) else results[0]
 
 
